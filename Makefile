@@ -31,7 +31,7 @@ libraries = $(shell pkg-config --libs $1)
 
 PIN_CPPFLAGS := -I. -D_GNU_SOURCE $(call includes,hwloc json-c libevent_core pmix)
 PIN_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
-LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl
+LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 LIBPIN = $(call objects,libpin/*.c libpin/*/*.c)
@@ -77,7 +77,7 @@ $(LIBRARY): libpin/pin.map $(BUILD)/obj/libpin/pin.o $(BUILD)/obj/libpin.a
 	ln -sf $(@F) $(basename $@)
 
 # The names that pinrun answers to, and the module file that switches them on.
-COMPAT_NAMES = mpirun mpiexec mpiexec.hydra mpirun_rsh
+COMPAT_NAMES = mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun
 LINKS = $(BUILD)/bin/mpiexec.pin $(COMPAT_NAMES:%=$(BUILD)/compat/%)
 MODULEFILE = $(BUILD)/share/modulefiles/pin
 

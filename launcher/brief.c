@@ -21,6 +21,11 @@ static const struct {
     SWITCH(pick_hosts),
     SWITCH(ignore_inherited_mask),
     SWITCH(no_wireup),
+    SWITCH(pmi_port),
+    SWITCH(tolerates.status),
+    SWITCH(tolerates.signal),
+    SWITCH(tolerates.no_finalize),
+    SWITCH(output.as_mpirun),
     SWITCH(report_bindings),
     SWITCH(fabric_is_preference),
     SWITCH(output.merge_stderr),
@@ -28,7 +33,7 @@ static const struct {
     SWITCH(check_fabric),
     SWITCH(no_tuning),
     SWITCH(report),
-    SWITCH(sweep.supervised),
+    SWITCH(sweep.task_is_job),
 #undef SWITCH
 };
 
@@ -71,7 +76,8 @@ static void add_circumstances(json_object **json, const struct job *job)
     pin_json_put(json, "limits", limits_to_json());
     pin_json_put(json, "umask", pin_json_int(mask));
     pin_json_put(json, "ignores_hangup", pin_json_bool(hangup.sa_handler == SIG_IGN));
-    pin_json_put(json, "pty", pin_json_bool(terminal || job->output.line_buffered));
+    pin_json_put(json, "pty",
+                 pin_json_bool(terminal || job->output.line_buffered || job->output.as_mpirun));
     pin_json_put(json, "rows", pin_json_int(window.ws_row));
     pin_json_put(json, "columns", pin_json_int(window.ws_col));
 }

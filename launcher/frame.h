@@ -4,7 +4,7 @@
 
 #include "libpin/json.h"
 
-#define LINK_VERSION "1"
+#define LINK_VERSION "2"
 
 enum frame_type {
     /* Between neighbours only. */

@@ -73,6 +73,7 @@ struct segment {
 /* What is done to the ranks' output. launcher/decor.h explains the patterns. */
 struct output_rules {
     bool line_buffered; /* give ranks a pty */
+    bool as_mpirun;     /* also a program that links no MPI gets one, as under Open MPI */
     bool merge_stderr;
     char *label;     /* a pattern to start each line with, or NULL */
     char *files[2];  /* patterns that name the files for stdout and stderr, or NULL */
@@ -87,7 +88,14 @@ struct sweep_rules {
     char *log;       /* or NULL */
     bool resume;
     bool fail_fast;
-    bool supervised; /* a task needs a head and an agent of its own, not just a process */
+    bool task_is_job; /* a task needs a head and an agent of its own, not just a process */
+};
+
+/* Ways in which a rank can fail and leave the others running. The job still fails at its end. */
+struct tolerance {
+    bool status;      /* other than 0 */
+    bool signal;      /* that killed it */
+    bool no_finalize; /* it leaves MPI without MPI_Finalize, which is then no failure */
 };
 
 struct job {
@@ -108,6 +116,7 @@ struct job {
     int64_t wait_timeout;
     int64_t timeout;
     int64_t kill_after;
+    struct tolerance tolerates;
     uint64_t mem_limit; /* bytes a rank, or 0 */
 
     enum pin_crowding crowding;
@@ -118,6 +127,7 @@ struct job {
     hwloc_bitmap_t memory_nodes; /* NULL: the domain's */
 
     bool no_wireup;
+    bool pmi_port; /* PMI goes over a port, and not over an inherited socket */
     bool no_tuning;
     bool fabric_is_preference; /* warn instead of failing where it cannot be had */
     enum fabric fabric;

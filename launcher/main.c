@@ -16,8 +16,8 @@
 #include "launcher/reach/gate.h"
 #include "launcher/sweep/autotune.h"
 #include "launcher/sweep/rehearsal.h"
-#include "launcher/sweep/supervisor.h"
 #include "launcher/sweep/sweep.h"
+#include "launcher/sweep/task_job.h"
 #include "launcher/task.h"
 
 /* A closed one would be taken by the next file that is opened. */
@@ -85,7 +85,7 @@ int main(int argc, char **argv)
         agent_run(link, link, false);
     }
     if (argc == 2 && strcmp(argv[1], TASK_OPTION) == 0)
-        return supervisor_run(agent_run);
+        return task_job_run(agent_run);
     if (argc == 2 && strcmp(argv[1], "--fabric-probe") == 0)
         return fabric_probe_main();
     if (argc == 3 && strcmp(argv[1], "--census") == 0)

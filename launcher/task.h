@@ -5,8 +5,8 @@
 
 #include "launcher/job.h"
 
-/* How a slot calls pinrun to supervise a task. */
-#define TASK_OPTION "--supervise-task"
+/* How a slot calls pinrun for a task that is a job of its own. */
+#define TASK_OPTION "--task-job"
 
 struct task {
     size_t number; /* its place among the values, from 1 */

@@ -93,9 +93,6 @@ static const char *const local_sizes[] = {"MPI_LOCALNRANKS", "OMPI_COMM_WORLD_LO
                                           "MV2_COMM_WORLD_LOCAL_SIZE", "MVP_COMM_WORLD_LOCAL_SIZE",
                                           NULL};
 
-static const char *const launchers[] = {"pinrun",  "pinctl",  "mpirun*", "mpiexec*",
-                                        "orterun", "prterun", "srun",    NULL};
-
 static bool matches(const char *const patterns[], const char *name)
 {
     for (; *patterns; patterns++) {
@@ -209,13 +206,4 @@ void env_set_rank(struct strings *env, const struct brief *brief, int rank, size
         env_set(env, "SLURM_PROCID", "%d", rank);
         env_set(env, "SLURM_LOCALID", "%zu", local_rank);
     }
-}
-
-void env_set_threads(struct strings *env, const struct segment *segment, size_t width)
-{
-    /* The copy tells a launch inside the rank that nobody asked for this number. */
-    static const char *const names[] = {"OMP_NUM_THREADS", "PIN_OMP_NUM_THREADS", NULL};
-    if (!env_get(&segment->settings, names[0]) && !env_get(&segment->inherited, names[0]) &&
-        !matches(launchers, basename(segment->argv.items[0])))
-        set_all(env, names, width);
 }

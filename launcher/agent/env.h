@@ -20,8 +20,4 @@ void env_set_rank(struct strings *env, const struct brief *brief, int rank, size
 /* The value of PIN_CPUS, for the caller to free. */
 char *env_cpu_list(const struct pin_domain *domain);
 
-/* Gives OpenMP as many threads as the domain has cores, unless the user chose a number or the
- * program is a launcher. */
-void env_set_threads(struct strings *env, const struct segment *segment, size_t width);
-
 #endif

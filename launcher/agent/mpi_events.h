@@ -7,6 +7,7 @@
 enum mpi_event_kind {
     MPI_EVENT_JOINED, /* it is in MPI_Init, and from now on others may wait for it */
     MPI_EVENT_FINALIZED,
+    MPI_EVENT_VANISHED,    /* the process that joined has ended, and has not finalized */
     MPI_EVENT_CONNECTED,   /* from now on, ranks of another world may wait for it */
     MPI_EVENT_ABORTED,     /* with `code`, and perhaps `text` */
     MPI_EVENT_UNSUPPORTED, /* it asked for `text`, and cannot go on */

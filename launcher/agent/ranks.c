@@ -162,12 +162,11 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     /* A launcher would carry this host's cards to others. */
     if (placement && (!part->brief->job.no_wireup || pin_request_ngpus(&part->request) > 0))
         devices_export(env, placement, local_rank);
-    if (domain && !part->brief->job.floating && !part->brief->job.no_wireup)
-        env_set_threads(env, part->of_rank[local_rank]->segment, domain->width);
 }
 
 /* The agent's end of the tether is never closed: it is there to be closed by the agent's death. */
-static int open_channels(struct ranks *ranks, size_t local_rank, struct spawn *spawn)
+static int open_channels(struct ranks *ranks, size_t local_rank, struct spawn *spawn,
+                         struct strings *env)
 {
     int tether[2];
     if (streams_open(ranks->streams, local_rank, ranks->part->ranks[local_rank], spawn->stdio) <
@@ -178,7 +177,7 @@ static int open_channels(struct ranks *ranks, size_t local_rank, struct spawn *s
     if (!ranks->wireup)
         return 0;
     spawn->pmi_number = wireup_pmi_number(ranks->wireup);
-    return spawn->pmi = wireup_connect(ranks->wireup, local_rank);
+    return spawn->pmi = wireup_connect(ranks->wireup, local_rank, env);
 }
 
 static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_placement *bound)
@@ -194,7 +193,7 @@ static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_p
                           .cpus = bound ? bound->domains[local_rank].cpus : NULL,
                           .mems = bound ? bound->domains[local_rank].mems : NULL};
     pid_t pid = -1;
-    if (open_channels(ranks, local_rank, &spawn) < 0)
+    if (open_channels(ranks, local_rank, &spawn, &program.env) < 0)
         uplink_fail(ranks->up, FAILURE_OF_HOST, EXIT_LAUNCHER,
                     "cannot connect rank %d: %s; raise 'ulimit -Hn' to 6 files a rank",
                     ranks->part->ranks[local_rank], strerror(errno));

@@ -22,7 +22,7 @@ void shift_clear_away(struct shift *shift)
         return;
     kill(-shift->pid, SIGKILL);
     remains_kill(NULL);
-    if (shift->part->brief->job.sweep.supervised)
+    if (shift->part->brief->job.sweep.task_is_job)
         remains_sweep(); /* its agent may just have been killed */
     shift->pid = shift->leader = 0;
 }
@@ -134,8 +134,8 @@ static void join_domains(struct pin_domain *whole, const struct pin_placement *p
     }
 }
 
-/* The supervisor finds the slot's claim by ancestry, and must not be taken for one rank of it. */
-static struct strings supervisors_env(const struct brief *brief)
+/* Its head finds the slot's claim by ancestry, and must not be taken for one rank of it. */
+static struct strings task_job_env(const struct brief *brief)
 {
     struct strings env = {0};
     for (char **own = environ; *own; own++)
@@ -153,8 +153,6 @@ static struct strings lone_process_env(struct shift *shift, bool yield)
     struct strings env = strings_copy(&program->env);
     env_add_job(&env, brief, NULL, 1, 1, yield);
     env_set_rank(&env, brief, 0, 0, domain);
-    if (domain && !brief->job.floating)
-        env_set_threads(&env, program->segment, domain->width);
     return env;
 }
 
@@ -178,8 +176,8 @@ void shift_init(struct shift *shift, const struct part *part, const struct cores
         join_domains(&shift->whole, placement);
     if (placement && !cores->ask.pretend) /* so that no task has to be moved there */
         pin_affinity_set(0, shift->whole.cpus);
-    shift->env = part->brief->job.sweep.supervised ? supervisors_env(part->brief)
-                                                   : lone_process_env(shift, yield);
+    shift->env = part->brief->job.sweep.task_is_job ? task_job_env(part->brief)
+                                                    : lone_process_env(shift, yield);
     event_add(watch_new(cores->base, SIGCHLD, EV_SIGNAL, on_child, shift), NULL);
 }
 
@@ -195,7 +193,8 @@ static pid_t spawn(struct shift *shift, const struct program *program, int input
                           .tether = shift->tether,
                           .claim = cores->ask.reply.fds,
                           .cpus = bound ? shift->whole.cpus : NULL,
-                          .mems = bound && !brief->job.sweep.supervised ? shift->whole.mems : NULL};
+                          .mems =
+                              bound && !brief->job.sweep.task_is_job ? shift->whole.mems : NULL};
     if (streams_open(shift->streams, 0, 0, spawn.stdio) < 0)
         die("cannot connect a task");
     if (input >= 0) {
@@ -260,7 +259,7 @@ static json_object *brief_of_task(struct shift *shift, const struct task *task,
     return brief;
 }
 
-/* Returns a file of what launcher/sweep/supervisor.h describes. Takes over `brief`. */
+/* Returns a file of what launcher/sweep/task_job.h describes. Takes over `brief`. */
 static int write_orders(const struct shift *shift, json_object *brief)
 {
     const struct part *part = shift->part;
@@ -281,7 +280,7 @@ static int write_orders(const struct shift *shift, json_object *brief)
     return file;
 }
 
-static pid_t start_supervisor(struct shift *shift, const struct task *task)
+static pid_t start_task_job(struct shift *shift, const struct task *task)
 {
     struct pin_error err;
     json_object *brief = brief_of_task(shift, task, &err);
@@ -313,7 +312,7 @@ void shift_start(struct shift *shift, const struct task *task)
     shift->winding_down = shift->killed = false;
     shift->ended_by = 0;
     shift->began = pin_now();
-    pid_t pid = (job->sweep.supervised ? start_supervisor : start_lone_process)(shift, task);
+    pid_t pid = (job->sweep.task_is_job ? start_task_job : start_lone_process)(shift, task);
     if (pid < 0) {
         finish(shift);
         return;

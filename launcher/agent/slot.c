@@ -90,7 +90,7 @@ static EVENT_HANDLER(on_overdue, struct slot, slot)
 
 static EVENT_HANDLER(on_settled, struct slot, slot)
 {
-    if (!slot->part->brief->job.sweep.supervised) /* its own agent does that */
+    if (!slot->part->brief->job.sweep.task_is_job) /* its own agent does that */
         pin_ask_started(&slot->cores.ask, &slot->shift.leader);
 }
 
@@ -124,7 +124,7 @@ static EVENT_HANDLER(on_granted, struct slot, slot)
     const struct pin_placement *placement = cores_placement(&slot->cores);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     shift_init(&slot->shift, slot->part, &slot->cores, timer_new(base, go_on, slot));
-    if (placement && !job->floating && !job->sweep.supervised) {
+    if (placement && !job->floating && !job->sweep.task_is_job) {
         slot->conduct = (struct conduct){.up = &slot->up,
                                          .part = slot->part,
                                          .placement = placement,

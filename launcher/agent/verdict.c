@@ -40,6 +40,8 @@ void verdict_on_event(struct verdict *verdict, const struct mpi_event *event)
     case MPI_EVENT_FINALIZED:
         rank->inside = false;
         break;
+    case MPI_EVENT_VANISHED: /* the rank's own end is judged when it is reaped */
+        break;
     case MPI_EVENT_CONNECTED:
         verdict->has_peers = true;
         break;

@@ -128,7 +128,6 @@ void wireup_export(const struct wireup *wireup, struct strings *env)
     static const char *const addresses[] = {"PMIX_SERVER_URI41", "PMIX_SERVER_URI4",
                                             "PMIX_SERVER_URI3", "PMIX_SERVER_URI21",
                                             "PMIX_SERVER_URI2"};
-    env_set(env, "PMI_FD", "%d", wireup->pmi_number);
     /* With no loopback the port is -1: Open MPI then fails, instead of running as lone ranks. */
     for (size_t i = 0; i < PIN_COUNT(addresses); i++)
         env_set(env, addresses[i], PMIX_SERVER_NAME ".0;tcp4://127.0.0.1:%d", wireup->relay_port);
@@ -141,8 +140,9 @@ void wireup_export(const struct wireup *wireup, struct strings *env)
     env_put(env, "PMIX_GDS_MODULE=hash");
 }
 
-int wireup_connect(struct wireup *wireup, size_t local_rank)
+int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env)
 {
+    env_set(env, "PMI_FD", "%d", wireup->pmi_number);
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;

@@ -13,8 +13,8 @@ struct wireup *wireup_create(const struct pmix_config *config);
 void wireup_export(const struct wireup *wireup, struct strings *env);
 
 /* Returns the rank's end of its PMI socket, for the caller to close, or -1. The rank must find it
- * under wireup_pmi_number(). */
-int wireup_connect(struct wireup *wireup, size_t local_rank);
+ * under wireup_pmi_number(). `env` gets the variables that are this rank's alone. */
+int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env);
 int wireup_pmi_number(const struct wireup *wireup);
 
 /* Hears a rank out before its exit is judged: MPI_Abort returns in some libraries. */

@@ -18,12 +18,6 @@ static void inherit(struct parser *p, char **envp)
             strings_add(env, *envp);
     }
     p->in_rank = *(env_get(env, "PIN_JOB") ?: "");
-    /* A thread count that an enclosing pinrun made up is no wish of the user's. */
-    const char *made_up = env_get(env, "PIN_OMP_NUM_THREADS");
-    if (made_up && strcmp(made_up, env_get(env, "OMP_NUM_THREADS") ?: "") == 0)
-        env_unset(env, "OMP_NUM_THREADS");
-    if (made_up)
-        env_unset(env, "PIN_OMP_NUM_THREADS");
 }
 
 static int apply_everywhere(struct parser *p, const struct command *command, unsigned scopes,
@@ -202,7 +196,7 @@ static int finish_job(struct parser *p)
     if (is_one_of(p->name, "mpirun mpiexec mpiexec.hydra mpirun_rsh") &&
         job->when_full == PIN_WHEN_FULL_DEFAULT && job->wait_timeout == NO_LIMIT)
         job->share_after = SHARE_AFTER;
-    job->output.line_buffered |= strcmp(p->name, "mpirun") == 0;
+    job->output.as_mpirun = strcmp(p->name, "mpirun") == 0;
     if (p->timestamps) {
         char *label = xformat("%%T%s", job->output.label ?: "<%s>:");
         free(job->output.label);

@@ -175,9 +175,9 @@ static int check_autotune(const struct parser *p)
 
 static void settle_sweep(struct job *job)
 {
-    job->sweep.supervised =
+    job->sweep.task_is_job =
         job->nsegments > 1 || job->segments->group.nranks > 0 || job->mem_limit > 0;
-    job->no_wireup |= !job->sweep.supervised;
+    job->no_wireup |= !job->sweep.task_is_job;
     job->stdin_rank = STDIN_NONE;
     for (size_t i = 0; i < job->nsegments; i++) {
         job->segments[i].group.nranks = MAX(job->segments[i].group.nranks, 1);

@@ -42,13 +42,13 @@ refused() {
 
 @test "a host with another version of the link" {
     without_pin n3
-    printf '#!/bin/sh\necho pin-link 2\nexec cat >/dev/null\n' >"$RIG/n3/home/bin/pinrun"
+    printf '#!/bin/sh\necho pin-link 999\nexec cat >/dev/null\n' >"$RIG/n3/home/bin/pinrun"
     chmod +x "$RIG/n3/home/bin/pinrun"
     refused 125 '^pinrun: .*(version|release)'
 }
 
 @test "a host whose agent talks nonsense" {
-    at_login n3 'echo pin-link 1; yes nonsense; exit'
+    at_login n3 'echo pin-link 2; yes nonsense; exit'
     refused 125
 }
 

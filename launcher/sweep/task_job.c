@@ -1,4 +1,4 @@
-#include "launcher/sweep/supervisor.h"
+#include "launcher/sweep/task_job.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -54,7 +54,7 @@ static void confine_to_slot(struct job *job, const char *host)
     job->ignore_inherited_mask = false;
 }
 
-int supervisor_run(agent_main_t *agent_main)
+int task_job_run(agent_main_t *agent_main)
 {
     struct brief brief;
     struct pin_error err;
