@@ -112,12 +112,11 @@ static void on_broken(void *context, const char *why)
 /* Signals for the job come through the head, even when a batch system sends them to everyone. */
 static void ignore_job_signals(void)
 {
-    static const int signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGUSR1,
-                                  SIGUSR2, SIGPIPE, SIGTSTP, SIGTTOU};
+    static const int kept[] = {SIGCHLD, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
     sigset_t blocked;
-    sigemptyset(&blocked);
-    for (size_t i = 0; i < PIN_COUNT(signals); i++)
-        sigaddset(&blocked, signals[i]);
+    sigfillset(&blocked);
+    for (size_t i = 0; i < PIN_COUNT(kept); i++)
+        sigdelset(&blocked, kept[i]);
     sigprocmask(SIG_SETMASK, &blocked, NULL);
 }
 
