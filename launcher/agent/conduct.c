@@ -1,14 +1,12 @@
 #include "launcher/agent/conduct.h"
 
-#include <fcntl.h>
-#include <fnmatch.h>
-#include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "launcher/agent/descent.h"
+#include "launcher/elf.h"
 #include "libpin/proc.h"
 
 /* Each look takes CPU time from a rank, and most programs show their ways early. */
@@ -116,49 +114,12 @@ void conduct_watch(struct conduct *conduct, struct event_base *base)
     timer_start(conduct->timer, conduct->interval);
 }
 
-static bool read_at(int fd, void *into, size_t size, size_t offset)
-{
-    return pread(fd, into, size, (off_t)offset) == (ssize_t)size;
-}
-
-static bool needs_openmp(int fd, const ElfW(Shdr) * dynamic, const ElfW(Shdr) * names)
-{
-    ElfW(Dyn) entry;
-    for (size_t at = 0;
-         at < dynamic->sh_size && read_at(fd, &entry, sizeof entry, dynamic->sh_offset + at);
-         at += sizeof entry) {
-        char name[32] = ""; /* libgomp, libomp, libiomp5, libnvomp */
-        if (entry.d_tag == DT_NEEDED &&
-            read_at(fd, name, sizeof name - 1, names->sh_offset + entry.d_un.d_val) &&
-            fnmatch("lib?(g|i|nv)omp?(5).so*", name, FNM_EXTMATCH) == 0)
-            return true;
-    }
-    return false;
-}
-
-static bool links_openmp(const char *file)
-{
-    int fd = open(file, O_RDONLY | O_CLOEXEC);
-    ElfW(Ehdr) header;
-    ElfW(Shdr) section, names;
-    bool found = false;
-    bool is_elf =
-        read_at(fd, &header, sizeof header, 0) && memcmp(header.e_ident, ELFMAG, SELFMAG) == 0;
-    for (size_t i = 0; is_elf && !found && i < header.e_shnum; i++)
-        found =
-            read_at(fd, &section, sizeof section, header.e_shoff + i * sizeof section) &&
-            section.sh_type == SHT_DYNAMIC &&
-            read_at(fd, &names, sizeof names, header.e_shoff + section.sh_link * sizeof names) &&
-            needs_openmp(fd, &section, &names);
-    pin_close(&fd);
-    return found;
-}
-
 void conduct_check_programs(const struct part *part, const struct uplink *up)
 {
     for (size_t i = 0; i < part->brief->job.nsegments; i++) {
         const struct program *program = &part->programs[i];
-        if (program->segment && program->segment->width_unasked && links_openmp(program->file))
+        if (program->segment && program->segment->width_unasked &&
+            elf_needs(program->file, "lib?(g|i|nv)omp?(5).so*"))
             uplink_warn(
                 up, "threads",
                 "%s uses OpenMP, but each rank gets one core, as Pin leaves the rest of the "

@@ -245,7 +245,7 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
     const struct brief *brief = part->brief;
     ranks->pids = xcalloc(part->nranks, sizeof *ranks->pids);
     ranks->groups = xcalloc(part->nranks, sizeof *ranks->groups);
-    ranks->present = true;
+    ranks->launched = ranks->present = true;
     ranks->folder = remains_folder(brief->token, ranks->share);
     ranks->linger = timer_new(ranks->base, on_linger_over, ranks);
     ranks->streams = streams_create(ranks->base, brief, part->nranks, ranks->up, ranks->linger);
@@ -319,4 +319,16 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     cores_watch(ranks->cores);
     watch_conduct(ranks, bound != NULL);
     linger_if_over(ranks);
+}
+
+void ranks_obey(struct ranks *ranks, const struct frame *frame)
+{
+    if (frame->type == FRAME_SIGNAL)
+        ranks_signal(ranks, (int)frame->arg);
+    else if (frame->type == FRAME_INPUT)
+        streams_input(ranks->streams, frame->body, frame->length);
+    else if (frame->type == FRAME_CREDIT)
+        streams_credit(ranks->streams, frame->arg);
+    else if (ranks->wireup)
+        wireup_receive(ranks->wireup, frame);
 }

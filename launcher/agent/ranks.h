@@ -21,6 +21,7 @@ struct ranks {
     struct layout layout;
     size_t share;
     char *folder;
+    bool launched;
     bool present; /* between the launch and the clearing away */
     struct streams *streams;
     struct wireup *wireup; /* NULL with --no-wireup */
@@ -39,6 +40,9 @@ struct ranks {
 
 /* Set the fields above the first gap, and zero the rest. Ends with FRAME_DONE, however it goes. */
 void ranks_launch(struct ranks *ranks, json_object *layout);
+
+/* Takes the head's frames from then on. */
+void ranks_obey(struct ranks *ranks, const struct frame *frame);
 
 void ranks_signal(struct ranks *ranks, int signal);
 
