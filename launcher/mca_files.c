@@ -1,0 +1,191 @@
+#include "launcher/mca_files.h"
+
+#include <glob.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "launcher/cli/lines.h"
+#include "launcher/own_launcher.h"
+
+#define SITE_FILE "openmpi-mca-params.conf"
+
+static const char blanks[] = " \t";
+
+struct reader {
+    const char *prefix; /* of the variables that stand for its keys */
+    const struct strings *env;
+    struct strings *settings;
+    bool in_comment;
+};
+
+/* Cuts the next word off *rest. Quotes keep blanks in it. */
+static char *next_word(char **rest)
+{
+    char *word = *rest + strspn(*rest, " \t=");
+    const char *ends = *word == '"' ? "\"" : *word == '\'' ? "'" : blanks;
+    word += ends != blanks;
+    *rest = word + strcspn(word, ends);
+    if (**rest)
+        *(*rest)++ = '\0';
+    return word;
+}
+
+static void read_export(struct reader *reader, char **rest)
+{
+    *rest += strspn(*rest, blanks);
+    char *name = must(strndup(*rest, strcspn(*rest, " \t=")));
+    *rest += strlen(name);
+    const char *value =
+        (*rest)[strspn(*rest, blanks)] == '=' ? next_word(rest) : env_get(reader->env, name);
+    if (*name && value)
+        env_set(reader->settings, name, "%s", value);
+    free(name);
+}
+
+static void set_key(struct reader *reader, const char *key, const char *value)
+{
+    char *name = xformat("%s%s", reader->prefix, key);
+    if (*key)
+        env_set(reader->settings, name, "%s", value);
+    free(name);
+}
+
+/* Any number of "--mca KEY VALUE" and "-x NAME[=VALUE]". */
+static void read_options(struct reader *reader, char *rest)
+{
+    while (*rest) {
+        const char *option = next_word(&rest);
+        option += strspn(option, "-");
+        if (strcmp(option, "x") == 0) {
+            read_export(reader, &rest);
+        } else if (strcmp(option, "mca") == 0) {
+            const char *key = next_word(&rest);
+            set_key(reader, key, next_word(&rest));
+        }
+    }
+}
+
+/* What is left of the line after any comments in the style of C. */
+static char *skip_comments(struct reader *reader, char *line)
+{
+    while (reader->in_comment || strncmp(line, "/*", 2) == 0) {
+        char *end = strstr(line, "*/");
+        reader->in_comment = !end;
+        if (!end)
+            return line + strlen(line);
+        line = end + 2 + strspn(end + 2, blanks);
+    }
+    return strncmp(line, "//", 2) == 0 ? line + strlen(line) : line;
+}
+
+static int read_line(void *context, char *line, size_t number, struct pin_error *err)
+{
+    (void)number, (void)err;
+    line = skip_comments(context, line);
+    char *end = line + strcspn(line, " \t="), *equals = end + strspn(end, blanks);
+    if (*line == '-') {
+        read_options(context, line);
+    } else if (*equals == '=') {
+        *end = '\0';
+        set_key(context, line, equals + 1 + strspn(equals + 1, blanks));
+    }
+    return 0;
+}
+
+int mca_file_read(const char *path, const struct strings *env, struct strings *settings,
+                  struct pin_error *err)
+{
+    struct reader reader = {"OMPI_MCA_", env, settings, false};
+    return lines_read(path, read_line, &reader, err);
+}
+
+static void read_if_there(struct reader reader, const char *folder, const char *name)
+{
+    struct pin_error ignored;
+    char *path = folder ? xformat("%s/%s", folder, name) : NULL;
+    if (path)
+        lines_read(path, read_line, &reader, &ignored);
+    free(path);
+}
+
+/* The first of the list wins. */
+static void read_list(const struct reader *reader, const char *list)
+{
+    char *paths = xstrdup(list ?: "");
+    for (char *comma = paths; comma && *paths;) {
+        if ((comma = strrchr(paths, ',')))
+            *comma = '\0';
+        const char *path = comma ? comma + 1 : paths;
+        read_if_there(*reader, *path == '/' ? "" : ".", path);
+    }
+    free(paths);
+}
+
+/* The folder of the site's file for the installation under `prefix`, or NULL. */
+static char *site_under(const char *prefix)
+{
+    bool packaged = strcmp(prefix, "/usr") == 0 || strncmp(prefix, "/usr/lib", 8) == 0;
+    char *pattern =
+        xformat("{%s%s}/etc{,/openmpi,/openmpi*}/" SITE_FILE, prefix, packaged ? "," : "");
+    glob_t found;
+    char *folder = glob(pattern, GLOB_BRACE, NULL, &found) == 0
+                       ? xstrdup(dirname(found.gl_pathv[0]))
+                       : NULL;
+    globfree(&found);
+    free(pattern);
+    return folder;
+}
+
+/* NULL unless the launcher behind Pin is Open MPI's. */
+static char *prefix_of_launcher(const struct strings *env)
+{
+    char *launcher = own_launcher(env);
+    if (!launcher)
+        return NULL;
+    char *folder = dirname(launcher), *sibling = xformat("%s/ompi_info", folder);
+    char *prefix = access(sibling, F_OK) == 0 ? xstrdup(dirname(folder)) : NULL;
+    free(sibling);
+    free(launcher);
+    return prefix;
+}
+
+/* Leaves *folder NULL if there is no site's file to read. */
+static bool find_site(const struct strings *env, const char *program, char **folder)
+{
+    (void)program;
+    const char *named = env_get(env, "OPAL_SYSCONFDIR"), *moved = env_get(env, "OPAL_PREFIX");
+    if (named && *named) {
+        *folder = xstrdup(named);
+        return true;
+    }
+    char *prefix = moved && *moved ? xstrdup(moved) : prefix_of_launcher(env);
+    *folder = site_under(prefix ?: "/usr");
+    bool known = *folder || !prefix;
+    free(prefix);
+    return known;
+}
+
+bool mca_files_read(const struct strings *env, const char *program, struct strings *settings)
+{
+    const struct reader ompi = {"OMPI_MCA_", env, settings, false},
+                        prte = {"PRTE_MCA_", env, settings, false};
+    const char *home = env_get(env, "HOME");
+    const char *instead =
+        env_get(env, "OMPI_MCA_mca_base_param_files") ?: env_get(env, "OMPI_MCA_mca_param_files");
+    char *site;
+    bool known = find_site(env, program, &site);
+    read_if_there(prte, site, "prte-mca-params.conf");
+    read_if_there(prte, home, ".prte/mca-params.conf");
+    if (!instead) {
+        read_if_there(ompi, site, SITE_FILE);
+        read_if_there(ompi, home, ".openmpi/mca-params.conf");
+    }
+    read_list(&ompi, instead);
+    read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_param_file_prefix"));
+    read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_envar_file_prefix"));
+    read_if_there(ompi, site, "openmpi-mca-params-override.conf");
+    free(site);
+    return known || instead;
+}

@@ -1,0 +1,11 @@
+/* The MPI library's own launcher, which Pin's links stand in front of. */
+#ifndef PINRUN_OWN_LAUNCHER_H
+#define PINRUN_OWN_LAUNCHER_H
+
+#include "launcher/alloc.h"
+
+/* The real path of the first mpiexec or mpirun on the PATH of `env` that is not a pinrun, for the
+ * caller to free. NULL if there is none. */
+char *own_launcher(const struct strings *env);
+
+#endif
