@@ -50,24 +50,12 @@ static void set_up(void *context, const struct frame *frame)
     agent->crew = (struct crew){.base = agent->base, .up = &agent->up, .part = &agent->part};
 }
 
-static void obey_while_running(struct ranks *ranks, const struct frame *frame)
-{
-    if (frame->type == FRAME_SIGNAL)
-        ranks_signal(ranks, (int)frame->arg);
-    else if (frame->type == FRAME_INPUT)
-        streams_input(ranks->streams, frame->body, frame->length);
-    else if (frame->type == FRAME_CREDIT)
-        streams_credit(ranks->streams, frame->arg);
-    else if (ranks->wireup)
-        wireup_receive(ranks->wireup, frame);
-}
-
 /* An agent with no part, which only passes frames on, ignores what is meant for all. */
 static void obey(void *context, const struct frame *frame)
 {
     struct agent *agent = context;
-    if (agent->ranks.streams)
-        obey_while_running(&agent->ranks, frame);
+    if (agent->ranks.launched)
+        ranks_obey(&agent->ranks, frame);
     else if (agent->brief.job.sweep.values && agent->has_part)
         crew_obey(&agent->crew, frame);
     else if (frame->type == FRAME_SURVEY)
