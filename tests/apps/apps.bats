@@ -73,7 +73,7 @@ lammps_melts() {
 }
 
 # hybrid_runs RANKS THREADS CORES COMMAND...: every rank has so many threads, all of which the
-# kernel holds to the so many cores that the rank was given.
+# kernel holds to the so many cores that the rank was given. THREADS may be `cpus`, for one a CPU.
 hybrid_runs() {
     local nranks=$1 nthreads=$2 ncores=$3 rank thread cpus given=() expected=()
     # shellcheck disable=SC2016 # for the rank's shell
@@ -82,6 +82,7 @@ hybrid_runs() {
         cpus=$(<"cpus.$rank")
         given+=("$cpus")
         same "$(cores_within "$cpus")" "$ncores"
+        [[ $1 != cpus ]] || nthreads=$(expand "$cpus" | wc -l)
         for ((thread = 0; thread < nthreads; thread++)); do
             expected+=("rank $rank thread $thread: CPUs $cpus")
         done
@@ -103,8 +104,8 @@ hybrid() {
     empty err
 }
 
-@test "hybrid: without OMP_NUM_THREADS, each rank has one thread and one core" {
-    hybrid_runs 2 1 1 mpirun -np 2 "$(hybrid openmpi4)"
+@test "hybrid: without OMP_NUM_THREADS, each rank has one core, and a thread for each of its CPUs" {
+    hybrid_runs 2 cpus 1 mpirun -np 2 "$(hybrid openmpi4)"
 }
 
 @test "hybrid: Open MPI's --map-by with PE" {
@@ -112,8 +113,8 @@ hybrid() {
     empty err
 }
 
-@test "hybrid: Hydra's -bind-to core:N sets the number of threads too" {
-    hybrid_runs 1 2 2 mpiexec -n 1 -bind-to core:2 "$(hybrid mpich4)"
+@test "hybrid: with Hydra's -bind-to core:N, OpenMP starts a thread for each CPU" {
+    hybrid_runs 1 cpus 2 mpiexec -n 1 -bind-to core:2 "$(hybrid mpich4)"
     empty err
 }
 
