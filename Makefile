@@ -180,11 +180,12 @@ $(BUILD)/tests/mpi/%:
 	$(CC) -std=gnu11 -O2 -g $(OPENMP) $(WARNINGS) -o $@ $(filter %.c,$^) \
 		$(or $(MPI_$(*D)),$(call mpi_prefix,$(*D))) -lm
 
+DIFF_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/diff/*.c))
 TEST_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(filter-out $(MPI_SOURCES),$(wildcard tests/programs/*.c)))
 BENCH_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 
-$(TEST_PROGRAMS) $(BENCH_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o $(BUILD)/obj/programs.a \
-		$(BUILD)/obj/libpin.a
+$(TEST_PROGRAMS) $(BENCH_PROGRAMS) $(DIFF_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o \
+		$(BUILD)/obj/programs.a $(BUILD)/obj/libpin.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -231,6 +232,11 @@ check-package:
 	@$(INSTALL_DEPS) tests/guest/packages tests/package/tools
 	+$(MAKE) check-guest GUEST=tests/guest/slow
 	bats --timing tests/package </dev/null
+
+# DIFF takes options, and a pattern for the titles: make check-diff DIFF='-l mpich4 SIG'
+.PHONY: check-diff
+check-diff: all mpi-probes $(call mpi_builds,habits) $(DIFF_PROGRAMS)
+	PIN_TEST_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -B tests/diff/compare.py $(DIFF)
 
 .PHONY: check-apps storm demo bench lint
 check-apps: all $(call mpi_builds,halo) $(call mpi_builds,hybrid)
