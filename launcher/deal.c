@@ -21,8 +21,9 @@ struct dealer {
 
 struct machine {
     size_t ranks;
-    size_t max_slots; /* 0 for no limit */
-    size_t turn;      /* scratch: one more than the index of its turn */
+    size_t max_slots;   /* 0 for no limit */
+    size_t turn;        /* scratch: one more than the index of its turn */
+    size_t slots, room; /* scratch */
 };
 
 struct table {
@@ -43,25 +44,49 @@ static bool counts_cores(const struct job *job, const struct segment *segment)
            segment->deal.order != DEAL_ONE_BY_ENTRY && list_of(job, segment)->rank_per_core;
 }
 
+/* Whether the hosts' slots may hold more such ranks than their CPUs do. A width that is only a
+ * guess moves ranks to other hosts, but does not lessen them. */
+static bool may_outgrow_slots(const struct job *job, const struct segment *segment)
+{
+    const struct pin_group *group = &segment->group;
+    const struct host_list *list = list_of(job, segment);
+    size_t slots = 0, hosts = 0;
+    if (group->width < 2 || segment->deal.quota || segment->deal.order == DEAL_ONE_BY_ENTRY)
+        return false;
+    for (size_t i = 0; i < list->count; i++) {
+        slots += MAX(list->entries[i].slots, 1);
+        hosts += i == 0 || list->entries[i].host != list->entries[0].host;
+    }
+    if (!group->nranks)
+        return !group->width_is_guess && slots % group->width == 0 && !counts_cores(job, segment);
+    return hosts > 1 && slots > MIN(list->count, job->hosts.count) && group->nranks < slots;
+}
+
+static size_t batch_cpus_of(const struct job *job, size_t host)
+{
+    return job->batch_cpus ? job->batch_cpus[host] : 0;
+}
+
 bool deal_needs_shapes(const struct job *job)
 {
     for (size_t i = 0; i < job->nsegments && !job->nseats; i++) {
         const struct segment *segment = &job->segments[i];
-        if (counts_cores(job, segment) || segment->deal.per != PIN_LEVEL_MACHINE)
+        if (counts_cores(job, segment) || segment->deal.per != PIN_LEVEL_MACHINE ||
+            (!job->batch_cpus && may_outgrow_slots(job, segment)))
             return true;
     }
     return false;
 }
 
-/* How many such ranks fill a host. A width that is only a guess does not lessen them. */
-static size_t ranks_to_fill(const struct pin_group *group, const struct pin_shape *shape)
+/* How many ranks of this width fill a host. */
+static size_t ranks_to_fill(const struct pin_group *group, size_t width,
+                            const struct pin_shape *shape)
 {
     if (group->nnamed)
         return group->nnamed;
     size_t cores = MAX(shape->count[PIN_LEVEL_CORE], 1);
     size_t threads = MAX(shape->count[PIN_LEVEL_THREAD], cores);
     size_t units = group->unit == PIN_UNIT_THREAD ? threads : cores;
-    size_t width = group->width_is_guess ? 1 : MAX(group->width, 1);
     if (group->unit == PIN_UNIT_THREAD_AS_CORE)
         width = howmany(width * cores, threads);
     if (group->pool.numbers)
@@ -74,14 +99,15 @@ static size_t ranks_of_entry(const struct table *table, const struct segment *se
 {
     const struct pin_shape *shape = &table->facts[table->facts[entry->host].same_as].shape;
     const struct deal_rule *rule = &segment->deal;
-    if (rule->quota && rule->per >= PIN_LEVEL_CORE && segment->group.pool.numbers)
-        return rule->quota * (size_t)hwloc_bitmap_weight(segment->group.pool.numbers);
+    const struct pin_group *group = &segment->group;
+    if (rule->quota && rule->per >= PIN_LEVEL_CORE && group->pool.numbers)
+        return rule->quota * (size_t)hwloc_bitmap_weight(group->pool.numbers);
     if (rule->quota)
         return rule->quota * (rule->per == PIN_LEVEL_MACHINE ? 1 : MAX(shape->count[rule->per], 1));
     if (rule->order == DEAL_ONE_BY_ENTRY)
         return 1;
     if (!entry->slots && counts_cores(table->job, segment))
-        return ranks_to_fill(&segment->group, shape);
+        return ranks_to_fill(group, group->width_is_guess ? 1 : MAX(group->width, 1), shape);
     return MAX(entry->slots, 1);
 }
 
@@ -110,6 +136,60 @@ static size_t dealer_list_turns(struct dealer *dealer, const struct table *table
     }
     for (size_t i = 0; i < dealer->nturns; i++)
         table->machines[dealer->turns[i].machine].turn = 0;
+    return total;
+}
+
+/* Slots count ranks where the host's CPUs hold that many, and otherwise they count CPUs. */
+static size_t ranks_in_slots(const struct table *table, size_t machine,
+                             const struct pin_group *group, size_t width)
+{
+    const struct pin_shape *shape = &table->facts[machine].shape;
+    size_t slots = table->machines[machine].slots, cpus = batch_cpus_of(table->job, machine);
+    size_t room = cpus                           ? cpus / width
+                  : shape->count[PIN_LEVEL_CORE] ? ranks_to_fill(group, width, shape)
+                                                 : slots;
+    return slots <= room ? slots : MAX((cpus ?: slots) / width, 1);
+}
+
+/* Sets each machine's `room` for ranks of this width, and returns the sum. */
+static size_t measure_room(const struct dealer *dealer, const struct table *table,
+                           const struct pin_group *group, size_t width)
+{
+    size_t total = 0;
+    for (size_t i = 0; i < dealer->nturns; i++)
+        table->machines[dealer->turns[i].machine].room = 0;
+    for (size_t i = 0; i < dealer->nturns; i++) {
+        size_t machine = dealer->turns[i].machine, *room = &table->machines[machine].room;
+        if (!*room)
+            total += *room = ranks_in_slots(table, machine, group, width);
+    }
+    return total;
+}
+
+/* Shortens the turns so that wide ranks leave a host before they crowd it. If `nranks` of them do
+ * not fit anyway, they count as just so much narrower that they do. Returns a round's ranks. */
+static size_t dealer_allow_for_width(struct dealer *dealer, const struct table *table,
+                                     const struct pin_group *group, size_t nranks)
+{
+    size_t width = group->width, total = 0;
+    for (size_t i = 0; i < dealer->nturns; i++)
+        table->machines[dealer->turns[i].machine].slots = 0;
+    for (size_t i = 0; i < dealer->nturns; i++)
+        table->machines[dealer->turns[i].machine].slots += dealer->turns[i].ranks;
+    for (size_t fits = 1; fits < width;) {
+        size_t middle = (fits + width + 1) / 2;
+        if (measure_room(dealer, table, group, middle) >= nranks)
+            fits = middle;
+        else
+            width = middle - 1;
+    }
+    measure_room(dealer, table, group, width);
+    for (struct turn *turn = dealer->turns; turn < dealer->turns + dealer->nturns; turn++) {
+        size_t *room = &table->machines[turn->machine].room;
+        turn->ranks = width > 1 ? MIN(turn->ranks, *room) : turn->ranks;
+        *room -= MIN(turn->ranks, *room);
+        total += turn->ranks;
+    }
     return total;
 }
 
@@ -142,10 +222,11 @@ static bool deals_alike(const struct job *job, const struct segment *a, const st
            a->deal.per == b->deal.per && counts_cores(job, a) == counts_cores(job, b);
 }
 
-/* The ranks that the dealer which starts at this segment will deal. */
-static size_t ranks_of_run(const struct table *table, size_t first)
+/* The ranks that the dealer which starts at this segment will deal, and the widest's segment. */
+static size_t ranks_of_run(const struct table *table, size_t first, const struct segment **widest)
 {
     const struct job *job = table->job;
+    *widest = &job->segments[first];
     size_t total = table->counts[first];
     for (size_t i = first + 1; i < job->nsegments && !job->segments[first].hosts.count; i++) {
         if (job->segments[i].hosts.count)
@@ -153,20 +234,24 @@ static size_t ranks_of_run(const struct table *table, size_t first)
         if (!deals_alike(job, &job->segments[first], &job->segments[i]))
             break;
         total += table->counts[i];
+        if (job->segments[i].group.width > (*widest)->group.width)
+            *widest = &job->segments[i];
     }
     return total;
 }
 
 static void dealer_start(struct dealer *dealer, const struct table *table, size_t index)
 {
-    const struct segment *segment = &table->job->segments[index];
+    const struct segment *segment = &table->job->segments[index], *widest;
     dealer_clear(dealer);
     dealer_list_turns(dealer, table, segment);
     dealer->pass = xcalloc(dealer->nturns, sizeof *dealer->pass);
+    size_t total = ranks_of_run(table, index, &widest);
+    if (may_outgrow_slots(table->job, widest))
+        dealer_allow_for_width(dealer, table, &widest->group, total);
     if (segment->deal.order != DEAL_FILLING || segment->deal.quota ||
         counts_cores(table->job, segment) || !is_bare(table, list_of(table->job, segment)))
         return;
-    size_t total = ranks_of_run(table, index);
     for (size_t i = 0; i < dealer->nturns; i++)
         dealer->turns[i].ranks = total / dealer->nturns + (i < total % dealer->nturns);
 }
@@ -277,6 +362,16 @@ static int deal_by_seats(const struct table *table, struct hand hands[], size_t 
     return 0;
 }
 
+static size_t ranks_of_round(const struct table *table, const struct segment *segment)
+{
+    struct dealer dealer;
+    size_t count = dealer_list_turns(&dealer, table, segment);
+    if (may_outgrow_slots(table->job, segment))
+        count = dealer_allow_for_width(&dealer, table, &segment->group, 0);
+    dealer_clear(&dealer);
+    return count;
+}
+
 /* Fills table->counts, and returns their sum. */
 static size_t count_ranks(const struct table *table)
 {
@@ -285,15 +380,13 @@ static size_t count_ranks(const struct table *table)
     for (size_t i = 0; i < job->nsegments; i++)
         total += table->counts[i] = job->segments[i].group.nranks;
     for (size_t i = 0; i < job->nsegments && total <= JOB_MAX_RANKS; i++) {
-        struct dealer dealer = {0};
         if (table->counts[i])
             continue;
         if (job->nseats)
             table->counts[i] = job->nseats > total ? job->nseats - total : 1;
         else
-            table->counts[i] = dealer_list_turns(&dealer, table, &job->segments[i]);
+            table->counts[i] = ranks_of_round(table, &job->segments[i]);
         total += table->counts[i];
-        dealer_clear(&dealer);
     }
     return total;
 }

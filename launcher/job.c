@@ -35,6 +35,7 @@ void job_clear(struct job *job)
     free(job->output.files[0]);
     free(job->output.files[1]);
     free(job->report_file);
+    free(job->pid_file);
     free(job->sweep.values);
     free(job->sweep.log);
     free(job->topology);

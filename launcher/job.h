@@ -143,6 +143,7 @@ struct job {
     bool report_bindings;
     bool report;
     char *report_file; /* with `report`: for JSON, in place of the table; or NULL */
+    char *pid_file;    /* where to write pinrun's process id, or NULL */
 
     struct sweep_rules sweep;
     size_t autotune_rounds; /* 0 unless placements are to be tried */

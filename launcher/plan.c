@@ -25,6 +25,21 @@ static void name_cpus(struct pin_group *group, const struct job *job,
                                                  : &rule->named[(skip + i) % rule->nnamed]);
 }
 
+/* Narrows the widths that are guesses until the ranks fit the batch job's CPUs on their host. */
+static void keep_guesses_within(struct pin_request *request, size_t cpus)
+{
+    size_t guessed = 0, given = 0;
+    for (const struct pin_group *group = request->groups;
+         group < request->groups + request->ngroups; group++)
+        *(group->width_is_guess ? &guessed : &given) += group->nranks * MAX(group->width, 1);
+    size_t left = cpus - MIN(given, cpus);
+    for (size_t i = 0; i < request->ngroups && guessed > left; i++) {
+        struct pin_group *group = &request->groups[i];
+        if (group->width_is_guess)
+            group->width = MAX(group->width * left / guessed, 1);
+    }
+}
+
 static int make_request(struct share *share, const struct job *job, size_t *bytes,
                         struct pin_error *err)
 {
@@ -53,6 +68,8 @@ static int make_request(struct share *share, const struct job *job, size_t *byte
         if (job_count_group(bytes, group, err) < 0)
             return -1;
     }
+    if (job->batch_cpus && job->batch_cpus[share->host])
+        keep_guesses_within(request, job->batch_cpus[share->host]);
     return job_count_set(bytes, request->excluded, err);
 }
 

@@ -93,25 +93,40 @@ static int read_grid_engine(struct allocation *allocation, const char *path, str
     return allocation->list->count ? 0 : refuse(err, "%.200s names no host; use -hosts", path);
 }
 
+static const struct system {
+    const char *variable;
+    int (*read)(struct allocation *allocation, const char *value, struct pin_error *err);
+    const char *components;
+} systems[] = {
+    {"PBS_NODEFILE", read_pbs, "tm pbs"},
+    {"SLURM_JOB_NODELIST", read_slurm, "slurm"},
+    {"SLURM_NODELIST", read_slurm, "slurm"},
+    {"LSB_MCPU_HOSTS", read_lsf, "lsf"},
+    {"PE_HOSTFILE", read_grid_engine, "gridengine"},
+};
+
+static const struct system *find_system(const struct strings *env)
+{
+    for (size_t i = 0; i < PIN_COUNT(systems); i++) {
+        if (*(env_get(env, systems[i].variable) ?: ""))
+            return &systems[i];
+    }
+    return NULL;
+}
+
+const char *batch_components(const struct strings *env)
+{
+    const struct system *system = find_system(env);
+    return system ? system->components : NULL;
+}
+
 int batch_read_hosts(struct host_list *list, struct host_names *known, const struct strings *env,
                      struct pin_error *err)
 {
-    static const struct {
-        const char *variable;
-        int (*read)(struct allocation *allocation, const char *value, struct pin_error *err);
-    } systems[] = {
-        {"PBS_NODEFILE", read_pbs},        {"SLURM_JOB_NODELIST", read_slurm},
-        {"SLURM_NODELIST", read_slurm},    {"LSB_MCPU_HOSTS", read_lsf},
-        {"PE_HOSTFILE", read_grid_engine},
-    };
-    for (size_t i = 0; i < PIN_COUNT(systems); i++) {
-        const char *value = env_get(env, systems[i].variable);
-        if (!value || !*value)
-            continue;
-        if (systems[i].read(&(struct allocation){list, known, env}, value, err) < 0)
-            return refuse(err, "%s: %s", systems[i].variable, err->text);
-        break;
-    }
+    const struct system *system = find_system(env);
+    struct allocation allocation = {list, known, env};
+    if (system && system->read(&allocation, env_get(env, system->variable), err) < 0)
+        return refuse(err, "%s: %s", system->variable, err->text);
     return 0;
 }
 
@@ -140,7 +155,8 @@ int batch_read_cpus(size_t **cpus, struct host_names *known, const struct string
                     struct pin_error *err)
 {
     struct host_list list = {0};
-    int result = batch_read_hosts(&list, known, env, err);
+    /* Where LSF binds a job, a slot is any number of CPUs, and the mask says which. */
+    int result = env_get(env, "LSB_BIND_CPU_LIST") ? 0 : batch_read_hosts(&list, known, env, err);
     *cpus = result == 0 && list.count ? xcalloc(known->names.count, sizeof **cpus) : NULL;
     if (*cpus) {
         const char *slurm = env_get(env, "SLURM_JOB_CPUS_PER_NODE");
@@ -148,7 +164,7 @@ int batch_read_cpus(size_t **cpus, struct host_names *known, const struct string
             slurm && scan_slurm_counts(slurm, &list) ? 1 : count_in(env, "SLURM_CPUS_PER_TASK");
         for (size_t i = 0; i < list.count; i++)
             (*cpus)[list.entries[i].host] += MAX(list.entries[i].slots, 1) * per_slot;
-        if (count_in(env, "NCPUS") > 1)
+        if (env_get(env, "NCPUS"))
             count_chunks(*cpus, &known->names, env);
     }
     host_list_clear(&list);

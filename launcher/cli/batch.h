@@ -4,6 +4,9 @@
 
 #include "launcher/cli/hostlist.h"
 
+/* Open MPI's names for the batch system, as for is_one_of(); NULL outside a batch job. */
+const char *batch_components(const struct strings *env);
+
 /* Fills an empty list, which stays empty outside a batch job. */
 int batch_read_hosts(struct host_list *list, struct host_names *known, const struct strings *env,
                      struct pin_error *err);

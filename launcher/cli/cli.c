@@ -3,9 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/cli/environment.h"
 #include "launcher/cli/hosts.h"
+#include "launcher/cli/mca.h"
+#include "launcher/cli/remote.h"
 #include "launcher/cli/sweep.h"
-#include "launcher/cli/tables.h"
+#include "launcher/cli/variables.h"
 
 enum { CONNECT_TIMEOUT = 30 * 1000, LINK_TIMEOUT = 600 * 1000, FANOUT = 32 };
 enum { KILL_AFTER = 30 * 1000, SHARE_AFTER = 10 * 1000 };
@@ -23,10 +26,10 @@ static void inherit(struct parser *p, char **envp)
 static int apply_everywhere(struct parser *p, const struct command *command, unsigned scopes,
                             bool early)
 {
-    if (command_apply(command, &command->common, scopes, early, p) < 0)
+    if (command_apply(&command->common, scopes, early, p) < 0)
         return -1;
     for (size_t i = 0; i < command->nclauses; i++) {
-        if (command_apply(command, &command->clauses[i].uses, scopes, early, p) < 0)
+        if (command_apply(&command->clauses[i].uses, scopes, early, p) < 0)
             return -1;
     }
     return 0;
@@ -35,7 +38,10 @@ static int apply_everywhere(struct parser *p, const struct command *command, uns
 /* A variable about the whole job counts in whichever segment it was set. */
 static int read_job(struct parser *p, const struct command *command)
 {
-    if (apply_everywhere(p, command, ~0U, true) < 0 || variables_apply(p, FOR_JOB) < 0)
+    if (apply_everywhere(p, command, ~0U, true) < 0)
+        return -1;
+    mca_load_files(p);
+    if (variables_apply(p, FOR_JOB) < 0)
         return -1;
     return apply_everywhere(p, command, SCOPE(FOR_JOB), false);
 }
@@ -44,18 +50,17 @@ static int read_job(struct parser *p, const struct command *command)
 static int apply_shared(struct parser *p, const struct command *command, bool early)
 {
     p->own = false;
-    if (command_apply(command, &command->common, SCOPE(FOR_SEGMENT) | SCOPE(FOR_LEADING), early,
-                      p) < 0)
+    if (command_apply(&command->common, SCOPE(FOR_SEGMENT) | SCOPE(FOR_LEADING), early, p) < 0)
         return -1;
-    return command_apply(command, &command->clauses[0].uses, SCOPE(FOR_LEADING), early, p);
+    return command_apply(&command->clauses[0].uses, SCOPE(FOR_LEADING), early, p);
 }
 
 /* The first segment's leading options come again, so that of two that overlap the last wins. */
 static int apply_own(struct parser *p, const struct command *command, size_t index, bool early)
 {
     p->own = index > 0;
-    return command_apply(command, &command->clauses[index].uses,
-                         SCOPE(FOR_SEGMENT) | SCOPE(FOR_LEADING), early, p);
+    return command_apply(&command->clauses[index].uses, SCOPE(FOR_SEGMENT) | SCOPE(FOR_LEADING),
+                         early, p);
 }
 
 static int define_variables(struct parser *p, const struct command *command, size_t index)
@@ -68,25 +73,6 @@ static int define_variables(struct parser *p, const struct command *command, siz
     for (size_t i = 0; i < p->layers[LAYER_ENV].count; i++)
         strings_add(&p->shared_env, p->layers[LAYER_ENV].items[i]);
     return apply_own(p, command, index, true);
-}
-
-static void fill_environment(const struct parser *p, struct segment *segment)
-{
-    const struct strings *inherited = &p->layers[LAYER_INHERITED];
-    const char *passed = p->passed ?: p->passed_to_all;
-    struct strings names = passed ? split(passed, ",") : (struct strings){0};
-    for (size_t i = 0; i < inherited->count && !passed; i++)
-        strings_add(&segment->inherited, inherited->items[i]);
-    for (size_t i = 0; i < names.count; i++) {
-        const char *value = env_get(inherited, names.items[i]);
-        if (value)
-            env_set(&segment->inherited, names.items[i], "%s", value);
-    }
-    strings_clear(&names);
-    for (enum layer layer = LAYER_GENV; layer < LAYERS; layer++) {
-        for (size_t i = 0; i < p->layers[layer].count; i++)
-            env_put(&segment->settings, p->layers[layer].items[i]);
-    }
 }
 
 /* These variables are other programs', so a value that makes no sense is theirs to report. Of
@@ -111,7 +97,10 @@ static int read_segment(struct parser *p, struct command *command, size_t index)
     struct segment *segment = p->segment = &p->job->segments[index];
     wishes_clear(&p->wishes);
     p->passed = NULL;
-    segment->argv = command->clauses[index].argv;
+    strings_clear(&p->withheld);
+    if (p->exec_agent && command->clauses[index].argv.count)
+        segment->argv = split_words(p->exec_agent);
+    strings_add_all(&segment->argv, command->clauses[index].argv);
     command->clauses[index].argv = (struct strings){0};
     if (define_variables(p, command, index) < 0 || variables_apply(p, FOR_SEGMENT) < 0 ||
         apply_shared(p, command, false) < 0 || apply_own(p, command, index, false) < 0)
@@ -122,7 +111,7 @@ static int read_segment(struct parser *p, struct command *command, size_t index)
                       index ? " after the last ':'" : "", p->name);
     if (p->wishes.rank_by_host)
         segment->deal.order = DEAL_BY_HOST;
-    fill_environment(p, segment);
+    environment_fill(p);
     return wishes_resolve(&p->wishes, read_hints(p, segment), p->job, segment, p->err);
 }
 
@@ -143,21 +132,6 @@ static int read_segments(struct parser *p, struct command *command)
         strings_add(&job->warnings,
                     "pinning is off for some segments, so it is off for the whole job");
     return 0;
-}
-
-static void choose_starter(struct parser *p)
-{
-    struct job *job = p->job;
-    const char *launcher = p->launcher ?: p->launcher_command.count ? "ssh" : "";
-    if (is_one_of(launcher, "fork"))
-        job->starter = START_HERE;
-    if (!is_one_of(launcher, "ssh rsh"))
-        return;
-    job->starter = START_SHELL;
-    job->remote_shell = p->launcher_command;
-    p->launcher_command = (struct strings){0};
-    if (!job->remote_shell.count && is_one_of(launcher, "rsh"))
-        strings_add(&job->remote_shell, "rsh");
 }
 
 /* Whatever else the line says, one rank on each of its hosts, with no program. */
@@ -193,16 +167,17 @@ static int finish_job(struct parser *p)
     if (job->busy && !job->topology)
         return refuse(p->err, "--busy describes a pretend machine; add --dry-run and --topology");
     /* A script that used to finish must still finish, unless it says how to wait. */
-    if (is_one_of(p->name, "mpirun mpiexec mpiexec.hydra mpirun_rsh") &&
+    if (is_one_of(p->name, "mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun") &&
         job->when_full == PIN_WHEN_FULL_DEFAULT && job->wait_timeout == NO_LIMIT)
         job->share_after = SHARE_AFTER;
-    job->output.as_mpirun = strcmp(p->name, "mpirun") == 0;
+    job->output.as_mpirun = p->as_mpirun;
     if (p->timestamps) {
         char *label = xformat("%%T%s", job->output.label ?: "<%s>:");
         free(job->output.label);
         job->output.label = label;
     }
-    choose_starter(p);
+    if (remote_resolve(p) < 0)
+        return -1;
     if (job->check_fabric)
         reduce_to_fabric_check(job);
     return sweep_options_check(p);
@@ -215,10 +190,13 @@ static void parser_clear(struct parser *p)
     strings_clear(&p->shared_env);
     wishes_clear(&p->wishes);
     host_names_clear(&p->known);
-    free(p->default_hostfile);
+    strings_clear(&p->withheld);
+    strings_clear(&p->withheld_from_all);
+    free(p->exec_agent);
+    free(p->default_hosts.file);
+    free(p->default_hosts.list);
     free(p->rankfile);
-    free(p->launcher);
-    strings_clear(&p->launcher_command);
+    remote_clear(&p->remote);
 }
 
 int cli_parse(struct job *job, int argc, char **argv, char **envp, struct pin_error *err)
@@ -232,6 +210,7 @@ int cli_parse(struct job *job, int argc, char **argv, char **envp, struct pin_er
                         .connect_timeout = CONNECT_TIMEOUT,
                         .link_timeout = LINK_TIMEOUT,
                         .fanout = FANOUT};
+    p.as_mpirun = is_one_of(p.name, "mpirun oshrun");
     inherit(&p, envp);
     int result = command_read(&command, &p, argv + (argc > 0));
     if (result == 0 && (read_job(&p, &command) < 0 || read_segments(&p, &command) < 0 ||

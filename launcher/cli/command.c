@@ -19,6 +19,7 @@ struct reader {
     const struct parser *p;
     char *const *at;    /* the next word */
     struct clause open; /* being read */
+    const char *file;   /* being read, or NULL */
     size_t line;
     bool continued;    /* the last line of the file ended in a backslash */
     size_t first_word; /* of the file's current line, in command->texts */
@@ -32,8 +33,8 @@ static void uses_add(struct uses *uses, struct use use)
 
 static void add_implied(struct reader *reader, const char *spelling, const char *value)
 {
-    uses_add(&reader->open.uses,
-             (struct use){option_find(spelling), spelling, value, NULL, reader->line});
+    uses_add(&reader->open.uses, (struct use){option_find(spelling), spelling, value, NULL,
+                                              reader->file, reader->line});
 }
 
 static bool is_colon(const char *word)
@@ -71,17 +72,25 @@ static int read_operands(struct reader *reader, struct use *use)
     return 0;
 }
 
+static bool is_turned_off(struct reader *reader, struct use *use)
+{
+    return use->option->operands && read_operands(reader, use) == 0 && use->value &&
+           (is_off(use->value) || is_one_of(use->value, "auto"));
+}
+
 static int read_option(struct reader *reader)
 {
     struct pin_error *err = reader->p->err;
-    struct use use = {.spelling = *reader->at++, .line = reader->line};
+    struct use use = {.spelling = *reader->at++, .file = reader->file, .line = reader->line};
     use.option = option_find(use.spelling);
     if (!use.option)
         return option_refuse_unknown(use.spelling, err);
     enum special special = use.option->special;
     if (use.option->refusal)
-        return refuse(err, "%.80s is not supported; %s", use.spelling, use.option->refusal);
-    if (reader->line && special != PLAIN && special != TAKES_ASSIGNMENT)
+        return is_turned_off(reader, &use)
+                   ? 0
+                   : refuse(err, "%.80s is not supported; %s", use.spelling, use.option->refusal);
+    if (reader->line && special >= SHOWS_HELP)
         return refuse(err, "%.80s belongs on the command line", use.spelling);
     if (special == SHOWS_HELP || special == SHOWS_VERSION) {
         (special == SHOWS_HELP ? print_help : print_version)(reader->p->name);
@@ -91,6 +100,8 @@ static int read_option(struct reader *reader)
         return -1;
     if (special == READS_SEGMENTS)
         reader->command->file = use.value;
+    if (special == READS_SEGMENTS || (special == DROPS_DEFAULTS && !reader->line))
+        reader->command->common.count = 0;
     uses_add(&reader->open.uses, use);
     return 0;
 }
@@ -194,6 +205,12 @@ static int read_clause(struct reader *reader)
     return 0;
 }
 
+static void clause_clear(struct clause *clause)
+{
+    free(clause->uses.items);
+    strings_clear(&clause->argv);
+}
+
 static int close_clause(struct reader *reader)
 {
     struct command *command = reader->command;
@@ -286,7 +303,19 @@ static int read_line(void *context, char *line, size_t number, struct pin_error 
     return reader->continued ? 0 : finish_line(reader);
 }
 
-static int read_file(struct reader *reader)
+static int read_file(struct reader *reader, const char *path)
+{
+    struct pin_error *err = reader->p->err;
+    reader->file = path;
+    reader->first_word = reader->command->texts.count;
+    if (lines_read(path, read_line, reader, err) < 0)
+        return -1;
+    if (finish_line(reader) < 0)
+        return refuse(err, "%.200s:%zu: %s", path, reader->line, err->text);
+    return 0;
+}
+
+static int read_segments(struct reader *reader)
 {
     const struct command *command = reader->command;
     struct pin_error *err = reader->p->err;
@@ -294,13 +323,34 @@ static int read_file(struct reader *reader)
         return refuse(err, "the programs come from %.200s; give none on the command line",
                       command->file);
     make_common(reader);
-    if (lines_read(command->file, read_line, reader, err) < 0)
+    if (read_file(reader, command->file) < 0)
         return -1;
-    if (finish_line(reader) < 0)
-        return refuse(err, "%.200s:%zu: %s", command->file, reader->line, err->text);
     if (!command->nclauses)
         return refuse(err, "%.200s names no program; write a segment a line, as in: -n 2 ./program",
                       command->file);
+    return 0;
+}
+
+/* Hydra takes options for every launch from the first of these files that exists. */
+static int read_defaults(struct command *command, const struct parser *p)
+{
+    const struct strings *env = &p->layers[LAYER_INHERITED];
+    const char *home = env_get(env, "HOME") ?: "";
+    const char *const paths[][2] = {{env_get(env, "HYDRA_CONFIG_FILE") ?: "", ""},
+                                    {home, "/.mpiexec.hydra.conf"},
+                                    {home, "/.mpiexec.conf"}};
+    for (size_t i = 0; i < PIN_COUNT(paths) && !p->in_rank; i++) {
+        char *path = xformat("%s%s", paths[i][0], paths[i][1]);
+        strings_add(&command->texts, path);
+        free(path);
+        path = command->texts.items[command->texts.count - 1];
+        if (access(path, R_OK) < 0)
+            continue;
+        struct reader reader = {.command = command, .p = p};
+        int result = read_file(&reader, path);
+        clause_clear(&reader.open);
+        return result;
+    }
     return 0;
 }
 
@@ -317,19 +367,13 @@ static int count_options(const struct command *command, struct pin_error *err)
     return 0;
 }
 
-static void clause_clear(struct clause *clause)
-{
-    free(clause->uses.items);
-    strings_clear(&clause->argv);
-}
-
 int command_read(struct command *command, const struct parser *p, char *const words[])
 {
     struct reader reader = {.command = command, .p = p, .at = words};
     *command = (struct command){0};
-    int result = read_clauses(&reader);
+    int result = read_defaults(command, p) ?: read_clauses(&reader);
     if (result == 0 && command->file)
-        result = read_file(&reader);
+        result = read_segments(&reader);
     else if (result == 0 && (reader.open.uses.count || !command->nclauses))
         result = close_clause(&reader);
     clause_clear(&reader.open);
@@ -345,8 +389,7 @@ void command_clear(struct command *command)
     strings_clear(&command->texts);
 }
 
-int command_apply(const struct command *command, const struct uses *uses, unsigned scopes,
-                  bool early, struct parser *p)
+int command_apply(const struct uses *uses, unsigned scopes, bool early, struct parser *p)
 {
     for (size_t i = 0; i < uses->count; i++) {
         const struct use *use = &uses->items[i];
@@ -355,13 +398,15 @@ int command_apply(const struct command *command, const struct uses *uses, unsign
             continue;
         if (option->flag)
             *((bool *)p->job + option->flag) = true;
+        if (option->defines)
+            env_set(&p->layers[LAYER_GMCA], option->defines, "%s", use->value);
         p->typed = true;
         p->second = use->second;
         if (!option->set || option->set(p, use->value) == 0)
             continue;
         pin_fail(p->err, PIN_INVALID, "%.*s '%.80s': %s", (int)strcspn(use->spelling, "="),
                  use->spelling, use->value, p->err->text);
-        return use->line ? refuse(p->err, "%.200s:%zu: %s", command->file, use->line, p->err->text)
+        return use->line ? refuse(p->err, "%.200s:%zu: %s", use->file, use->line, p->err->text)
                          : -1;
     }
     return 0;

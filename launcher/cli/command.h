@@ -10,7 +10,8 @@ struct use {
     const char *spelling; /* may go on with "=VALUE" */
     const char *value;
     const char *second;
-    size_t line; /* in the configuration file, or 0 */
+    const char *file; /* the configuration file that it stands in, or NULL */
+    size_t line;
 };
 
 struct uses {
@@ -37,7 +38,6 @@ void command_clear(struct command *command);
 
 /* Applies the uses whose scope is in `scopes`, a set of SCOPE() bits, and which are as `early`. */
 #define SCOPE(scope) (1U << (scope))
-int command_apply(const struct command *command, const struct uses *uses, unsigned scopes,
-                  bool early, struct parser *p);
+int command_apply(const struct uses *uses, unsigned scopes, bool early, struct parser *p);
 
 #endif

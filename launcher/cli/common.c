@@ -26,7 +26,6 @@ int set_width(struct parser *p, const char *value)
 
 int set_gpus(struct parser *p, const char *value)
 {
-
     p->segment->group.gpus = 0;
     if (is_one_of(value, "0 auto"))
         return 0;
@@ -73,7 +72,7 @@ int set_pinning(struct parser *p, const char *value)
 
 int set_report(struct parser *p, const char *value)
 {
-    p->job->report_bindings |= !is_one_of(value, "0 off no disable false");
+    p->job->report_bindings |= !is_off(value);
     return 0;
 }
 
@@ -85,33 +84,37 @@ int set_interface(struct parser *p, const char *value)
     return 0;
 }
 
+static void replace_default_hosts(struct parser *p, const char *file, const char *list)
+{
+    replace_text(&p->default_hosts.file, file);
+    replace_text(&p->default_hosts.list, list);
+    p->default_hosts.batch_first = p->from_file;
+    p->default_hosts.may_be_empty = false;
+}
+
 int set_default_hostfile(struct parser *p, const char *value)
 {
-    replace_text(&p->default_hostfile, value);
+    replace_default_hosts(p, value, NULL);
     return 0;
 }
 
-int set_launcher(struct parser *p, const char *value)
+int set_default_hosts(struct parser *p, const char *value)
 {
-    static const char launchers[] = "ssh rsh fork slurm pbs pbsdsh lsf sge ll pdsh";
-    if (!is_one_of(value, launchers))
-        return refuse_word(value, launchers, p->err);
-    /* Slurm sets a launcher and its program for every job; neither outlives the other. */
-    if (p->typed && !p->launcher_typed && p->launcher && !is_one_of(value, p->launcher))
-        strings_clear(&p->launcher_command);
-    replace_text(&p->launcher, value);
-    p->launcher_typed = p->typed;
+    replace_default_hosts(p, NULL, value);
     return 0;
 }
 
-int set_launcher_program(struct parser *p, const char *value)
+int set_nolocal(struct parser *p, const char *value)
 {
-    if (!*value)
-        return refuse(p->err, "name a program that is called like ssh");
-    if (p->typed && !p->launcher_typed)
-        replace_text(&p->launcher, NULL);
-    strings_clear(&p->launcher_command);
-    strings_add(&p->launcher_command, value);
+    return read_switch(value, &p->leave_this_host, p->err);
+}
+
+int set_going_on(struct parser *p, const char *value)
+{
+    bool on;
+    if (read_switch(value, &on, p->err) < 0)
+        return -1;
+    p->job->tolerates = (struct tolerance){on, on, on};
     return 0;
 }
 
@@ -147,21 +150,4 @@ int set_file_pattern(struct parser *p, char **field, const char *pattern)
     p->job->output.files_copy = false;
     return *pattern ? set_pattern(p, field, pattern)
                     : refuse(p->err, "name a file, such as out.%%r");
-}
-
-int define_variable(struct parser *p, enum layer layer, const char *word)
-{
-    size_t length = strcspn(word, "=");
-    if (!length || *word == '-' || strcspn(word, " \t\n") < length)
-        return refuse(p->err, "write NAME=VALUE, or a name and then its value");
-    if (word[length])
-        env_put(&p->layers[layer], word);
-    else
-        env_set(&p->layers[layer], word, "%s", p->second);
-    return 0;
-}
-
-int define_for_job(struct parser *p, const char *value)
-{
-    return define_variable(p, LAYER_GENV, value);
 }

@@ -6,15 +6,12 @@
 
 setter set_ranks_per_host, set_width, set_gpus, set_excluded, set_crowding;
 setter set_timeout, set_pinning, set_report, set_interface;
-setter set_default_hostfile, set_launcher, set_launcher_program;
+setter set_default_hostfile, set_default_hosts, set_nolocal;
+setter set_going_on; /* whether the other ranks do, however one fails */
 setter set_directory, set_path;
 
 /* These fill a field of job->output with one of the patterns of launcher/decor.h. */
 int set_pattern(struct parser *p, char **field, const char *pattern);
 int set_file_pattern(struct parser *p, char **field, const char *pattern);
-
-/* Defines a variable in a layer, from NAME=VALUE or from a name and p->second. */
-int define_variable(struct parser *p, enum layer layer, const char *word);
-setter define_for_job;
 
 #endif

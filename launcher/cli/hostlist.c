@@ -209,8 +209,16 @@ static void close_up(char *line)
     *out = '\0';
 }
 
-static int read_field(char *field, struct host_entry *entry, bool *unused, struct pin_error *err)
+/* What a line of a host file says after the name. */
+struct host_line {
+    struct host_entry entry;
+    const char *user;
+    bool unused;
+};
+
+static int read_field(char *field, struct host_line *line, struct pin_error *err)
 {
+    struct host_entry *entry = &line->entry;
     char *value = field;
     strsep(&value, "=");
     if (!value)
@@ -219,16 +227,20 @@ static int read_field(char *field, struct host_entry *entry, bool *unused, struc
                       "HOST slots=4",
                       field);
     if (is_one_of(field, "slots cpu count")) {
-        *unused = strcmp(value, "0") == 0;
-        return *unused ? 0 : read_slots(value, &entry->slots, err);
+        line->unused = strcmp(value, "0") == 0;
+        return line->unused ? 0 : read_slots(value, &entry->slots, err);
     }
     if (is_one_of(field, "max_slots max-slots"))
         return read_slots(value, &entry->max_slots, err);
-    if (is_one_of(field, "user username port"))
-        return refuse(err, "%s= is not supported; set it for the host in ~/.ssh/config", field);
+    if (is_one_of(field, "user username")) {
+        line->user = value;
+        return 0;
+    }
+    if (is_one_of(field, "port"))
+        return refuse(err, "port= is not supported; set it for the host in ~/.ssh/config");
     if (is_one_of(field, "binding"))
         return refuse(err, "binding= is not supported; use -bind-to, or a rank file");
-    return is_one_of(field, "ifhn") ? 0 : refuse_word(field, "slots max_slots ifhn", err);
+    return is_one_of(field, "ifhn") ? 0 : refuse_word(field, "slots max_slots user ifhn", err);
 }
 
 struct host_file {
@@ -239,33 +251,43 @@ struct host_file {
 static int read_entry(void *context, char *line, size_t number, struct pin_error *err)
 {
     const struct host_file *file = context;
-    struct host_entry entry = {0};
-    bool unused = false;
+    struct host_line said = {0};
+    struct host_entry *entry = &said.entry;
     (void)number;
     char *rest = without_comment(line);
     close_up(rest);
     char *name = strsep(&rest, " \t");
-    if (cut_count(name, &entry, err) < 0)
+    if (cut_count(name, entry, err) < 0)
         return -1;
     while (rest) {
-        if (read_field(strsep(&rest, " \t"), &entry, &unused, err) < 0)
+        if (read_field(strsep(&rest, " \t"), &said, err) < 0)
             return -1;
     }
-    if (entry.max_slots && entry.slots > entry.max_slots)
+    if (entry->max_slots && entry->slots > entry->max_slots)
         return refuse(err, "%zu slots are more than max_slots=%zu; raise that, or lower them",
-                      entry.slots, entry.max_slots);
+                      entry->slots, entry->max_slots);
     if (!strchr(name, '[') && strpbrk(name, ",;"))
         return refuse(err, "'%.60s' is not a host name; write one host a line, as HOST or HOST:4",
                       name);
-    entry.slots = entry.slots ?: entry.max_slots;
-    return unused ? 0 : host_list_add(file->list, file->known, name, entry, err);
+    entry->slots = entry->slots ?: entry->max_slots;
+    char *login = said.user && !host_is_here(name) ? xformat("%s@%s", said.user, name) : NULL;
+    int result =
+        said.unused ? 0 : host_list_add(file->list, file->known, login ?: name, *entry, err);
+    free(login);
+    return result;
+}
+
+int host_list_read_any(struct host_list *list, struct host_names *known, const char *path,
+                       struct pin_error *err)
+{
+    return lines_read(path, read_entry, &(struct host_file){list, known}, err);
 }
 
 int host_list_read_file(struct host_list *list, struct host_names *known, const char *path,
                         struct pin_error *err)
 {
     size_t before = list->count;
-    if (lines_read(path, read_entry, &(struct host_file){list, known}, err) < 0)
+    if (host_list_read_any(list, known, path, err) < 0)
         return -1;
     if (list->count == before)
         return refuse(err, "%.200s names no host with a slot; write one a line", path);

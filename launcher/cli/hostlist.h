@@ -35,7 +35,10 @@ int host_list_add(struct host_list *list, struct host_names *known, const char *
 int host_list_read(struct host_list *list, struct host_names *known, const char *text,
                    struct pin_error *err);
 
-/* Refuses a file without a host. */
+int host_list_read_any(struct host_list *list, struct host_names *known, const char *path,
+                       struct pin_error *err);
+
+/* The same, but it refuses a file without a host. */
 int host_list_read_file(struct host_list *list, struct host_names *known, const char *path,
                         struct pin_error *err);
 

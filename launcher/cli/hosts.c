@@ -89,7 +89,7 @@ static void note_rank_per_core(struct host_list *list, const struct parser *p)
     bool uncounted = false;
     for (size_t i = 0; i < list->count; i++)
         uncounted |= !list->entries[i].slots;
-    list->rank_per_core = strcmp(p->name, "mpirun") == 0 && uncounted && !has_repeats(list);
+    list->rank_per_core = p->as_mpirun && uncounted && !has_repeats(list);
 }
 
 static int make_list(struct host_list *list, const struct host_list *listed, const char *file,
@@ -104,17 +104,30 @@ static int make_list(struct host_list *list, const struct host_list *listed, con
     return 0;
 }
 
-static int make_job_list(struct parser *p, const struct host_choice *choice, struct roster *roster)
+/* These two leave the list empty if there are no such hosts. */
+
+static int take_batch_hosts(struct host_list *list, struct parser *p)
 {
-    struct host_list *list = &p->job->entries;
-    const char *file = choice->file ?: choice->listed.count ? NULL : p->default_hostfile;
-    if (file || choice->listed.count)
-        return make_list(list, &choice->listed, file, roster, p);
     /* A launch inside a rank divides that rank's cores, which are on this host. */
-    if (!p->in_rank && batch_read_hosts(list, &p->known, &p->layers[LAYER_INHERITED], p->err) < 0)
-        return -1;
-    if (list->count)
+    if (p->in_rank || p->ignores_batch_hosts)
         return 0;
+    return batch_read_hosts(list, &p->known, &p->layers[LAYER_INHERITED], p->err);
+}
+
+static int take_default_hosts(struct host_list *list, struct parser *p)
+{
+    const struct default_hosts *hosts = &p->default_hosts;
+    int (*read_file)(struct host_list *, struct host_names *, const char *, struct pin_error *) =
+        hosts->may_be_empty ? host_list_read_any : host_list_read_file;
+    if ((hosts->list && host_list_read(list, &p->known, hosts->list, p->err) < 0) ||
+        (hosts->file && read_file(list, &p->known, hosts->file, p->err) < 0))
+        return -1;
+    note_rank_per_core(list, p);
+    return 0;
+}
+
+static int take_this_host(struct host_list *list, struct parser *p)
+{
     char here[256];
     pin_host_name(here, sizeof here);
     if (host_list_add(list, &p->known, host_name_is_valid(here) ? here : "localhost",
@@ -122,6 +135,19 @@ static int make_job_list(struct parser *p, const struct host_choice *choice, str
         return -1;
     note_rank_per_core(list, p);
     return 0;
+}
+
+static int make_job_list(struct parser *p, const struct host_choice *choice, struct roster *roster)
+{
+    struct host_list *list = &p->job->entries;
+    bool batch_first = p->default_hosts.batch_first;
+    if (choice->file || choice->listed.count)
+        return make_list(list, &choice->listed, choice->file, roster, p);
+    if ((batch_first ? take_batch_hosts : take_default_hosts)(list, p) < 0)
+        return -1;
+    if (!list->count && (batch_first ? take_default_hosts : take_batch_hosts)(list, p) < 0)
+        return -1;
+    return list->count ? 0 : take_this_host(list, p);
 }
 
 /* What the first segment names serves the job: its file always, its list if it is the only one. */
@@ -172,7 +198,7 @@ static int read_lists(struct parser *p, const struct command *command)
     int result = 0;
     for (size_t i = 0, total = 0; i <= count && result == 0; i++) {
         p->choice = &choices[i];
-        result = command_apply(command, i < count ? &command->clauses[i].uses : &command->common,
+        result = command_apply(i < count ? &command->clauses[i].uses : &command->common,
                                SCOPE(FOR_HOSTS), false, p);
         if ((total += choices[i].listed.count) > JOB_MAX_RANKS)
             result = host_list_refuse_size(p->err);
@@ -267,8 +293,20 @@ static bool leaves_slots(const struct job *job, size_t *cpus_per_slot)
     return filling && nranks < nslots;
 }
 
-/* In place of the threads that the batch system made up, ranks get a part of the job's share, and
- * as many threads as that has cores. */
+/* Whether no host has to divide its share between ranks. */
+static bool has_rank_a_host(const struct job *job)
+{
+    const struct segment *segment = job->segments;
+    size_t slots = 0;
+    for (size_t i = 0; i < job->entries.count; i++)
+        slots += MAX(job->entries.entries[i].slots, 1);
+    if (job->nsegments > 1 || segment->group.nranks > job->hosts.count)
+        return false;
+    return segment->group.nranks == 1 || (segment->deal.quota ?: slots / job->hosts.count) == 1;
+}
+
+/* In place of the threads that the batch system made up, ranks get a part of the job's share.
+ * Without the variable, OpenMP starts a thread for each of a rank's CPUs. */
 static void replace_threads(struct job *job, size_t made_up)
 {
     size_t cpus_per_slot;
@@ -278,9 +316,11 @@ static void replace_threads(struct job *job, size_t made_up)
         struct pin_group *group = &segment->group;
         if (env_get(&segment->settings, "OMP_NUM_THREADS"))
             continue;
-        env_unset(&segment->inherited, "OMP_NUM_THREADS");
-        if (group->width != made_up ||
-            !(group->width_is_guess || group->unit == PIN_UNIT_THREAD_AS_CORE))
+        bool has_width_from_it = group->width == made_up &&
+                                 (group->width_is_guess || group->unit == PIN_UNIT_THREAD_AS_CORE);
+        if (!has_width_from_it || by_slot || job->sweep.values || !has_rank_a_host(job))
+            env_unset(&segment->inherited, "OMP_NUM_THREADS");
+        if (!has_width_from_it)
             continue;
         group->width = by_slot ? cpus_per_slot : 0;
         group->width_is_guess = true;
@@ -288,20 +328,34 @@ static void replace_threads(struct job *job, size_t made_up)
     }
 }
 
+/* Finding them may take a call to the batch system, so it is only done where they matter. */
+static int read_batch_cpus(struct parser *p, bool threads_made_up, size_t **cpus)
+{
+    bool divides = threads_made_up, is_wide = false;
+    for (size_t i = 0; i < p->job->nsegments; i++) {
+        divides |= p->job->segments[i].divides_batch_cpus;
+        is_wide |= p->job->segments[i].group.width > 1;
+    }
+    if (p->in_rank || p->ignores_batch_hosts || !(divides || is_wide))
+        return 0;
+    int result = batch_read_cpus(cpus, &p->known, &p->layers[LAYER_INHERITED], p->err);
+    return divides ? result : 0; /* typed hosts need no sound node file */
+}
+
 int hosts_resolve(struct parser *p, const struct command *command)
 {
     struct job *job = p->job;
     const struct strings *env = &p->layers[LAYER_INHERITED];
     size_t *batch_cpus = NULL;
+    if (p->needs_batch_hosts && !batch_components(env))
+        return refuse(p->err, "orte_allocation_required is set, and this is no batch job; submit "
+                              "one, or add --mca orte_allocation_required 0");
     if (read_lists(p, command) < 0 || (p->leave_this_host && leave_this_host(p) < 0))
         return -1;
     if (p->rankfile && rankfile_read(job, &p->known, p->rankfile, p->rankfile_physical, p->err) < 0)
         return -1;
     size_t made_up = p->in_rank || job->floating ? 0 : batch_made_up_threads(env);
-    bool divides = made_up > 0;
-    for (size_t i = 0; i < job->nsegments; i++)
-        divides |= job->segments[i].divides_batch_cpus && !p->in_rank;
-    if (divides && batch_read_cpus(&batch_cpus, &p->known, env, p->err) < 0)
+    if (read_batch_cpus(p, made_up > 0, &batch_cpus) < 0)
         return -1;
     keep_used_hosts(p, batch_cpus);
     free(batch_cpus);

@@ -3,22 +3,19 @@
 
 #include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
+#include "launcher/cli/environment.h"
 #include "launcher/cli/policy.h"
+#include "launcher/cli/remote.h"
 
-static int define_for_segment(struct parser *p, const char *value)
+static int set_propagation(struct parser *p, const char *value)
 {
-    return define_variable(p, LAYER_ENV, value);
+    return pass_to_job(p, is_one_of(value, "all") ? NULL : "");
 }
 
-static int pass_to_job(struct parser *p, const char *names)
+/* Pin finds the batch system itself; "user" says to take no hosts from it. */
+static int set_resource_manager(struct parser *p, const char *value)
 {
-    p->passed_to_all = names;
-    return 0;
-}
-
-static int pass_to_segment(struct parser *p, const char *names)
-{
-    p->passed = names;
+    p->ignores_batch_hosts = is_one_of(value, "user");
     return 0;
 }
 
@@ -85,7 +82,7 @@ static const struct option options[] = {
     {{"-envlist"}, "NAMES", FOR_SEGMENT, pass_to_segment, .help = "-genvlist for this segment"},
     {{"-envnone"}, NULL, FOR_SEGMENT, pass_to_segment, "", .help = "-genvnone for this segment"},
     {{"-membind"}, "POLICY", FOR_JOB, set_memory_policy, .help = "bind:NODES or interleave:NODES"},
-    {{"-gpus-per-proc"}, "N", FOR_LEADING, set_gpus, .help = "--gpus-per-rank"},
+    {{"-gpus-per-proc", "-g"}, "N", FOR_LEADING, set_gpus, .help = "--gpus-per-rank"},
     {{"-iface"}, "NAME", FOR_JOB, set_interface, .help = "the network interface for TCP"},
     {{"-launcher", "-bootstrap"},
      "KIND",
@@ -97,6 +94,11 @@ static const struct option options[] = {
      FOR_JOB,
      set_launcher_program,
      .help = "use this in place of ssh"},
+    {{"-bootstrap-exec-args"},
+     "WORDS",
+     FOR_JOB,
+     set_launcher_arguments,
+     .help = "more arguments for ssh"},
     {{"-l", "-prepend-rank"}, NULL, FOR_JOB, set_label, "[%r] ", .help = "start lines with [RANK]"},
     {{"-prepend-pattern"},
      "PATTERN",
@@ -113,28 +115,53 @@ static const struct option options[] = {
      FOR_JOB,
      set_stderr_file,
      .help = "send stderr to these files"},
-    {.names = {"-genvall", "-envall", "-v", "-verbose", "-print-all-exitcodes", "-enable-x",
-               "-disable-x"}},
-    {{"-arch", "-rmk", "-demux", "-topolib", "-localhost"}, .operands = "VALUE"},
     {{"-usize"}, "N", FOR_JOB, set_universe, .help = "the value of MPI_UNIVERSE_SIZE"},
+    {{"-disable-auto-cleanup", "-dac"},
+     NULL,
+     FOR_JOB,
+     set_going_on,
+     "yes",
+     .help = "when a rank fails, the others go on"},
+    {{"-pmi-port"},
+     .flag = JOB_FLAG(pmi_port),
+     .help = "offer PMI on a port, not on an inherited socket"},
+
+    {{"-genvall"}, .set = set_propagation, .preset = "all"},
+    {{"-enable-auto-cleanup"}, .set = set_going_on, .preset = "no"},
+    {{"-enable-x"}, .set = set_x_forwarding, .preset = "-X"},
+    {{"-disable-x"}, .set = set_x_forwarding, .preset = "-x"},
+    {{"-skip-launch-node"}, .set = set_nolocal, .preset = "yes"},
+    {{"-rmk"}, "KIND", .set = set_resource_manager},
+    {{"-prepend-timestamp"}, .set = set_label, .preset = "%T : "},
+
+    {.names = {"-envall", "-v", "-verbose", "-print-all-exitcodes", "-profile", "-hybrid-hosts",
+               "-enable-hostname-propagation", "-disable-hostname-propagation"}},
+    {{"-arch", "-demux", "-topolib", "-localhost"}, .operands = "VALUE"},
+
     {{"-soft", "-file"}, .refusal = "give -n a number of ranks"},
-    {{"-nameserver", "-disable-auto-cleanup"}, .refusal = HINT_OWN_LAUNCHER},
+    {{"-rankmap", "-order-nodes"}, .refusal = HINT_NAME_HOSTS},
+    {{"-output-from"}, .refusal = HINT_OUTPUT_FILES},
+    {{"-gpu-subdevs-per-proc"}, "N", .refusal = HINT_GPUS},
+    {{"-nameserver", "-pmi_args"}, .refusal = HINT_OWN_LAUNCHER},
     {.names = {NULL}},
 };
 
 static const struct variable variables[] = {
-    {{"HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .places = true},
-    {{"HYDRA_BINDING"}, set_binding, FOR_SEGMENT, .places = true},
-    {{"HYDRA_MAPPING"}, set_mapping, FOR_SEGMENT, .places = true},
-    {{"HYDRA_MEMBIND"}, set_memory_policy, FOR_JOB, .places = true},
-    {{"HYDRA_IFACE"}, set_interface, FOR_JOB, .places = false},
-    {{"HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER"}, set_launcher, FOR_JOB, .places = false},
-    {{"HYDRA_BOOTSTRAP_EXEC", "HYDRA_LAUNCHER_EXEC"},
-     set_launcher_program,
-     FOR_JOB,
-     .places = false},
-    {{"MPIEXEC_UNIVERSE_SIZE"}, set_universe, FOR_JOB, .places = true},
-    {{"MPIEXEC_TIMEOUT"}, set_timeout, FOR_JOB, .places = false},
+    {{"HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .once = true},
+    {{"HYDRA_BINDING"}, set_binding, FOR_SEGMENT, .once = true},
+    {{"HYDRA_MAPPING"}, set_mapping, FOR_SEGMENT, .once = true},
+    {{"HYDRA_MEMBIND"}, set_memory_policy, FOR_JOB, .once = true},
+    {{"HYDRA_IFACE"}, set_interface, .scope = FOR_JOB},
+    {{"HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER"}, set_launcher, .scope = FOR_JOB},
+    {{"HYDRA_BOOTSTRAP_EXEC", "HYDRA_LAUNCHER_EXEC"}, set_launcher_program, .scope = FOR_JOB},
+    {{"HYDRA_LAUNCHER_EXTRA_ARGS", "I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS"},
+     set_launcher_arguments,
+     .scope = FOR_JOB},
+    {{"HYDRA_RMK", "I_MPI_HYDRA_RMK"}, set_resource_manager, .scope = FOR_JOB},
+    {{"HYDRA_ENV"}, set_propagation, .scope = FOR_JOB},
+    {{"HYDRA_TOPO_DEBUG"}, set_report, .scope = FOR_JOB},
+    {{"MPIEXEC_UNIVERSE_SIZE"}, set_universe, FOR_JOB, .once = true},
+    {{"MPIEXEC_TIMEOUT"}, set_timeout, .scope = FOR_JOB},
     {.names = {NULL}},
 };
 

@@ -4,7 +4,10 @@
 
 #include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
+#include "launcher/cli/environment.h"
 #include "launcher/cli/policy.h"
+#include "launcher/cli/remote.h"
+#include "launcher/cli/variables.h"
 
 static int read_domain(struct parser *p, const char *shape, struct binding *binding)
 {
@@ -25,6 +28,9 @@ static int read_domain(struct parser *p, const char *shape, struct binding *bind
 
 static int set_domain(struct parser *p, const char *value)
 {
+    const char *list = after_prefix(value, "list:");
+    if (list)
+        return bind_to_sets(p, list, ":", ',');
     static const char layouts[] = "platform compact scatter";
     struct binding binding = {.kind = BIND_THREADS, .is_domain = true};
     struct strings fields = split(value, ":");
@@ -166,6 +172,28 @@ static int set_debug(struct parser *p, const char *value)
     return 0;
 }
 
+static int preload(struct parser *p, const char *library)
+{
+    extend_variable(p, "LD_PRELOAD", AT_BACK, ':', library);
+    return 0;
+}
+
+static int preload_tracer(struct parser *p, const char *library)
+{
+    return preload(p, library ?: variable_value(p, "I_MPI_JOB_TRACE_LIBS") ?: "libVT.so");
+}
+
+static int preload_checker(struct parser *p, const char *library)
+{
+    return preload(p, library ?: variable_value(p, "I_MPI_JOB_CHECK_LIBS") ?: "libVTmc.so");
+}
+
+static int set_respect_for_mask(struct parser *p, const char *value)
+{
+    p->job->ignore_inherited_mask = is_off(value);
+    return 0;
+}
+
 static const struct option options[] = {
     {{"-rr"}, NULL, FOR_LEADING, set_ranking, "node", .help = "one rank to each host in turn"},
     {{"-binding"},
@@ -176,29 +204,63 @@ static const struct option options[] = {
     {{"-gwdir"}, "DIR", FOR_LEADING, set_directory, .help = "-wdir for every segment"},
     {{"-gpath"}, "DIRS", FOR_LEADING, set_path, .help = "-path for every segment"},
     {{"-print-rank-map"}, .flag = JOB_FLAG(report_bindings), .help = "--report-bindings"},
-    {.names = {"-ordered-output"}},
-    {{"-gdb", "-gdba", "-gtool", "-aps"}, .refusal = HINT_TOOL_FIRST},
-    {{"-trace", "-check_mpi"}, .refusal = "preload the tool's library with -genv LD_PRELOAD"},
+
+    {{"-cpu-bind"}, "list:CPUS|N", FOR_LEADING, .set = set_domain},
+    {{"-genvexcl"}, "NAMES", .set = withhold_from_job},
+    {{"-envexcl"}, "NAMES", FOR_SEGMENT, .set = withhold_from_segment},
+    {{"-r"}, "PROGRAM", .set = set_launcher_program},
+    {{"-noconf"}, .special = DROPS_DEFAULTS},
+    {{"-trace"}, "[=LIBRARY]", .set = preload_tracer},
+    {{"-check_mpi", "-check-mpi", "-check"}, "[=LIBRARY]", .set = preload_checker},
+    {{"-trace-imbalance", "-trace_imbalance"}, .set = preload, .preset = "libVTim.so"},
+    {{"-ilp64"}, .set = preload, .preset = "libmpi_ilp64.so"},
+    {{"-prot"}, .preset = "1", .defines = "I_MPI_PRINT_PROT"},
+    {{"-silent-abort"}, .preset = "1", .defines = "I_MPI_SILENT_ABORT"},
+
+    {.names = {"-ordered-output", "-v6", "-prefork", "-pmi-aggregate", "-pmi-noaggregate"}},
+    {{"-branch-count", "-tree-width", "-pmi-connect", "-use-app-topology"}, .operands = "VALUE"},
+
+    {{"-gdb", "-gdba", "-gdb-args", "-gdb-ia", "-idb", "-tva"}, .refusal = HINT_TOOL_FIRST},
+    {{"-gtool", "-gtoolfile", "-aps", "-mps"}, .refusal = HINT_TOOL_FIRST},
+    {{"-trace-pt2pt", "-trace-collectives"},
+     .refusal = "name the tracer's filter with -genv VT_CONFIG"},
     {{"-IB", "-DAPL", "-RDMA"}, .refusal = "use --fabric shm:verbs"},
-    {{"-r"}, .refusal = "name the remote shell with -bootstrap-exec"},
     {.names = {NULL}},
 };
 
 static const struct variable variables[] = {
-    {{"I_MPI_PIN"}, set_pinning, FOR_SEGMENT, .places = true},
-    {{"I_MPI_PIN_DOMAIN"}, set_domain, FOR_SEGMENT, .places = true},
-    {{"I_MPI_PIN_CELL"}, set_cell, FOR_SEGMENT, .places = true},
-    {{"I_MPI_PIN_ORDER"}, set_order, FOR_SEGMENT, .places = true},
-    {{"I_MPI_PIN_PROCS", "I_MPI_PIN_PROCESSOR_LIST"}, set_processors, FOR_SEGMENT, .places = true},
-    {{"I_MPI_PIN_PROCESSOR_EXCLUDE_LIST"}, set_excluded, FOR_JOB, .places = true},
-    {{"I_MPI_PERHOST"}, set_ranks_per_host, FOR_SEGMENT, .places = true},
-    {{"I_MPI_HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .places = true},
-    {{"I_MPI_FABRICS"}, set_fabrics, FOR_JOB, .places = false},
-    {{"I_MPI_DEBUG"}, set_debug, FOR_JOB, .places = false},
-    {{"I_MPI_HYDRA_IFACE"}, set_interface, FOR_JOB, .places = false},
-    {{"I_MPI_HYDRA_BOOTSTRAP"}, set_launcher, FOR_JOB, .places = false},
-    {{"I_MPI_HYDRA_BOOTSTRAP_EXEC"}, set_launcher_program, FOR_JOB, .places = false},
-    {{"I_MPI_JOB_TIMEOUT"}, set_timeout, FOR_JOB, .places = false},
+    {{"I_MPI_PIN"}, set_pinning, FOR_SEGMENT, .once = true},
+    {{"I_MPI_PIN_DOMAIN"}, set_domain, FOR_SEGMENT, .once = true},
+    {{"I_MPI_PIN_CELL"}, set_cell, FOR_SEGMENT, .once = true},
+    {{"I_MPI_PIN_ORDER"}, set_order, FOR_SEGMENT, .once = true},
+    {{"I_MPI_PIN_PROCS", "I_MPI_PIN_PROCESSOR_LIST"}, set_processors, FOR_SEGMENT, .once = true},
+    {{"I_MPI_PIN_PROCESSOR_EXCLUDE_LIST"}, set_excluded, FOR_JOB, .once = true},
+    {{"I_MPI_PERHOST"}, set_ranks_per_host, FOR_SEGMENT, .once = true},
+    {{"I_MPI_HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .once = true},
+    {{"I_MPI_FABRICS"}, set_fabrics, .scope = FOR_JOB},
+    {{"I_MPI_DEBUG"}, set_debug, .scope = FOR_JOB},
+    {{"I_MPI_HYDRA_IFACE"}, set_interface, .scope = FOR_JOB},
+    {{"I_MPI_HYDRA_BOOTSTRAP"}, set_launcher, .scope = FOR_JOB},
+    {{"I_MPI_HYDRA_BOOTSTRAP_EXEC"}, set_launcher_program, .scope = FOR_JOB},
+    {{"I_MPI_MPIEXEC_TIMEOUT", "I_MPI_JOB_TIMEOUT"}, set_timeout, .scope = FOR_JOB},
+    {{"I_MPI_JOB_STARTUP_TIMEOUT"}, set_connect_timeout, .idle = "0 -1"},
+    {{"I_MPI_HYDRA_HOSTS_GROUP"}, set_default_hosts, .once = true},
+    {{"I_MPI_PIN_RESPECT_CPUSET"}, set_respect_for_mask, .once = true},
+    {{"I_MPI_FAULT_CONTINUE"}, set_going_on, .preset = "yes"},
+
+    {{"I_MPI_PIN_GRAIN", "I_MPI_PIN_SHIFT", "I_MPI_PIN_OFFSET"}, .refusal = HINT_NAME_CPUS},
+    {{"I_MPI_BIND_NUMA", "I_MPI_HBW_POLICY", "I_MPI_HBM_POLICY"},
+     .idle = "localalloc",
+     .refusal = "name the NUMA nodes with -membind"},
+    {{"I_MPI_OFFLOAD_DEVICES", "I_MPI_OFFLOAD_DEVICE_LIST", "I_MPI_OFFLOAD_CELL_LIST",
+      "I_MPI_OFFLOAD_DOMAIN", "I_MPI_OFFLOAD_DOMAIN_SIZE"},
+     .idle = "all -1",
+     .refusal = HINT_GPUS},
+    {{"MPIEXEC_TIMEOUT_SIGNAL", "I_MPI_JOB_TIMEOUT_SIGNAL", "I_MPI_JOB_ABORT_SIGNAL"},
+     .idle = "9 15",
+     .refusal = "ranks get SIGTERM and then SIGKILL; for another signal, use timeout -s"},
+    {{"I_MPI_GTOOL"}, .refusal = HINT_TOOL_FIRST},
+    {{"I_MPI_HYDRA_NAMESERVER", "I_MPI_FAULT_NODE_CONTINUE"}, .refusal = HINT_OWN_LAUNCHER},
     {.names = {NULL}},
 };
 

@@ -2,6 +2,7 @@
 #include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
 #include "launcher/cli/policy.h"
+#include "launcher/cli/remote.h"
 
 static int set_cpu_mapping(struct parser *p, const char *value)
 {
@@ -31,23 +32,39 @@ static int set_policy(struct parser *p, const char *value)
     return 0;
 }
 
+/* The other values differ in which hardware threads of its cores a rank gets. */
+static int set_hybrid_policy(struct parser *p, const char *value)
+{
+    if (is_one_of(value, "bunch linear compact"))
+        return set_policy(p, "bunch");
+    return set_policy(p, is_one_of(value, "scatter") ? value : "hybrid");
+}
+
+/* Intel MPI's --rsh=PROGRAM has the same name. */
+static int set_rsh(struct parser *p, const char *program)
+{
+    return program ? set_launcher_program(p, program) : set_launcher(p, "rsh");
+}
+
 static const struct option options[] = {
     {{"-ssh"}, NULL, FOR_JOB, set_launcher, "ssh", .help = "reach hosts by ssh"},
-    {{"-rsh"}, NULL, FOR_JOB, set_launcher, "rsh", .help = "reach hosts by rsh"},
-    {.names = {"-export", "-export-all"}},
+    {{"-rsh"}, "[=PROGRAM]", FOR_JOB, set_rsh, .help = "reach hosts by rsh, or by this program"},
+    {.names = {"-export", "-export-all", "-legacy", "-fastssh", "-dpm"}},
+    {{"-sg"}, .refusal = "put sg and the group before the program"},
+    {{"-sparehosts", "-spawnfile", "-dpmspawn", "-startedByTv"}, .refusal = HINT_OWN_LAUNCHER},
     {{"-paramfile"}, .refusal = HINT_USE_VARIABLES},
     {.names = {NULL}},
 };
 
-#define MV(name) "MV2_" name, "MVP_" name
-
 static const struct variable variables[] = {
-    {{MV("ENABLE_AFFINITY")}, set_pinning, FOR_SEGMENT, .places = true},
-    {{MV("CPU_MAPPING")}, set_cpu_mapping, FOR_SEGMENT, .places = true},
-    {{MV("CPU_BINDING_LEVEL")}, set_level, FOR_SEGMENT, .places = true},
-    {{MV("CPU_BINDING_POLICY")}, set_policy, FOR_SEGMENT, .places = true},
-    {{MV("THREADS_PER_PROCESS")}, set_width, FOR_SEGMENT, .places = true},
-    {{MV("SHOW_CPU_BINDING")}, set_report, FOR_JOB, .places = false},
+    {{"MV2_ENABLE_AFFINITY"}, set_pinning, FOR_SEGMENT, .once = true},
+    {{"MV2_CPU_MAPPING"}, set_cpu_mapping, FOR_SEGMENT, .once = true},
+    {{"MV2_CPU_BINDING_LEVEL"}, set_level, FOR_SEGMENT, .once = true},
+    {{"MV2_CPU_BINDING_POLICY"}, set_policy, FOR_SEGMENT, .once = true},
+    {{"MV2_HYBRID_BINDING_POLICY"}, set_hybrid_policy, FOR_SEGMENT, .once = true},
+    {{"MV2_MPIRUN_TIMEOUT"}, set_connect_timeout, .idle = "0"},
+    {{"MV2_THREADS_PER_PROCESS"}, set_width, FOR_SEGMENT, .once = true},
+    {{"MV2_SHOW_CPU_BINDING"}, set_report, .scope = FOR_JOB},
     {.names = {NULL}},
 };
 

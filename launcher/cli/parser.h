@@ -7,7 +7,7 @@
 #include "launcher/cli/wishes.h"
 
 /* Where variables come from, weakest first. */
-enum layer { LAYER_INHERITED, LAYER_GENV, LAYER_ENV, LAYER_GMCA, LAYER_MCA, LAYERS };
+enum layer { LAYER_FILES, LAYER_INHERITED, LAYER_GENV, LAYER_ENV, LAYER_GMCA, LAYER_MCA, LAYERS };
 
 /* The hosts that one segment's options name. */
 struct host_choice {
@@ -15,15 +15,36 @@ struct host_choice {
     const char *file;
 };
 
+/* The hosts that serve if no option names any. */
+struct default_hosts {
+    char *file, *list; /* at most one */
+    bool batch_first;
+    bool may_be_empty;
+};
+
+/* How other hosts are to be reached. */
+struct remote {
+    char *kind; /* as for Hydra's -launcher, or NULL */
+    bool kind_typed;
+    struct strings command;
+    bool batch_first; /* the command is only for where no batch system starts agents */
+    struct strings arguments;
+    bool arguments_follow_kind; /* so they may be a batch system's, and not the command's */
+    const char *x_option;       /* for ssh, or NULL */
+    bool wraps_daemon;
+};
+
 struct parser {
     struct job *job;
     struct pin_error *err;
     const char *name; /* that pinrun was called by */
+    bool as_mpirun;
     bool in_rank;
     struct strings layers[LAYERS];
 
     /* The setting being read. */
     bool typed;         /* it is an option or an MCA key, not a variable */
+    bool from_file;     /* of MCA parameters */
     bool own;           /* it is for one segment alone */
     const char *second; /* the second word of an option that takes two */
 
@@ -32,20 +53,23 @@ struct parser {
     struct wishes wishes;
     struct host_choice *choice;
     const char *passed; /* names of the variables that it inherits, with commas; NULL for all */
+    struct strings withheld;   /* patterns for those that it does not */
     struct strings shared_env; /* the part of LAYER_ENV that every segment has */
 
     /* The job, until it is complete. */
     const char *passed_to_all;
+    struct strings withheld_from_all;
+    char *exec_agent; /* a command to put before each program */
     struct host_names known;
-    char *default_hostfile;
+    struct default_hosts default_hosts;
+    bool ignores_batch_hosts;
+    bool needs_batch_hosts;
     char *rankfile;
     bool rankfile_physical;
     bool leave_this_host;
     bool timestamps;
     bool names_task_files;
-    bool launcher_typed;
-    char *launcher;
-    struct strings launcher_command;
+    struct remote remote;
 };
 
 /* Returns -1 with a message in p->err, before which the caller names the setting and its value. */
@@ -59,7 +83,14 @@ enum scope {
 };
 
 /* What the reader of words does about an option, beyond noting it. */
-enum special { PLAIN, SHOWS_HELP, SHOWS_VERSION, READS_SEGMENTS, TAKES_ASSIGNMENT };
+enum special {
+    PLAIN,
+    TAKES_ASSIGNMENT,
+    DROPS_DEFAULTS, /* the options from Hydra's file */
+    SHOWS_HELP,     /* from here on, only for the command line */
+    SHOWS_VERSION,
+    READS_SEGMENTS,
+};
 
 enum { MOST_NAMES = 8 };
 
@@ -70,20 +101,24 @@ struct option {
     const char *operands;
     enum scope scope;
     setter *set;
-    const char *preset; /* the value of an option that takes none */
-    size_t flag;        /* JOB_FLAG() of a field that it makes true */
-    bool early;         /* it defines variables, so it is applied before they are read */
+    const char *preset;  /* the value of an option that takes none */
+    size_t flag;         /* JOB_FLAG() of a field that it makes true */
+    const char *defines; /* a variable that gets its value, for the whole job */
+    bool early;          /* it defines variables, so it is applied before they are read */
     enum special special;
     const char *help;
-    const char *refusal; /* what to do instead of using it */
+    const char *refusal; /* what to do instead, unless its value turns it off */
 };
 #define JOB_FLAG(field) offsetof(struct job, field)
 
 struct variable {
     const char *names[MOST_NAMES + 1]; /* of which later ones are stronger */
     setter *set;
-    enum scope scope; /* FOR_JOB or FOR_SEGMENT */
-    bool places;      /* so an enclosing launch has used it up */
+    enum scope scope;    /* FOR_JOB or FOR_SEGMENT */
+    bool once;           /* an enclosing launch has used it up */
+    const char *preset;  /* it is a switch, and this is the value for `set` if it is on */
+    const char *idle;    /* values that ask for nothing, as for is_one_of() */
+    const char *refusal; /* what to do instead, unless it is off */
 };
 
 /* Both tables end with a row that has no names. */

@@ -1,9 +1,11 @@
 /* Pin's own options, and those that every launcher has. */
 #include <limits.h>
+#include <unistd.h>
 
 #include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
 #include "launcher/cli/policy.h"
+#include "launcher/cli/remote.h"
 
 static int set_ranks(struct parser *p, const char *value)
 {
@@ -30,6 +32,13 @@ static int set_hostfile(struct parser *p, const char *value)
 {
     p->choice->file = value;
     return 0;
+}
+
+/* Intel MPI reads a file here, and MPICH a list. */
+static int add_hosts_or_file(struct parser *p, const char *value)
+{
+    bool is_list = access(value, F_OK) < 0 && !strchr(value, '/');
+    return is_list ? add_hosts(p, value) : set_hostfile(p, value);
 }
 
 static int set_when_full(struct parser *p, const char *value)
@@ -66,28 +75,9 @@ static int set_report_file(struct parser *p, const char *value)
     return 0;
 }
 
-static int read_positive_duration(const char *value, int64_t *milliseconds, struct pin_error *err)
-{
-    if (read_duration(value, milliseconds, err) < 0)
-        return -1;
-    return *milliseconds > 0 ? 0 : refuse(err, "write a time above 0, such as 90s or 5m");
-}
-
-static int set_connect_timeout(struct parser *p, const char *value)
-{
-    return read_positive_duration(value, &p->job->connect_timeout, p->err);
-}
-
 static int set_link_timeout(struct parser *p, const char *value)
 {
     return read_positive_duration(value, &p->job->link_timeout, p->err);
-}
-
-static int set_remote_shell(struct parser *p, const char *value)
-{
-    strings_clear(&p->launcher_command);
-    p->launcher_command = split_words(value);
-    return 0;
 }
 
 static int set_tuning(struct parser *p, const char *value)
@@ -168,7 +158,12 @@ static const struct option options[] = {
      FOR_HOSTS,
      add_hosts,
      .help = "hosts and their slots, as in a,b:4,n[01-04]"},
-    {{"-f", "-hostfile", "-machinefile", "-machine"},
+    {{"-hostlist", "-machines", "-machinelist", "-hosts-group"},
+     "LIST",
+     FOR_HOSTS,
+     .set = add_hosts},
+    {{"-machine"}, "FILE|LIST", FOR_HOSTS, .set = add_hosts_or_file},
+    {{"-f", "-hostfile", "-machinefile"},
      "FILE",
      FOR_HOSTS,
      set_hostfile,
@@ -212,7 +207,7 @@ static const struct option options[] = {
      "TIME",
      FOR_JOB,
      set_wait_timeout,
-     .help = "stop waiting for cores after 90, 90s, 5m or 2h"},
+     .help = "stop waiting for cores after 90, 1h30m or 1:30:00"},
     {{"--timeout"}, "TIME", FOR_JOB, set_timeout, .help = "end the job after running this long"},
     {{"--kill-after"},
      "TIME",
@@ -240,6 +235,8 @@ static const struct option options[] = {
      .help = "show lines at once, also in a file or pipe"},
     {{"--no-wireup"},
      .flag = JOB_FLAG(no_wireup),
+     .early = true,
+     .special = DROPS_DEFAULTS,
      .help = "the program is a launcher: offer no PMI or PMIx"},
     {{"--no-tuning"},
      .flag = JOB_FLAG(no_tuning),
@@ -257,6 +254,7 @@ static const struct option options[] = {
      set_report_file,
      .flag = JOB_FLAG(report),
      .help = "what each rank used: a table, or JSON in FILE"},
+    {{"--do-not-launch", "-show"}, .flag = JOB_FLAG(dry_run)},
     {{"--dry-run"}, .flag = JOB_FLAG(dry_run), .help = "show the placement; claim and run nothing"},
     {{"--json"}, .flag = JOB_FLAG(json), .help = "with --dry-run: print JSON"},
     {{"--topology"},
@@ -271,12 +269,12 @@ static const struct option options[] = {
 };
 
 static const struct variable variables[] = {
-    {{"PIN_WHEN_FULL"}, set_when_full, FOR_JOB, .places = false},
-    {{"PIN_TUNING"}, set_tuning, FOR_JOB, .places = false},
-    {{"PIN_RSH"}, set_remote_shell, FOR_JOB, .places = false},
-    {{"PIN_CONNECT_TIMEOUT"}, set_connect_timeout, FOR_JOB, .places = false},
-    {{"PIN_LINK_TIMEOUT"}, set_link_timeout, FOR_JOB, .places = false},
-    {{"PIN_FANOUT"}, set_fanout, FOR_JOB, .places = false},
+    {{"PIN_WHEN_FULL"}, set_when_full, .scope = FOR_JOB},
+    {{"PIN_TUNING"}, set_tuning, .scope = FOR_JOB},
+    {{"PIN_RSH"}, set_remote_shell, .scope = FOR_JOB},
+    {{"PIN_CONNECT_TIMEOUT"}, set_connect_timeout, .scope = FOR_JOB},
+    {{"PIN_LINK_TIMEOUT"}, set_link_timeout, .scope = FOR_JOB},
+    {{"PIN_FANOUT"}, set_fanout, .scope = FOR_JOB},
     {.names = {NULL}},
 };
 

@@ -1,5 +1,6 @@
 #include "launcher/cli/policy.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define OBJECTS "hwthread core l1cache l2cache l3cache numa socket package"
@@ -17,7 +18,7 @@ void map_per_object(struct parser *p, size_t count, enum pin_level level)
         p->wishes.quota_yields = true;
     }
     if (level != PIN_LEVEL_MACHINE)
-        p->wishes.layout = (struct layout){true, PIN_ORDER_PER_OBJECT, level, count};
+        p->wishes.layout = (struct layout){true, PIN_ORDER_PER_OBJECT, level, count, 0};
     p->wishes.counts_threads |= level == PIN_LEVEL_THREAD;
 }
 
@@ -30,9 +31,39 @@ int set_pool(struct parser *p, const char *value)
     return cpulist_read_each(&p->wishes.pool, value, PIN_NUMBERING_LOGICAL, p->err);
 }
 
+int set_ranks_per_socket(struct parser *p, const char *value)
+{
+    size_t count;
+    if (read_count(value, PIN_MAX_HOST_RANKS, &count, p->err) < 0)
+        return -1;
+    map_per_object(p, count, PIN_LEVEL_PACKAGE);
+    return 0;
+}
+
+int set_counts_threads(struct parser *p, const char *value)
+{
+    return read_switch(value, &p->wishes.counts_threads, p->err);
+}
+
+int set_rankfile(struct parser *p, const char *value)
+{
+    replace_text(&p->rankfile, value);
+    p->wishes.off_by_variable &= !p->typed;
+    return 0;
+}
+
+int set_ppr(struct parser *p, const char *value)
+{
+    char *policy = xformat("ppr:%s", value);
+    int result = set_mapping(p, policy);
+    free(policy);
+    return result;
+}
+
 static bool is_device(const char *word)
 {
-    static const char *const kinds[] = {"gpu", "ib", "pci", "en", "eth", "hfi", "dist", "device="};
+    static const char *const kinds[] = {"gpu", "ib",  "pci",  "en",     "eth",
+                                        "hfi", "hsn", "dist", "device="};
     for (size_t i = 0; i < PIN_COUNT(kinds); i++) {
         const char *rest = after_prefix(word, kinds[i]);
         if (rest && (!rest[strspn(rest, "0123456789")] || rest[-1] == '='))
@@ -159,6 +190,9 @@ static int read_mapping(struct parser *p, char *const fields[])
         lay_out(p, PIN_ORDER_IN_TURN, level);
     else if (level == PIN_LEVELS && !is_one_of(policy, "none") && (*policy || !fields[1]))
         return refuse_object(p, policy, OBJECTS " slot node seq ppr:N:OBJECT");
+    if ((level == PIN_LEVEL_CORE || level == PIN_LEVEL_THREAD) && fields[1] &&
+        read_count(fields[1], PIN_MAX_CPUS, &p->wishes.layout.stride, NULL) == 0)
+        fields++;
     return read_modifiers(p, fields + 1);
 }
 
@@ -241,12 +275,15 @@ static int read_binding(struct parser *p, char *const fields[])
     return read_modifiers(p, fields);
 }
 
+int bind_to_sets(struct parser *p, const char *cpus, const char *between, char within)
+{
+    wishes_bind(&p->wishes, (struct binding){.kind = BIND_NAMED}, p->typed);
+    p->wishes.names_are_own = p->own;
+    return cpulist_read_sets(&p->wishes.bound, cpus, between, within, p->err);
+}
+
 int set_binding(struct parser *p, const char *value)
 {
     const char *cpus = after_prefix(value, "user:");
-    if (!cpus)
-        return read_fields(p, value, read_binding);
-    wishes_bind(&p->wishes, (struct binding){.kind = BIND_NAMED}, p->typed);
-    p->wishes.names_are_own = p->own;
-    return cpulist_read_sets(&p->wishes.bound, cpus, ",", '+', p->err);
+    return cpus ? bind_to_sets(p, cpus, ",", '+') : read_fields(p, value, read_binding);
 }

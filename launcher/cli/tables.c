@@ -6,13 +6,9 @@
 
 #include "launcher/cli/dialect.h"
 
-const struct dialect *const dialects[] = {&dialect_pin,
-                                          &dialect_sweep,
-                                          &dialect_openmpi,
-                                          &dialect_hydra,
-                                          &dialect_intel,
-                                          &dialect_mvapich,
-                                          NULL};
+const struct dialect *const dialects[] = {
+    &dialect_pin,   &dialect_sweep, &dialect_openmpi, &dialect_mca,
+    &dialect_hydra, &dialect_intel, &dialect_mvapich, NULL};
 
 static const char *without_dashes(const char *word)
 {
@@ -57,50 +53,6 @@ int option_refuse_unknown(const char *word, struct pin_error *err)
     return refuse(err, "unknown option %s; --help lists the options", typed);
 }
 
-/* The variable's value, if this layer is the strongest that has it. */
-static const char *value_from(const struct parser *p, enum layer layer, const char *name)
-{
-    const char *value = env_get(&p->layers[layer], name);
-    for (enum layer above = layer + 1; value && above < LAYERS; above++) {
-        if (env_get(&p->layers[above], name))
-            return NULL;
-    }
-    return value;
-}
-
-static int variable_apply(struct parser *p, const struct variable *variable, enum layer layer)
-{
-    if (variable->places && p->in_rank && layer == LAYER_INHERITED)
-        return 0;
-    for (const char *const *name = variable->names; *name; name++) {
-        const char *value = value_from(p, layer, *name);
-        if (!value)
-            continue;
-        char *copy = xstrdup(value); /* a script saved with CRLF leaves a CR here */
-        const char *clean = trim(copy);
-        p->typed = layer >= LAYER_GMCA;
-        p->own = layer == LAYER_ENV && !env_get(&p->shared_env, *name);
-        int result = *clean ? variable->set(p, clean) : 0;
-        free(copy);
-        if (result < 0)
-            return refuse(p->err, "%s='%.80s': %s", *name, value, p->err->text);
-    }
-    return 0;
-}
-
-int variables_apply(struct parser *p, enum scope scope)
-{
-    for (enum layer layer = 0; layer < LAYERS; layer++) {
-        for (const struct dialect *const *dialect = dialects; *dialect; dialect++) {
-            for (const struct variable *row = (*dialect)->variables; *row->names; row++) {
-                if (row->scope == scope && variable_apply(p, row, layer) < 0)
-                    return -1;
-            }
-        }
-    }
-    return 0;
-}
-
 static void print_option(const struct option *option)
 {
     enum { HELP_COLUMN = 28 };
@@ -132,10 +84,12 @@ void print_help(const char *name)
     puts("\nSee pinrun(1), and pin-switching(7) for other launchers' options and variables.");
 }
 
-/* Scripts search this for an MPI library's name to choose their flags, so it has none. */
+/* Wrappers such as horovodrun search this for a launcher's name, and give up if they find none.
+ * Whichever they match first, its options are taken. */
 void print_version(const char *name)
 {
     printf("%s (Pin) " PIN_VERSION "\n", name);
     if (strcmp(name, "pinrun") != 0)
-        puts("This is pinrun answering to another name; see pin-switching(7).");
+        puts("This is pinrun answering to another name; see pin-switching(7). It takes the\n"
+             "options of Open MPI (OpenRTE), MPICH (HYDRA), Intel(R) MPI Library and MVAPICH.");
 }

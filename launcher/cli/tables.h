@@ -12,9 +12,6 @@ const struct option *option_find(const char *word);
 /* Refuses a word that names no option, and suggests the nearest that does. */
 int option_refuse_unknown(const char *word, struct pin_error *err);
 
-/* Applies the variables of this scope, from the weakest layer to the strongest. */
-int variables_apply(struct parser *p, enum scope scope);
-
 void print_help(const char *name);
 void print_version(const char *name);
 

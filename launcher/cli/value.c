@@ -1,6 +1,7 @@
 #include "launcher/cli/value.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +45,16 @@ bool is_one_of(const char *word, const char *words)
     return false;
 }
 
+bool abbreviates(const char *word, const char *name)
+{
+    return *word && after_prefix(name, word);
+}
+
+bool is_off(const char *word)
+{
+    return is_one_of(word, "0 off no disable disabled false n f");
+}
+
 bool is_variable_name(const char *text, size_t length)
 {
     for (size_t i = 0; i < length; i++) {
@@ -81,6 +92,13 @@ struct strings split_words(const char *text)
     return words;
 }
 
+void strings_add_all(struct strings *list, struct strings more)
+{
+    for (size_t i = 0; i < more.count; i++)
+        strings_add(list, more.items[i]);
+    strings_clear(&more);
+}
+
 void replace_text(char **owned, const char *text)
 {
     char *copy = text ? xstrdup(text) : NULL;
@@ -99,8 +117,10 @@ int read_count(const char *text, size_t most, size_t *count, struct pin_error *e
 
 int read_switch(const char *text, bool *on, struct pin_error *err)
 {
-    *on = is_one_of(text, "1 on yes enable enabled true y t");
-    if (!*on && !is_one_of(text, "0 off no disable disabled false n f"))
+    size_t number;
+    *on = is_one_of(text, "on yes enable enabled true y t") ||
+          read_count(text, INT_MAX, &number, NULL) == 0;
+    if (!*on && !is_off(text))
         return refuse(err, "write 1, on, yes or enable; or 0, off, no or disable");
     return 0;
 }
@@ -113,23 +133,62 @@ static const char *scan_decimal(const char *text, double *number)
     return end > text && end == text + strspn(text, "0123456789.") ? end : NULL;
 }
 
-int read_duration(const char *text, int64_t *milliseconds, struct pin_error *err)
+/* These two return milliseconds, or a negative number. */
+
+/* "90s" or "1h30m", with the largest unit first. */
+static double scan_units(const char *at)
 {
     static const struct {
         const char *name;
         double milliseconds;
-    } units[] = {{"", 1e3}, {"ms", 1}, {"s", 1e3}, {"m", 60e3}, {"h", 3600e3}, {"d", 86400e3}};
-    static const double ten_years = 3650 * 86400e3;
-    double number;
-    const char *unit = scan_decimal(text, &number);
-    for (size_t i = 0; unit && i < PIN_COUNT(units); i++) {
-        double total = number * units[i].milliseconds;
-        if (strcasecmp(unit, units[i].name) == 0 && total <= ten_years) {
-            *milliseconds = MAX((int64_t)total, total > 0);
-            return 0;
-        }
+    } units[] = {{"d", 86400e3}, {"h", 3600e3}, {"m", 60e3}, {"s", 1e3}, {"ms", 1}};
+    double total = 0, number;
+    for (size_t i = 0; i < PIN_COUNT(units); i++) {
+        const char *unit = scan_decimal(at, &number);
+        const char *rest = unit ? after_prefix(unit, units[i].name) : NULL;
+        if (!rest || isalpha((unsigned char)*rest))
+            continue;
+        total += number * units[i].milliseconds;
+        if (!*(at = rest))
+            return total;
     }
-    return refuse(err, "give a time such as 90, 90s, 5m or 2h, of at most ten years");
+    return -1;
+}
+
+/* Seconds, with minutes, hours and days before them as in "1:30:00" or Slurm's "2-12:00:00". */
+static double scan_clock(const char *text)
+{
+    static const double places[] = {1e3, 60e3, 3600e3, 86400e3};
+    struct strings fields = split(text, ":-");
+    const char *dash = strrchr(text, '-');
+    bool valid = dash ? fields.count == PIN_COUNT(places) && dash == strpbrk(text, ":-")
+                      : fields.count <= PIN_COUNT(places);
+    double total = 0, number;
+    for (size_t i = 0; i < fields.count && valid; i++) {
+        const char *end = scan_decimal(fields.items[fields.count - 1 - i], &number);
+        valid = end && !*end;
+        total += number * places[i];
+    }
+    strings_clear(&fields);
+    return valid ? total : -1;
+}
+
+int read_duration(const char *text, int64_t *milliseconds, struct pin_error *err)
+{
+    static const double ten_years = 3650 * 86400e3;
+    double total = MAX(scan_units(text), scan_clock(text));
+    if (total < 0 || total > ten_years)
+        return refuse(err,
+                      "give a time such as 90, 90s, 5m, 1h30m or 1:30:00, of at most ten years");
+    *milliseconds = MAX((int64_t)total, total > 0);
+    return 0;
+}
+
+int read_positive_duration(const char *text, int64_t *milliseconds, struct pin_error *err)
+{
+    if (read_duration(text, milliseconds, err) < 0)
+        return -1;
+    return *milliseconds > 0 ? 0 : refuse(err, "write a time above 0, such as 90s or 5m");
 }
 
 int read_size(const char *text, uint64_t *bytes, struct pin_error *err)

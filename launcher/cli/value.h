@@ -20,6 +20,10 @@ const char *after_prefix(const char *text, const char *prefix);
 /* Whether `word` is, in any case, one of `words`, which spaces part. */
 bool is_one_of(const char *word, const char *words);
 
+/* Whether `word` is, in any case, the start of `name`, and not empty. */
+bool abbreviates(const char *word, const char *name);
+
+bool is_off(const char *word);
 bool is_variable_name(const char *text, size_t length);
 
 /* Cuts white space off both ends, in place. */
@@ -31,12 +35,16 @@ struct strings split(const char *text, const char *separators);
 /* The words of `text`, which white space parts. */
 struct strings split_words(const char *text);
 
+/* Moves the items of `more` to the end of `list`. */
+void strings_add_all(struct strings *list, struct strings more);
+
 /* Replaces an owned string with a copy of `text`, which may be NULL. */
 void replace_text(char **owned, const char *text);
 
 int read_count(const char *text, size_t most, size_t *count, struct pin_error *err); /* from 1 */
 int read_switch(const char *text, bool *on, struct pin_error *err);
 int read_duration(const char *text, int64_t *milliseconds, struct pin_error *err);
+int read_positive_duration(const char *text, int64_t *milliseconds, struct pin_error *err);
 int read_size(const char *text, uint64_t *bytes, struct pin_error *err); /* in powers of 1024 */
 
 /* Replaces *set with a list in the kernel's form. */

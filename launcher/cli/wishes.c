@@ -96,6 +96,9 @@ int wishes_resolve(const struct wishes *wishes, struct hints hints, struct job *
         group->pool = cpulist_union(&wishes->pool);
     if (wishes_float(wishes))
         return 0;
+    if (wishes->layout.stride && wishes->layout.stride != MAX(wishes->width, 1))
+        return refuse(err, "-map-by with a count would leave gaps between ranks; give -bind-to the "
+                           "same count, or use --cpus-per-rank");
     if (!named && !wishes->pool.count && wishes->listed.count)
         group->pool = cpulist_union(&wishes->listed);
     if (!named && binding->kind != BIND_CPU_NUMBER) {

@@ -30,6 +30,7 @@ struct layout {
     enum pin_order order;
     enum pin_level level;
     size_t per_object;
+    size_t stride; /* from one rank to the next, as in Hydra's "core:2"; or 0 */
 };
 
 /* A count or a pool that was part of a mapping or binding goes when that is replaced. */

@@ -36,14 +36,14 @@ load start
         export SRUN_CPUS_PER_TASK=1 SLURM_LABELIO=1 SLURM_STDINMODE=none SLURM_CPU_BIND=verbose,cores
         export SLURM_HINT=nomultithread SLURM_EXACT=1 SLURM_DISTRIBUTION=arbitrary
         set -e
-        mpirun sh -c "echo \$PIN_RANK \$(hostname) \$PIN_CPUS \$SLURM_LABELIO \$OMP_NUM_THREADS" >where
+        mpirun sh -c "echo \$PIN_RANK \$(hostname) \$PIN_CPUS \$SLURM_LABELIO \${OMP_NUM_THREADS-unset}" >where
         pinrun -hosts n3 -n 1 cat <bytes >copy
         mpirun -ppn 1 -n 2 ./probe' -N2 --ntasks-per-node=2 -c3)
     eventually job_is "$job" COMPLETED || fail "$(cat job.err)"
     empty job.err
     same "$(hosts_of where)" 'n2 n2 n3 n3'
     distinct 6 "$(cpus_on n3 where)"
-    same "$(cut -d' ' -f4- where | uniq)" '1 3'
+    same "$(cut -d' ' -f4- where | uniq)" '1 unset'
     cmp bytes copy
     same "$(sort job.out)" $'rank 0 of 2\nrank 1 of 2'
 }

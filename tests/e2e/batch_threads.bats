@@ -59,8 +59,17 @@ widths_are() {
     widths_are '1 1 1 1'
 }
 
-@test "ranks get as many threads as cores" {
+@test "ranks keep the made-up thread count only if they have that many cores" {
     job 'localhost/0*4' 4 localhost localhost
-    quietly pinrun sh -c 'echo "$OMP_NUM_THREADS"'
-    same "$(xargs <out)" '2 2'
+    quietly pinrun sh -c 'echo "${OMP_NUM_THREADS-unset}"'
+    same "$(xargs <out)" 'unset unset'
+    job 'localhost/0*4' 4 localhost
+    quietly pinrun printenv OMP_NUM_THREADS
+    same "$(cat out)" 4
+}
+
+@test "threads that were asked for stay within the job's share" {
+    job 'a/0*4+b/0*4' 1 a a b b
+    OMP_NUM_THREADS=6 widths_are '2 2 2 2'
+    widths_are '6 6 6 6' --cpus-per-rank 6
 }

@@ -43,6 +43,7 @@ load dialects
     cpus_are '0-1' --map-by slot:pe=2 true
     cpus_are '0-1' -cpus-per-proc 2 true
     cpus_are '0-1' -bind-to core:2 true
+    cpus_are '0-1 2-3' -n 2 -map-by core:2 -bind-to core:2 true
     cpus_are '0-1' --map-by ppr:1:node,PE=2 true
     MVP_THREADS_PER_PROCESS=2 cpus_are '0-1' true
     PRTE_MCA_rmaps_default_mapping_policy=:PE=2 cpus_are '0-1' true
@@ -79,8 +80,7 @@ load dialects
     export PIN_JOB=outer I_MPI_PIN=0 I_MPI_PIN_PROCESSOR_LIST=9 I_MPI_PERHOST=2
     cpus_are '0' true
     cpus_are '4' -genv I_MPI_PIN_PROCESSOR_LIST 4 true
-    OMP_NUM_THREADS=4 PIN_OMP_NUM_THREADS=4 cpus_are '0' true
-    OMP_NUM_THREADS=2 PIN_OMP_NUM_THREADS=4 cpus_are '0-1' true
+    OMP_NUM_THREADS=2 cpus_are '0-1' true
 }
 
 @test "mappings" {

@@ -50,6 +50,33 @@ load dialects
     hosts_are 'a b a b' -H a,b --map-by seq -n 4 true
 }
 
+@test "wide ranks count against slots that are more than the host's cores hold" {
+    write hosts 'a slots=12' 'b slots=12'
+    hosts_are 'a a a b b b' -f hosts -np 6 --map-by slot:PE=4 true
+    OMP_NUM_THREADS=4 cpus_are '0-3 6-9 4-5,10-11 0-3 6-9 4-5,10-11' -f hosts -np 6 true
+    hosts_are 'a a a b b b' -f hosts --map-by slot:PE=4 true
+    hosts_are 'a a a b' -f hosts -n 1 --cpus-per-rank 2 true : -n 3 --cpus-per-rank 4 true
+    OMP_NUM_THREADS=4 hosts_are 'a a a a b b b b' -f hosts -np 8 true
+    hosts_are 'a a b b' -H a:8,b:8 -np 4 --map-by slot:PE=4 true
+    hosts_are 'a a' -H a:2,b:2 -np 2 --map-by slot:PE=4 true
+}
+
+@test "wide ranks count against a batch job's CPUs, however large its hosts are" {
+    export ON='package:2 core:24 pu:1' OMP_NUM_THREADS=2
+    write nodes a a a a b b b b
+    PBS_NODEFILE=nodes hosts_are 'a a b b' -np 4 true
+    PBS_NODEFILE=nodes cpus_are '0 1 2 3 0 1 2 3' --map-by core true
+    export SLURM_JOB_NODELIST=a,b SLURM_TASKS_PER_NODE='4(x2)'
+    SLURM_JOB_CPUS_PER_NODE='4(x2)' hosts_are 'a a b b' -np 4 true
+    SLURM_JOB_CPUS_PER_NODE='8(x2)' hosts_are 'a a a a' -np 4 true
+}
+
+@test "MPICH's -machine takes a list and Intel's a file, whose lines may name a user" {
+    write hosts 'c user=ana'
+    hosts_are 'a b' -machine a,b true
+    hosts_are 'ana@c' -machine hosts true
+}
+
 @test "max_slots is a limit" {
     write hosts 'a slots=1 max_slots=2' 'b slots=2' 'unused slots=0'
     hosts_are 'a b b a b b b b' -f hosts -n 8 true

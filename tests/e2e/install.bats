@@ -45,7 +45,7 @@ daemon_is_the_installed_one() {
 
 @test "the other launchers' names lead to pinrun, but only from their own folder" {
     install_pin
-    for name in mpirun mpiexec mpiexec.hydra mpirun_rsh; do
+    for name in mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun; do
         [[ ! -e $prefix/bin/$name ]]
         installed "$prefix/libexec/pin/compat/$name" -np 2 printenv PIN_SIZE
         same "$(xargs <out)" "2 2"

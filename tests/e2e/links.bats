@@ -17,12 +17,15 @@ holds() {
 }
 
 @test "every name launches, and says what is answering" {
-    for name in mpirun mpiexec mpiexec.hydra mpirun_rsh mpiexec.pin; do
+    for name in mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun mpiexec.pin; do
         quietly "$name" -np 2 printenv PIN_SIZE
         holds out 2 2
         quietly "$name" --version
         says out "^$name \(Pin\) [0-9]" pinrun
-        lacks out 'open.?mpi|openrte|mpich|intel'
+        # What horovodrun and other wrappers search for.
+        for launcher in 'Open MPI' OpenRTE MPICH HYDRA 'Intel(R) MPI'; do
+            grep -qF "$launcher" out
+        done
     done
 }
 

@@ -63,6 +63,27 @@ static void limits_have_defaults_and_units(void **state)
     assert_true(job.timeout == NO_LIMIT);
 }
 
+static void times_may_have_several_units_or_colons(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *text;
+        int64_t seconds;
+    } good[] = {{"1:30:00", 5400},      {"1h30m", 5400}, {"01:30", 90},
+                {"1m30s", 90},          {"1.5H", 5400},  {"1:00:00:05", 86405},
+                {"2-12:00:00", 216000}, {"1d1s", 86401}, {"1s1000ms", 2}};
+    static const char *const bad[] = {
+        "",     "1h30",    "30m1h",   "1h1h", "1:",    ":1",  "1::2", "1:2:3:4:5",
+        "2-12", "1:2-3:4", "1-2-3:4", "-5",   "1h:30", "1e3", "4000d"};
+    int64_t milliseconds;
+    for (size_t i = 0; i < PIN_COUNT(good); i++) {
+        assert_int_equal(read_duration(good[i].text, &milliseconds, &err), 0);
+        assert_int_equal(milliseconds, good[i].seconds * 1000);
+    }
+    for (size_t i = 0; i < PIN_COUNT(bad); i++)
+        assert_int_equal(read_duration(bad[i], &milliseconds, &err), -1);
+}
+
 static void sizes_need_a_unit(void **state)
 {
     (void)state;
@@ -93,9 +114,11 @@ static void other_names_share_unless_told_how_to_wait(void **state)
     assert_true(job.share_after == NO_LIMIT);
     parse("", "/x/mpiexec.hydra a");
     assert_int_equal(job.share_after, 10000);
-    assert_false(job.output.line_buffered);
+    assert_false(job.output.as_mpirun);
     parse("PIN_WHEN_FULL=wait", "mpirun a");
-    assert_true(job.share_after == NO_LIMIT && job.output.line_buffered);
+    assert_true(job.share_after == NO_LIMIT && job.output.as_mpirun);
+    parse("", "oshrun a");
+    assert_true(job.share_after == 10000 && job.output.as_mpirun);
     parse("", "mpirun --wait-timeout 1m a");
     assert_true(job.share_after == NO_LIMIT);
     parse("PIN_WHEN_FULL=wait", "mpirun --when-full FAIL a");
@@ -116,8 +139,15 @@ static void variables_reach_their_segments(void **state)
     assert_words(&job.segments[0].settings, "A=b=c U_A=1 U_B=2");
     parse("", "pinrun --mca btl ^x --mca pmix y -gmca ess z --pmixmca gds hash a : b");
     assert_words(&job.segments[1].settings, "PMIX_MCA_gds=hash OMPI_MCA_btl=^x");
-    parse("OMP_NUM_THREADS=4 PIN_OMP_NUM_THREADS=4 A=1", "pinrun a");
-    assert_words(&job.segments[0].inherited, "A=1");
+    parse("A=1 B=2 C_1=3 L=l",
+          "pinrun -genvexcl A --unset-env C_* --append-env L[,] z a : -envexcl B b");
+    assert_words(&job.segments[0].inherited, "B=2 L=l");
+    assert_words(&job.segments[1].inherited, "L=l");
+    assert_words(&job.segments[0].settings, "L=l,z");
+    parse("LD_PRELOAD=p PATH=/b", "pinrun -ilp64 -check_mpi -prot --prefix /o a");
+    assert_words(&job.segments[0].settings,
+                 "LD_PRELOAD=p:libmpi_ilp64.so:libVTmc.so "
+                 "I_MPI_PRINT_PROT=1 PATH=/o/bin:/b LD_LIBRARY_PATH=/o/lib");
 }
 
 static void directories_belong_to_their_segments(void **state)
@@ -147,6 +177,50 @@ static void the_remote_shell_is_chosen(void **state)
     assert_words(&job.remote_shell, "x");
     parse("", "pinrun -launcher fork a");
     assert_int_equal(job.starter, START_HERE);
+}
+
+static void the_remote_shell_gets_its_arguments_and_not_sruns(void **state)
+{
+    (void)state;
+    parse("HYDRA_LAUNCHER_EXTRA_ARGS=-p22", "pinrun -enable-x a");
+    assert_words(&job.remote_shell, "ssh -p22 -X");
+    assert_int_equal(job.starter, START_DEFAULT);
+    parse("PRTE_MCA_plm_ssh_args=-4", "pinrun --rsh=x a");
+    assert_words(&job.remote_shell, "x -4");
+    parse("HYDRA_BOOTSTRAP=slurm HYDRA_LAUNCHER_EXTRA_ARGS=-K", "pinrun a");
+    assert_words(&job.remote_shell, "");
+    parse("HYDRA_LAUNCHER_EXTRA_ARGS=--overlap", "pinrun a");
+    assert_words(&job.remote_shell, "");
+    parse("HYDRA_BOOTSTRAP=slurm HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher "
+          "OMPI_MCA_plm_rsh_args=-4",
+          "pinrun -launcher ssh a");
+    assert_words(&job.remote_shell, "ssh -4");
+    parse("SLURM_JOB_NODELIST=a", "pinrun --mca plm ^tm a");
+    assert_int_equal(job.starter, START_DEFAULT);
+    parse("SLURM_JOB_NODELIST=a", "pinrun --mca plm rsh a");
+    assert_int_equal(job.starter, START_SHELL);
+}
+
+static void failures_are_tolerated_as_each_dialect_says(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *line;
+        struct tolerance expected;
+    } cases[] = {
+        {"pinrun -mca orte_abort_on_non_zero_status 0 a", {.status = true}},
+        {"pinrun --prtemca state_base_error_non_zero_exit false a", {.status = true}},
+        {"pinrun --runtime-options show-progress,ERROR-NONZERO=f a", {.status = true}},
+        {"pinrun --prtemca prte_allowed_exit_without_sync 1 a", {.no_finalize = true}},
+        {"pinrun -disable-auto-cleanup a", {true, true, true}},
+        {"pinrun --rtos recoverable,error-nonzero-status a", {true, true, true}},
+        {"pinrun I_MPI_FAULT_CONTINUE=on a", {true, true, true}},
+        {"pinrun -dac -enable-auto-cleanup --with-ft no --max-restarts 0 a", {0}},
+    };
+    for (size_t i = 0; i < PIN_COUNT(cases); i++) {
+        parse("", cases[i].line);
+        assert_memory_equal(&job.tolerates, &cases[i].expected, sizeof job.tolerates);
+    }
 }
 
 static void job_wide_settings_are_read(void **state)
@@ -297,14 +371,13 @@ static struct strings manual_words(void)
 
 static void assert_documented(const struct strings *words, const char *name)
 {
-    /* The manual gives the rule for these prefixes once. */
-    const char *rest = after_prefix(name, "OMPI_MCA_") ?: after_prefix(name, "PRTE_MCA_");
-    for (size_t i = 0; i < words->count && !after_prefix(name, "MVP_"); i++) {
-        if (strcmp(words->items[i], rest ?: name) == 0)
+    /* The manual gives the rule for this prefix once. */
+    const char *rest = after_prefix(name, "OMPI_MCA_") ?: name;
+    for (size_t i = 0; i < words->count; i++) {
+        if (strcmp(words->items[i], rest) == 0)
             return;
     }
-    if (!after_prefix(name, "MVP_"))
-        fail_msg("the manual does not mention %s", name);
+    fail_msg("the manual does not mention %s", name);
 }
 
 static void the_manual_has_every_option_and_variable(void **state)
@@ -343,12 +416,15 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(limits_have_defaults_and_units),
+        cmocka_unit_test(times_may_have_several_units_or_colons),
         cmocka_unit_test(sizes_need_a_unit),
         cmocka_unit_test(the_report_takes_a_file_only_after_an_equals_sign),
         cmocka_unit_test(other_names_share_unless_told_how_to_wait),
         cmocka_unit_test(variables_reach_their_segments),
         cmocka_unit_test(directories_belong_to_their_segments),
         cmocka_unit_test(the_remote_shell_is_chosen),
+        cmocka_unit_test(the_remote_shell_gets_its_arguments_and_not_sruns),
+        cmocka_unit_test(failures_are_tolerated_as_each_dialect_says),
         cmocka_unit_test(job_wide_settings_are_read),
         cmocka_unit_test(a_narrower_rank_than_the_dialect_gives_is_noted),
         cmocka_unit_test(the_fabric_check_has_a_rank_a_host),

@@ -1,0 +1,112 @@
+#include "launcher/cli/output.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "launcher/cli/dialect.h"
+
+#define TAG_LABEL "[1,%r]<%s>:"
+
+static int set_label(struct parser *p, const char *label)
+{
+    replace_text(&p->job->output.label, label);
+    return 0;
+}
+
+/* Sends both streams to files: `path`, taken literally, and then a pattern for each. */
+static int set_files(struct parser *p, const char *path, const char *out, const char *error)
+{
+    if (!*path)
+        return refuse(p->err, "give a path for the output");
+    char *literal = xcalloc(2 * strlen(path) + 1, 1);
+    for (char *end = literal; *path; path++) {
+        if (*path == '%')
+            *end++ = '%';
+        *end++ = *path;
+    }
+    for (size_t i = 0; i < 2; i++) {
+        free(p->job->output.files[i]);
+        p->job->output.files[i] = xformat("%s%s", literal, i ? error : out);
+    }
+    free(literal);
+    p->job->output.files_copy = true;
+    return 0;
+}
+
+int set_output_folder(struct parser *p, const char *value)
+{
+    struct strings fields = split(value, ":");
+    const char *qualifiers = fields.items[1] ?: "";
+    const char *layout = strcasestr(qualifiers, "nojobid") ? "/rank.%R/%s" : "/1/rank.%R/%s";
+    int result;
+    if (fields.count > 2 ||
+        (*qualifiers && !is_one_of(qualifiers, "nocopy nojobid nocopy,nojobid nojobid,nocopy")))
+        result = refuse_word(fields.items[fields.count - 1], "nocopy nojobid", p->err);
+    else
+        result = set_files(p, fields.items[0], layout, layout);
+    p->job->output.files_copy = !strcasestr(qualifiers, "nocopy");
+    strings_clear(&fields);
+    return result;
+}
+
+int set_tagging(struct parser *p, const char *value)
+{
+    bool on;
+    return read_switch(value, &on, p->err) ?: on ? set_label(p, TAG_LABEL) : 0;
+}
+
+static int read_output_word(struct parser *p, const char *word)
+{
+    const char *folder = after_prefix(word, "dir=") ?: after_prefix(word, "directory=");
+    const char *file = after_prefix(word, "file=") ?: after_prefix(word, "filename=");
+    if (folder)
+        return set_files(p, folder, "/1/rank.%R/%s", "/1/rank.%R/%s");
+    if (file)
+        return set_files(p, file, ".1.%R.out", ".1.%R.err");
+    if (abbreviates(word, "tag-detailed") || abbreviates(word, "tag-fullname"))
+        return set_label(p, TAG_LABEL " ");
+    if (is_one_of(word, "rank"))
+        return set_label(p, "[%r]<%s>: ");
+    if (abbreviates(word, "timestamp"))
+        p->timestamps = true;
+    else if (abbreviates(word, "merge-stderr-to-stdout"))
+        p->job->output.merge_stderr = true;
+    else if (is_one_of(word, "copy nocopy"))
+        p->job->output.files_copy = is_one_of(word, "copy");
+    else if (is_one_of(word, "xml"))
+        return refuse(p->err, "XML is not supported; " HINT_OUTPUT_FILES);
+    else if (!is_one_of(word, "raw"))
+        return refuse_word(word, "tag rank timestamp merge dir=PATH file=PATH nocopy", p->err);
+    return 0;
+}
+
+static int read_words(struct parser *p, const char *value, setter *read)
+{
+    struct strings words = split(value, ",:");
+    int result = 0;
+    for (size_t i = 0; i < words.count && result == 0; i++)
+        result = *words.items[i] || words.count == 1 ? read(p, words.items[i]) : 0;
+    strings_clear(&words);
+    return result;
+}
+
+int set_output(struct parser *p, const char *value)
+{
+    return read_words(p, value, read_output_word);
+}
+
+static int read_display_word(struct parser *p, const char *word)
+{
+    static const char choices[] = "bind bindings map map-devel allocation alloc";
+    if (after_prefix(word, "topo") || after_prefix(word, "cpus") || after_prefix(word, "pars"))
+        return 0;
+    if (!is_one_of(word, choices))
+        return refuse_word(word, choices, p->err);
+    p->job->report_bindings |= !after_prefix(word, "alloc");
+    return 0;
+}
+
+int set_display(struct parser *p, const char *value)
+{
+    return read_words(p, value, read_display_word);
+}

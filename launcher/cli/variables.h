@@ -1,0 +1,16 @@
+/* The variables that a launcher reads, MCA keys among them, through all their layers. */
+#ifndef PINRUN_CLI_VARIABLES_H
+#define PINRUN_CLI_VARIABLES_H
+
+#include "launcher/cli/parser.h"
+
+/* Applies the variables of this scope, from the weakest layer to the strongest. */
+int variables_apply(struct parser *p, enum scope scope);
+
+/* Does what the row says about a value that is not empty. */
+int variable_set(struct parser *p, const struct variable *row, const char *value);
+
+/* Its value in the strongest layer that has it, or NULL. */
+const char *variable_value(const struct parser *p, const char *name);
+
+#endif
