@@ -67,15 +67,23 @@ static size_t batch_cpus_of(const struct job *job, size_t host)
     return job->batch_cpus ? job->batch_cpus[host] : 0;
 }
 
-bool deal_needs_shapes(const struct job *job)
+bool deal_needs_all_shapes(const struct job *job)
 {
     for (size_t i = 0; i < job->nsegments && !job->nseats; i++) {
         const struct segment *segment = &job->segments[i];
-        if (counts_cores(job, segment) || segment->deal.per != PIN_LEVEL_MACHINE ||
-            (!job->batch_cpus && may_outgrow_slots(job, segment)))
+        if (counts_cores(job, segment) || segment->deal.per != PIN_LEVEL_MACHINE)
             return true;
     }
     return false;
+}
+
+bool deal_needs_shapes(const struct job *job)
+{
+    for (size_t i = 0; i < job->nsegments && !job->nseats && !job->batch_cpus; i++) {
+        if (may_outgrow_slots(job, &job->segments[i]))
+            return true;
+    }
+    return deal_needs_all_shapes(job);
 }
 
 /* How many ranks of this width fill a host. */

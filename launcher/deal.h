@@ -16,8 +16,11 @@ struct hand {
     size_t segment;
 };
 
-/* Whether the number of ranks depends on the hosts' hardware. */
+/* Whether the number of ranks on a host depends on its hardware. */
 bool deal_needs_shapes(const struct job *job);
+
+/* If not, it is enough to learn the shapes of the hosts that got ranks, and to deal again. */
+bool deal_needs_all_shapes(const struct job *job);
 
 /* Returns a hand for each of the *size ranks, which the caller frees, or NULL. */
 struct hand *deal_ranks(const struct job *job, const struct host_facts facts[], size_t *size,

@@ -257,7 +257,7 @@ static const struct variable variables[] = {
      .idle = "all -1",
      .refusal = HINT_GPUS},
     {{"MPIEXEC_TIMEOUT_SIGNAL", "I_MPI_JOB_TIMEOUT_SIGNAL", "I_MPI_JOB_ABORT_SIGNAL"},
-     .idle = "9 15",
+     .idle = "0 9 15",
      .refusal = "ranks get SIGTERM and then SIGKILL; for another signal, use timeout -s"},
     {{"I_MPI_GTOOL"}, .refusal = HINT_TOOL_FIRST},
     {{"I_MPI_HYDRA_NAMESERVER", "I_MPI_FAULT_NODE_CONTINUE"}, .refusal = HINT_OWN_LAUNCHER},

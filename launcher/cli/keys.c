@@ -193,11 +193,11 @@ const struct variable mca_keys[] = {
 
     {{MCA("orte_xml_output"), MCA("orte_xml_file"), MCA("iof_xml_output")},
      .refusal = HINT_OUTPUT_FILES},
-    {{MCA("orte_xterm")}, .refusal = HINT_TOOL_FIRST},
+    {{MCA("orte_xterm")}, .idle = "none", .refusal = HINT_TOOL_FIRST},
     {{MCA("orte_max_vm_size")}, .idle = "-1", .refusal = HINT_NAME_HOSTS},
     {{MCA("orte_set_default_slots"), MCA("orte_set_default_slots_override"),
       MCA("ras_slurm_use_entire_allocation")},
-     .idle = "cores",
+     .idle = "cores 0 false no",
      .refusal = "give the ranks a host with -ppn, or as slots= in the host file"},
     {{MCA("orte_set_max_sys_limits")}, .refusal = "raise the limits with ulimit"},
     {{MCA("hwloc_base_topo_file"), MCA("hwloc_use_topo_file"), MCA("rmaps_base_topology"),

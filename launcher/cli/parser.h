@@ -118,7 +118,7 @@ struct variable {
     bool once;           /* an enclosing launch has used it up */
     const char *preset;  /* it is a switch, and this is the value for `set` if it is on */
     const char *idle;    /* values that ask for nothing, as for is_one_of() */
-    const char *refusal; /* what to do instead, unless it is off */
+    const char *refusal; /* what to do instead, unless it is idle or, lacking those, off */
 };
 
 /* Both tables end with a row that has no names. */

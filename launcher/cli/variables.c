@@ -93,10 +93,10 @@ static void settings_clear(struct settings *settings)
 int variable_set(struct parser *p, const struct variable *row, const char *value)
 {
     bool on = true;
-    if (row->idle && is_one_of(value, row->idle))
+    if (row->idle ? is_one_of(value, row->idle) : row->refusal && is_off(value))
         return 0;
     if (row->refusal)
-        return is_off(value) ? 0 : refuse(p->err, "this is not supported; %s", row->refusal);
+        return refuse(p->err, "this is not supported; %s", row->refusal);
     if (row->preset && read_switch(value, &on, p->err) < 0)
         return -1;
     return on ? row->set(p, row->preset ?: value) : 0;

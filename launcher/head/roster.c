@@ -139,7 +139,7 @@ static int check_hosts(const struct roster *roster, const struct plan *plan, str
 
 int roster_plan(struct roster *roster, struct plan *plan, struct pin_error *err)
 {
-    if (roster->job->pick_hosts || deal_needs_shapes(roster->job))
+    if (roster->job->pick_hosts || deal_needs_all_shapes(roster->job))
         roster_ask_all(roster, FRAME_SURVEY);
     if (roster->nunheard > 0)
         return 0;
@@ -151,7 +151,7 @@ int roster_plan(struct roster *roster, struct plan *plan, struct pin_error *err)
         return -1;
     start_agents(roster, plan);
     /* A lone host can be no other's twin, and needs no place in an order. */
-    if (plan->nshares > 1)
+    if (plan->nshares > 1 || deal_needs_shapes(roster->job))
         ask(roster, plan, FRAME_SURVEY);
     return roster->nunheard == 0;
 }

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Which ranks go to which host.
-# shellcheck disable=SC2154 # helpers.bash sets the variables
+# shellcheck disable=SC2154,SC2030,SC2031 # helpers.bash sets the variables; tests are apart
 
 load helpers
 load dialects
@@ -53,12 +53,20 @@ load dialects
 @test "wide ranks count against slots that are more than the host's cores hold" {
     write hosts 'a slots=12' 'b slots=12'
     hosts_are 'a a a b b b' -f hosts -np 6 --map-by slot:PE=4 true
-    OMP_NUM_THREADS=4 cpus_are '0-3 6-9 4-5,10-11 0-3 6-9 4-5,10-11' -f hosts -np 6 true
+    OMP_NUM_THREADS=4 cpus_are '0-3 4-5,10-11 6-9 0-3 4-5,10-11 6-9' -f hosts -np 6 true
     hosts_are 'a a a b b b' -f hosts --map-by slot:PE=4 true
     hosts_are 'a a a b' -f hosts -n 1 --cpus-per-rank 2 true : -n 3 --cpus-per-rank 4 true
     OMP_NUM_THREADS=4 hosts_are 'a a a a b b b b' -f hosts -np 8 true
     hosts_are 'a a b b' -H a:8,b:8 -np 4 --map-by slot:PE=4 true
     hosts_are 'a a' -H a:2,b:2 -np 2 --map-by slot:PE=4 true
+}
+
+@test "wide ranks that fit the first host contact no other" {
+    printf '#!/bin/sh\ntouch contacted\n' | install /dev/stdin shell
+    PIN_RSH=$WORK/shell quietly pinrun -H localhost:12,b:12 -n 3 --cpus-per-rank 4 true
+    [[ ! -e contacted ]]
+    PIN_RSH=$WORK/shell exits 125 pinrun -H localhost:12,b:12 -n 4 --cpus-per-rank 4 true
+    [[ -e contacted ]]
 }
 
 @test "wide ranks count against a batch job's CPUs, however large its hosts are" {

@@ -104,6 +104,7 @@ defaults_are_accepted() {
     refused "'SIGKILL'" --forward-signals USR1,SIGKILL true
     refused 'no batch job' --mca orte_allocation_required 1 true
     I_MPI_JOB_TIMEOUT_SIGNAL=10 refused 'I_MPI_JOB_TIMEOUT_SIGNAL.*timeout -s' true
+    I_MPI_BIND_NUMA=0 refused -membind true
     I_MPI_JOB_TIMEOUT_SIGNAL=9 PRTE_MCA_prte_xml_output=false plan true
     PMIX_RANK=0 OMPI_MCA_orte_xml_output=1 plan true
 }
