@@ -1,13 +1,11 @@
-/* The server's side of the PMI-1 wire protocol, which MPICH and its relatives speak. It takes
- * lines and acts through callbacks. */
+/* The server's side of the PMI-1 and PMI-2 wire protocols, which MPICH and its relatives speak. It
+ * takes bytes and acts through callbacks. */
 #ifndef PINRUN_AGENT_PMI_H
 #define PINRUN_AGENT_PMI_H
 
 #include "launcher/agent/mpi_events.h"
 #include "launcher/layout.h"
-
-/* A barrier may list every rank. */
-enum { PMI_MAX_LINE = 8 * JOB_MAX_RANKS };
+#include "launcher/loop.h"
 
 struct pmi_config {
     const char *kvs_name;
@@ -15,7 +13,7 @@ struct pmi_config {
     const int *ranks; /* the job's number for each local rank */
     size_t nranks;
     struct mpi_listener listener;
-    void (*reply)(void *context, size_t local_rank, const char *line); /* with its newline */
+    void (*reply)(void *context, size_t local_rank, const char *bytes);
     /* All of a group's local ranks are in its barrier. The `news` of the group's `nhosts` hosts
      * must reach pmi_leave_barrier(). */
     void (*barrier)(void *context, const char *group, size_t nhosts, const char *news,
@@ -25,6 +23,7 @@ struct pmi_config {
     /* The path of this host's topology, or NULL. Not every rank asks, and it takes time to make. */
     const char *(*topology_file)(void *context);
     void *context;
+    const char *memory_kinds; /* that the user has asked MPI to support, or NULL */
 };
 
 struct pmi;
@@ -33,11 +32,15 @@ struct pmi;
 struct pmi *pmi_create(const struct pmi_config *config);
 void pmi_destroy(struct pmi *pmi);
 
-/* One line from a rank, without its newline. It is cut up in place. */
-void pmi_request(struct pmi *pmi, size_t local_rank, char *line);
+/* Serves and removes the whole requests in a rank's input. Returns -1 if the rest is beyond
+ * reading, which the listener has then been told. */
+int pmi_receive(struct pmi *pmi, size_t local_rank, struct evbuffer *input);
 
-/* In its place, once more than PMI_MAX_LINE bytes have come without a newline. */
-void pmi_refuse_endless_line(struct pmi *pmi, size_t local_rank);
+/* Whether it has sent init, and no finalize since. */
+bool pmi_has_joined(const struct pmi *pmi, size_t local_rank);
+
+/* The process that joined is gone, and all that it sent has been received. */
+void pmi_disconnect(struct pmi *pmi, size_t local_rank);
 
 /* `news` is that of all hosts, end to end. */
 void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *news, size_t length);

@@ -13,7 +13,7 @@
 /* Of the job's secret and a world's number, which Open MPI 5 reads after the "@". */
 #define PMIX_NAMESPACE_FORMAT "%s@%zu"
 
-/* The least arg of this server's FRAME_ASKs. Those below it are local ranks, who ask over PMI-1. */
+/* The least arg of this server's FRAME_ASKs. Those below it are local ranks, who ask over PMI. */
 enum { PMIX_FIRST_TICKET = PIN_MAX_HOST_RANKS };
 
 struct pmix_config {
@@ -30,6 +30,11 @@ struct pmix_config {
 /* Loads the library and registers the job. Returns its loopback port. What the configuration
  * points to is borrowed for good. */
 int pmix_start(const struct pmix_config *config, struct pin_error *err);
+
+/* After the start, for each connection to that port. The first takes the bytes that it has sent so
+ * far, and returns its local rank if they tell it, or else -1. */
+int pmix_client_greeted(const char *bytes, size_t length);
+void pmix_client_closed(size_t local_rank);
 
 /* Passes on to the listener whatever the library's thread has heard so far. */
 void pmix_catch_up(void);

@@ -1,151 +1,132 @@
 #include "launcher/agent/relay.h"
 
 #include <event2/bufferevent.h>
-#include <event2/listener.h>
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
+
+#include "launcher/agent/loopback.h"
 
 /* Reading stops while this much waits to be written to the other side. */
 enum { BACKLOG_BYTES = 1 << 20 };
 
+enum { MAX_GREETING = 4096 };
+
 struct relay {
-    int (*server_port)(void *context);
-    void *context;
+    struct event_base *base;
+    struct relay_server server;
+    struct loopback_listener listener;
 };
 
-static struct sockaddr_in loopback(int port)
+struct connection {
+    const struct relay *relay;
+    struct bufferevent *client, *server; /* NULL once that has closed */
+    struct evbuffer *greeting;
+    int number; /* the client's, or -1 */
+};
+
+static struct bufferevent *other_side(const struct connection *connection,
+                                      const struct bufferevent *side)
 {
-    return (struct sockaddr_in){.sin_family = AF_INET,
-                                .sin_port = htons((uint16_t)port),
-                                .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    return side == connection->client ? connection->server : connection->client;
 }
 
-/* In each callback the context is the other side, or NULL once that has closed. */
-
-static void on_bytes(struct bufferevent *side, void *other)
+static void read_greeting(struct connection *connection)
 {
+    const struct relay_server *server = &connection->relay->server;
+    struct evbuffer *input = bufferevent_get_input(connection->client),
+                    *greeting = connection->greeting;
+    if (connection->number >= 0 || evbuffer_get_length(greeting) >= MAX_GREETING)
+        return;
+    evbuffer_add(greeting, buffer_bytes(input), evbuffer_get_length(input));
+    connection->number =
+        server->greeted(server->context, buffer_bytes(greeting), evbuffer_get_length(greeting));
+}
+
+static void on_bytes(struct bufferevent *side, void *context)
+{
+    struct connection *connection = context;
+    struct bufferevent *other = other_side(connection, side);
+    if (!other) {
+        evbuffer_drain(bufferevent_get_input(side), SIZE_MAX);
+        return;
+    }
+    if (side == connection->client)
+        read_greeting(connection);
     struct evbuffer *out = bufferevent_get_output(other);
     bufferevent_read_buffer(side, out);
     if (evbuffer_get_length(out) >= BACKLOG_BYTES)
         bufferevent_disable(side, EV_READ);
 }
 
-static void on_written(struct bufferevent *side, void *other)
+/* One side's end is passed on after its last byte. The other side then closes in its turn. */
+static void on_written(struct bufferevent *side, void *context)
 {
+    struct bufferevent *other = other_side(context, side);
     if (other)
         bufferevent_enable(other, EV_READ);
     else
-        bufferevent_free(side);
+        shutdown(bufferevent_getfd(side), SHUT_WR);
 }
 
-static void on_closed(struct bufferevent *side, short what, void *other)
+static void free_connection(struct connection *connection)
+{
+    const struct relay_server *server = &connection->relay->server;
+    if (connection->number >= 0)
+        server->closed(server->context, connection->number);
+    evbuffer_free(connection->greeting);
+    free(connection);
+}
+
+static void on_closed(struct bufferevent *side, short what, void *context)
 {
     (void)what;
+    struct connection *connection = context;
+    struct bufferevent *other = other_side(connection, side);
+    *(side == connection->client ? &connection->client : &connection->server) = NULL;
     bufferevent_free(side);
-    if (!other)
+    if (!other) {
+        free_connection(connection);
         return;
-    bufferevent_disable(other, EV_READ);
-    bufferevent_setcb(other, NULL, on_written, on_closed, NULL);
+    }
+    bufferevent_enable(other, EV_READ);
     if (evbuffer_get_length(bufferevent_get_output(other)) == 0)
-        bufferevent_free(other);
+        on_written(other, connection);
 }
 
-static struct bufferevent *make_side(struct event_base *base, int fd)
+static struct bufferevent *make_side(struct connection *connection, int fd)
 {
-    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    evutil_make_socket_nonblocking(fd);
-    struct bufferevent *side = must(bufferevent_socket_new(base, fd, BEV_OPT_CLOSE_ON_FREE));
+    struct bufferevent *side =
+        must(bufferevent_socket_new(connection->relay->base, fd, BEV_OPT_CLOSE_ON_FREE));
+    bufferevent_setcb(side, on_bytes, on_written, on_closed, connection);
     bufferevent_enable(side, EV_READ);
     return side;
 }
 
-/* Returns whether the kernel knows a socket with these ends, and sets `is_own` to whether it is the
- * user's. One that its owner has closed has no inode, and passes for root's. */
-static bool look_up(const struct sockaddr_in *from, const struct sockaddr_in *to, bool *is_own)
+/* Where the kernel cannot tell who calls, the server's own secret must do. */
+static void on_accept(void *context, int client, enum caller caller)
 {
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_req_v2 body;
-    } question = {{.nlmsg_len = sizeof question,
-                   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-                   .nlmsg_flags = NLM_F_REQUEST},
-                  {.sdiag_family = AF_INET,
-                   .sdiag_protocol = IPPROTO_TCP,
-                   .idiag_states = ~0U,
-                   .id = {from->sin_port,
-                          to->sin_port,
-                          {from->sin_addr.s_addr},
-                          {to->sin_addr.s_addr},
-                          0,
-                          {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
-    struct {
-        struct nlmsghdr header;
-        struct inet_diag_msg body;
-    } answer;
-    int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
-    bool told = send(kernel, &question, sizeof question, 0) > 0 &&
-                recv(kernel, &answer, sizeof answer, 0) == sizeof answer &&
-                answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
-    pin_close(&kernel);
-    *is_own = told && answer.body.idiag_inode && answer.body.idiag_uid == geteuid();
-    return told;
-}
-
-/* Where the kernel cannot even tell of this end, the server's own secret must do. */
-static bool is_a_strangers(int client, const struct sockaddr_in *peer)
-{
-    struct sockaddr_in own = {0};
-    getsockname(client, (struct sockaddr *)&own, &(socklen_t){sizeof own});
-    bool is_own;
-    return look_up(peer, &own, &is_own) ? !is_own : look_up(&own, peer, &is_own);
-}
-
-static void on_accept(struct evconnlistener *listener, evutil_socket_t client,
-                      struct sockaddr *address, int length, void *context)
-{
-    (void)length;
-    struct relay *relay = context;
-    int port = is_a_strangers(client, (struct sockaddr_in *)address)
-                   ? -1
-                   : relay->server_port(relay->context);
-    struct sockaddr_in target = loopback(port);
-    int server = port < 0 ? -1 : socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (server < 0 || connect(server, (struct sockaddr *)&target, sizeof target) < 0) {
-        pin_close(&server);
+    const struct relay *relay = context;
+    bool is_welcome = caller == CALLER_OWN_USER || caller == CALLER_UNKNOWN;
+    int port = is_welcome ? relay->server.port(relay->server.context) : -1;
+    int server = port < 0 ? -1 : loopback_connect(port);
+    if (server < 0) {
         close(client);
         return;
     }
-    struct event_base *base = evconnlistener_get_base(listener);
-    struct bufferevent *near = make_side(base, client), *far = make_side(base, server);
-    bufferevent_setcb(near, on_bytes, on_written, on_closed, far);
-    bufferevent_setcb(far, on_bytes, on_written, on_closed, near);
+    struct connection *connection = xcalloc(1, sizeof *connection);
+    *connection =
+        (struct connection){.relay = relay, .greeting = must(evbuffer_new()), .number = -1};
+    connection->client = make_side(connection, client);
+    connection->server = make_side(connection, server);
 }
 
-static void on_accept_error(struct evconnlistener *listener, void *context)
-{
-    (void)listener, (void)context;
-    die("cannot accept a rank's connection");
-}
-
-int relay_listen(struct event_base *base, int (*server_port)(void *context), void *context)
+int relay_listen(struct event_base *base, struct relay_server server)
 {
     struct relay *relay = xcalloc(1, sizeof *relay);
-    *relay = (struct relay){server_port, context};
-    struct sockaddr_in address = loopback(0);
-    socklen_t size = sizeof address;
-    struct evconnlistener *listener =
-        evconnlistener_new_bind(base, on_accept, relay, LEV_OPT_CLOSE_ON_EXEC, SOMAXCONN,
-                                (struct sockaddr *)&address, (int)size);
-    if (!listener) {
+    *relay = (struct relay){base, server, {on_accept, relay}};
+    int port = loopback_listen(base, &relay->listener);
+    if (port < 0)
         free(relay);
-        return -1;
-    }
-    evconnlistener_set_error_cb(listener, on_accept_error);
-    getsockname(evconnlistener_get_fd(listener), (struct sockaddr *)&address, &size);
-    return ntohs(address.sin_port);
+    return port;
 }

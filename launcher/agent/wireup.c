@@ -1,17 +1,18 @@
 #include "launcher/agent/wireup.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
+#include "launcher/agent/apps.h"
+#include "launcher/agent/loopback.h"
 #include "launcher/agent/machine.h"
-#include "launcher/agent/pmi.h"
+#include "launcher/agent/pmi_channel.h"
 #include "launcher/agent/relay.h"
 #include "launcher/agent/spawn.h"
+#include "launcher/agent/wrapper.h"
 #include "launcher/exit.h"
 #include "launcher/reach/remains.h"
 
@@ -20,30 +21,22 @@
 /* PMIx 4 select()s on its own descriptors, and aborts if one is 1024 or more. */
 enum { LOW_DESCRIPTORS = 32, FEW_RANKS = 128 };
 
-struct pmi_socket {
-    struct wireup *wireup;
-    struct event *readable;
-    struct evbuffer *unfinished;
-};
-
 struct wireup {
     struct pmix_config config;
     char *kvs_name;
     struct pmi *pmi;
-    struct pmi_socket *sockets; /* by local rank */
-    int pmi_number;             /* held open here, so that nothing else that a rank keeps has it */
+    struct pmi_channel **channels; /* by local rank */
+    bool *by_port;                 /* by segment: its ranks reach PMI by a port */
+    int pmi_number; /* held open here, so that nothing else that a rank keeps has it */
     int relay_port;
     int pmix_port; /* 0 until it is started, -1 if that failed */
     int low[LOW_DESCRIPTORS];
     size_t nlow;
 };
 
-/* The socket's buffer holds any reply, as a rank waits for each before it asks again. */
-static void send_reply(void *context, size_t local_rank, const char *line)
+static void send_reply(void *context, size_t local_rank, const char *reply)
 {
-    const struct pmi_socket *socket = &((struct wireup *)context)->sockets[local_rank];
-    if (socket->readable)
-        send(event_get_fd(socket->readable), line, strlen(line), MSG_NOSIGNAL);
+    pmi_channel_send(((struct wireup *)context)->channels[local_rank], reply);
 }
 
 static void enter_barrier(void *context, const char *group, size_t nhosts, const char *news,
@@ -65,23 +58,6 @@ static const char *topology_file(void *context)
     return machine_file(((struct wireup *)context)->config.folder);
 }
 
-static EVENT_HANDLER(on_pmi, struct pmi_socket, socket)
-{
-    struct wireup *wireup = socket->wireup;
-    ssize_t got = buffer_read(socket->unfinished, event_get_fd(socket->readable));
-    bool closed = got == 0 || (got < 0 && errno != EAGAIN);
-    size_t local_rank = (size_t)(socket - wireup->sockets);
-    for (char *line; (line = evbuffer_readln(socket->unfinished, NULL, EVBUFFER_EOL_LF));) {
-        pmi_request(wireup->pmi, local_rank, line);
-        free(line);
-    }
-    bool endless = evbuffer_get_length(socket->unfinished) > PMI_MAX_LINE;
-    if (endless)
-        pmi_refuse_endless_line(wireup->pmi, local_rank);
-    if (closed || endless)
-        event_close(&socket->readable);
-}
-
 static int pmix_port(void *context)
 {
     struct wireup *wireup = context;
@@ -95,15 +71,38 @@ static int pmix_port(void *context)
     return wireup->pmix_port;
 }
 
-struct wireup *wireup_create(const struct pmix_config *config)
+static int on_pmix_greeting(void *context, const char *bytes, size_t length)
 {
+    (void)context;
+    return pmix_client_greeted(bytes, length);
+}
+
+static void on_pmix_closed(void *context, int local_rank)
+{
+    (void)context;
+    pmix_client_closed((size_t)local_rank);
+}
+
+/* PMI has no secret, so its port is opened only where the kernel tells who calls. */
+static bool takes_port(const struct wireup *wireup, const struct program *program)
+{
+    const struct job *job = &wireup->config.part->brief->job;
+    if (!program->segment || job->check_fabric || !(job->pmi_port || wrapper_needs_port(program)))
+        return false;
+    if (loopback_knows_callers())
+        return true;
+    if (job->pmi_port)
+        uplink_warn(wireup->config.up, "pmi-port",
+                    "-pmi-port is ignored on %s, where other users could not be kept from the "
+                    "port; bring up the loopback interface, and load the tcp_diag module",
+                    wireup->config.up->name);
+    return false;
+}
+
+static void create_pmi(struct wireup *wireup)
+{
+    const struct pmix_config *config = &wireup->config;
     const struct part *part = config->part;
-    struct wireup *wireup = xcalloc(1, sizeof *wireup);
-    *wireup = (struct wireup){.config = *config,
-                              .kvs_name = remains_kvs_name(part->brief->token),
-                              .sockets = xcalloc(part->nranks, sizeof *wireup->sockets),
-                              .pmi_number = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, SPAWN_KEPT_FDS),
-                              .relay_port = relay_listen(config->base, pmix_port, wireup)};
     wireup->pmi = pmi_create(
         &(struct pmi_config){.kvs_name = wireup->kvs_name,
                              .layout = config->layout,
@@ -114,13 +113,63 @@ struct wireup *wireup_create(const struct pmix_config *config)
                              .barrier = enter_barrier,
                              .ask = ask_head,
                              .topology_file = part->hands_topology ? topology_file : NULL,
-                             .context = wireup});
+                             .context = wireup,
+                             .memory_kinds = env_get(&part->of_rank[0]->segment->settings,
+                                                     "OMPI_MCA_mpi_memory_alloc_kinds")});
+    wireup->channels = xcalloc(part->nranks, sizeof(struct pmi_channel *));
+    for (size_t i = 0; i < part->nranks; i++)
+        wireup->channels[i] = pmi_channel_create(config->base, wireup->pmi, i);
+    wireup->by_port = xcalloc(part->brief->job.nsegments, sizeof *wireup->by_port);
+    for (size_t i = 0; i < part->brief->job.nsegments; i++)
+        wireup->by_port[i] = takes_port(wireup, &part->programs[i]);
+}
+
+struct wireup *wireup_create(const struct pmix_config *config)
+{
+    const struct part *part = config->part;
+    struct wireup *wireup = xcalloc(1, sizeof *wireup);
+    struct relay_server pmix = {pmix_port, on_pmix_greeting, on_pmix_closed, wireup};
+    *wireup = (struct wireup){.config = *config,
+                              .kvs_name = remains_kvs_name(part->brief->token),
+                              .pmi_number = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, SPAWN_KEPT_FDS),
+                              .relay_port = relay_listen(config->base, pmix)};
+    create_pmi(wireup);
     while (part->nranks > FEW_RANKS && wireup->nlow < LOW_DESCRIPTORS)
         wireup->low[wireup->nlow++] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
     if (config->layout->standing.world > 0)
         config->listener.notice(config->listener.context,
                                 &(struct mpi_event){.kind = MPI_EVENT_CONNECTED});
     return wireup;
+}
+
+/* Open MPI 4 fills MPI_INFO_ENV from variables, where 5 asks the server. */
+static void export_apps(const struct wireup *wireup, struct strings *env)
+{
+    const struct pmix_config *config = &wireup->config;
+    struct apps apps = apps_count(config->layout, config->part->brief->job.nsegments);
+    char *sizes = apps_list(&apps, apps.sizes), *first_ranks = apps_list(&apps, apps.first_ranks);
+    env_set(env, "OMPI_NUM_APP_CTX", "%zu", apps.count);
+    env_set(env, "OMPI_APP_CTX_NUM_PROCS", "%s", sizes);
+    env_set(env, "OMPI_FIRST_RANKS", "%s", first_ranks);
+    env_set(env, "OMPI_MCA_orte_ess_num_procs", "%zu", config->layout->size);
+    env_set(env, "OMPI_FILE_LOCATION", "%s", config->folder);
+    free(sizes);
+    free(first_ranks);
+    apps_clear(&apps);
+}
+
+/* Without the last two it takes the arguments of MPI_Init, which say more than "sh -c SCRIPT". */
+static void export_command(const struct segment *segment, struct strings *env)
+{
+    env_set(env, "OMPI_MCA_initial_wdir", "%s", segment->directory);
+    const struct strings *argv = &segment->argv;
+    if (argv->count > 1 && strcmp(argv->items[1], "-c") == 0)
+        return;
+    char *arguments = apps_command_line(segment, 1);
+    env_set(env, "OMPI_COMMAND", "%s", basename(argv->items[0]));
+    if (*arguments)
+        env_set(env, "OMPI_ARGV", "%s", arguments);
+    free(arguments);
 }
 
 void wireup_export(const struct wireup *wireup, struct strings *env)
@@ -138,21 +187,22 @@ void wireup_export(const struct wireup *wireup, struct strings *env)
         env_put(env, "PMI_SPAWNED=1");
     env_set(env, "PMIX_HOSTNAME", "%s", wireup->config.layout->names.items[wireup->config.share]);
     env_put(env, "PMIX_GDS_MODULE=hash");
+    export_apps(wireup, env);
 }
 
 int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env)
 {
-    env_set(env, "PMI_FD", "%d", wireup->pmi_number);
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return -1;
-    fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    struct pmi_socket *socket = &wireup->sockets[local_rank];
-    *socket = (struct pmi_socket){wireup,
-                                  watch_new(wireup->config.base, ends[0], EV_READ, on_pmi, socket),
-                                  must(evbuffer_new())};
-    event_add(socket->readable, NULL);
-    return ends[1];
+    const struct part *part = wireup->config.part;
+    struct pmi_channel *channel = wireup->channels[local_rank];
+    export_command(part->of_rank[local_rank]->segment, env);
+    if (!wireup->by_port[part->of_rank[local_rank] - part->programs]) {
+        env_set(env, "PMI_FD", "%d", wireup->pmi_number);
+        return pmi_channel_open_socket(channel);
+    }
+    int port = pmi_channel_open_port(channel);
+    env_set(env, "PMI_PORT", "127.0.0.1:%d", port);
+    env_set(env, "PMI_ID", "%d", part->ranks[local_rank]);
+    return port < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
 }
 
 int wireup_pmi_number(const struct wireup *wireup)
@@ -162,8 +212,7 @@ int wireup_pmi_number(const struct wireup *wireup)
 
 void wireup_catch_up(struct wireup *wireup, size_t local_rank)
 {
-    if (wireup->sockets[local_rank].readable)
-        on_pmi_body(&wireup->sockets[local_rank]);
+    pmi_channel_catch_up(wireup->channels[local_rank]);
     pmix_catch_up();
 }
 

@@ -1,4 +1,4 @@
-/* Offers the ranks PMI-1 and PMIx at once, so that nobody has to name their MPI library. */
+/* Offers the ranks PMI and PMIx at once, so that nobody has to name their MPI library. */
 #ifndef PINRUN_AGENT_WIREUP_H
 #define PINRUN_AGENT_WIREUP_H
 
@@ -12,8 +12,9 @@ struct wireup *wireup_create(const struct pmix_config *config);
 /* Adds the variables that lead any rank to both servers. */
 void wireup_export(const struct wireup *wireup, struct strings *env);
 
-/* Returns the rank's end of its PMI socket, for the caller to close, or -1. The rank must find it
- * under wireup_pmi_number(). `env` gets the variables that are this rank's alone. */
+/* Returns the rank's end of its PMI socket (/dev/null if it has a port instead), for the caller to
+ * close, or -1. The rank must find it under wireup_pmi_number(). `env` gets the variables that are
+ * this rank's alone. */
 int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env);
 int wireup_pmi_number(const struct wireup *wireup);
 

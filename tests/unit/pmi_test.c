@@ -1,4 +1,4 @@
-/* The PMI-1 engine, driven by lines. */
+/* The PMI engine, driven by bytes. */
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -56,17 +56,44 @@ static void on_event(void *context, const struct mpi_event *event)
 static void start(struct host *host, const struct layout *layout, const int ranks[], size_t nranks)
 {
     *host = (struct host){0};
-    host->pmi = pmi_create(&(struct pmi_config){
-        "kvs", layout, ranks, nranks, {on_event, host}, on_reply, on_barrier, on_ask, NULL, host});
+    host->pmi = pmi_create(&(struct pmi_config){.kvs_name = "kvs",
+                                                .layout = layout,
+                                                .ranks = ranks,
+                                                .nranks = nranks,
+                                                .listener = {on_event, host},
+                                                .reply = on_reply,
+                                                .barrier = on_barrier,
+                                                .ask = on_ask,
+                                                .context = host});
+}
+
+/* A byte at a time, as a socket may deliver them. Frees `bytes`. */
+static const char *send_bytes(struct host *host, size_t local_rank, char *bytes)
+{
+    struct evbuffer *input = evbuffer_new();
+    host->replies[local_rank][0] = '\0';
+    for (const char *byte = bytes; *byte; byte++) {
+        evbuffer_add(input, byte, 1);
+        assert_int_equal(pmi_receive(host->pmi, local_rank, input), 0);
+    }
+    assert_int_equal(evbuffer_get_length(input), 0);
+    evbuffer_free(input);
+    free(bytes);
+    return host->replies[local_rank];
 }
 
 static const char *say(struct host *host, size_t local_rank, const char *line)
 {
-    char *copy = xstrdup(line);
-    host->replies[local_rank][0] = '\0';
-    pmi_request(host->pmi, local_rank, copy);
-    free(copy);
-    return host->replies[local_rank];
+    return send_bytes(host, local_rank, xformat("%s\n", line));
+}
+
+/* In PMI-2. Returns the reply without its length, which it checks. */
+static const char *say2(struct host *host, size_t local_rank, const char *message)
+{
+    const char *reply = send_bytes(host, local_rank, xformat("%-6zu%s", strlen(message), message));
+    if (*reply)
+        assert_int_equal(strtoul(reply, NULL, 10), strlen(reply) - 6);
+    return *reply ? reply + 6 : reply;
 }
 
 /* Each rank is a run of its own, on the host that its digit gives. */
@@ -161,6 +188,11 @@ static void a_group_waits_only_for_its_members(void **state)
     pmi_destroy(a.pmi);
 }
 
+static const char two_programs[] =
+    "0 {\"verb\":\"spawn\",\"rank\":2,\"awaited\":true,\"notes\":{\"PORT\":\"p\"},"
+    "\"programs\":[{\"argv\":[\"a b\",\"x=1 y\",\"endcmd\"],\"n\":2,\"hints\":{}},"
+    "{\"argv\":[\"c\"],\"n\":1,\"hints\":{\"host\":\"n2\"}}]}";
+
 static void a_spawn_is_one_request_however_many_programs(void **state)
 {
     (void)state;
@@ -174,13 +206,82 @@ static void a_spawn_is_one_request_however_many_programs(void **state)
         assert_string_equal(host.request, "");
         assert_string_equal(say(&host, 0, strsep(&rest, "\n")), "");
     }
-    assert_string_equal(
-        host.request,
-        "0 {\"verb\":\"spawn\",\"rank\":2,\"awaited\":true,\"notes\":{\"PORT\":\"p\"},"
-        "\"programs\":[{\"argv\":[\"a b\",\"x=1 y\",\"endcmd\"],\"n\":2,\"hints\":{}},"
-        "{\"argv\":[\"c\"],\"n\":1,\"hints\":{\"host\":\"n2\"}}]}");
+    assert_string_equal(host.request, two_programs);
     pmi_answer(host.pmi, 0, NULL);
     assert_non_null(strstr(host.replies[0], "cmd=spawn_result rc=1 "));
+    pmi_destroy(host.pmi);
+}
+
+static void only_a_rank_that_has_not_finalized_vanishes(void **state)
+{
+    (void)state;
+    struct host host;
+    start(&host, &two_hosts, (int[]){0, 1}, 2);
+    pmi_disconnect(host.pmi, 0);
+    say(&host, 0, "cmd=init pmi_version=1 pmi_subversion=1");
+    say(&host, 0, "cmd=finalize");
+    pmi_disconnect(host.pmi, 0);
+    assert_int_equal(host.events[MPI_EVENT_VANISHED], 0);
+    say(&host, 0, "cmd=init pmi_version=1 pmi_subversion=1");
+    say(&host, 0, "cmd=barrier_in");
+    pmi_disconnect(host.pmi, 0);
+    assert_int_equal(host.events[MPI_EVENT_VANISHED], 1);
+    say(&host, 1, "cmd=barrier_in");
+    assert_int_equal(host.nbarriers, 0);
+    pmi_destroy(host.pmi);
+}
+
+static void both_versions_share_the_store_and_its_barriers(void **state)
+{
+    (void)state;
+    struct host host;
+    start(&host, &two_hosts, (int[]){0, 1}, 2);
+    say(&host, 1, "cmd=init pmi_version=2 pmi_subversion=0");
+    assert_string_equal(say2(&host, 1, "cmd=kvs-put;key=k;value=a;;b;;;"),
+                        "cmd=kvs-put-response;rc=0;");
+    assert_string_equal(say2(&host, 1, "cmd=kvs-fence;thrid=0x1;"), "");
+    say(&host, 0, "cmd=barrier_in");
+    pmi_leave_barrier(host.pmi, "", host.news, host.nnews);
+    assert_string_equal(host.replies[1], "    38cmd=kvs-fence-response;thrid=0x1;rc=0;");
+    assert_string_equal(say(&host, 0, "cmd=get key=k"), "cmd=get_result rc=0 value=a;b;\n");
+    assert_string_equal(say2(&host, 1, "cmd=kvs-get;key=k;"),
+                        "cmd=kvs-get-response;rc=0;found=TRUE;value=a;;b;;;");
+    say2(&host, 1, "cmd=finalize;");
+    assert_string_equal(say(&host, 1, "cmd=get key=PMI_dead_processes"),
+                        "cmd=get_result rc=0 value=\n");
+    pmi_destroy(host.pmi);
+}
+
+static void an_attribute_of_the_host_is_awaited_and_stays_there(void **state)
+{
+    (void)state;
+    struct host host;
+    start(&host, &two_hosts, (int[]){0, 1}, 2);
+    for (size_t i = 0; i < 2; i++)
+        say(&host, i, "cmd=init pmi_version=2 pmi_subversion=0");
+    assert_string_equal(say2(&host, 0, "cmd=info-getnodeattr;key=k;wait=FALSE;"),
+                        "cmd=info-getnodeattr-response;rc=0;found=FALSE;");
+    assert_string_equal(say2(&host, 0, "cmd=info-getnodeattr;key=k;wait=TRUE;"), "");
+    say2(&host, 1, "cmd=info-putnodeattr;key=k;value=v;");
+    assert_non_null(strstr(host.replies[0], ";found=TRUE;value=v;"));
+    for (size_t i = 0; i < 2; i++)
+        say2(&host, i, "cmd=kvs-fence;");
+    assert_int_equal(host.nbarriers, 1);
+    assert_int_equal(host.nnews, 0);
+    pmi_destroy(host.pmi);
+}
+
+static void a_spawn_reads_the_same_in_the_second_version(void **state)
+{
+    (void)state;
+    struct host host;
+    start(&host, &two_hosts, (int[]){2}, 1);
+    say(&host, 0, "cmd=init pmi_version=2 pmi_subversion=0");
+    say2(&host, 0,
+         "cmd=spawn;ncmds=2;preputcount=1;ppkey0=PORT;ppval0=p;subcmd=a b;maxprocs=2;argc=2;"
+         "argv0=x=1 y;argv1=endcmd;subcmd=c;maxprocs=1;argc=0;infokeycount=1;infokey0=host;"
+         "infoval0=n2;");
+    assert_string_equal(host.request, two_programs);
     pmi_destroy(host.pmi);
 }
 
@@ -192,6 +293,10 @@ int main(void)
         cmocka_unit_test(a_rank_joins_once_for_each_program),
         cmocka_unit_test(a_group_waits_only_for_its_members),
         cmocka_unit_test(a_spawn_is_one_request_however_many_programs),
+        cmocka_unit_test(only_a_rank_that_has_not_finalized_vanishes),
+        cmocka_unit_test(both_versions_share_the_store_and_its_barriers),
+        cmocka_unit_test(an_attribute_of_the_host_is_awaited_and_stays_there),
+        cmocka_unit_test(a_spawn_reads_the_same_in_the_second_version),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -55,6 +55,36 @@ static bool is_within_reach(const struct copy *copy)
     return same;
 }
 
+/* NULL unless it is of release 4 or later. */
+static void *open_if_usable(const char *path)
+{
+    void *handle = dlopen(path, RTLD_LAZY | RTLD_GLOBAL);
+    if (!handle || dlsym(handle, "PMIx_server_generate_locality_string"))
+        return handle;
+    dlclose(handle);
+    return NULL;
+}
+
+/* The dynamic linker stops at the first copy, which a module may have made an old one. */
+static void *open_later_copy(void)
+{
+    void *program = dlopen(NULL, RTLD_LAZY), *handle = NULL;
+    Dl_serinfo size;
+    if (dlinfo(program, RTLD_DI_SERINFOSIZE, &size) < 0)
+        return NULL;
+    Dl_serinfo *folders = xcalloc(MAX(size.dls_size, sizeof size), 1);
+    *folders = size;
+    dlinfo(program, RTLD_DI_SERINFO, folders);
+    const Dl_serpath *folder = folders->dls_serpath;
+    for (unsigned i = 0; !handle && i < folders->dls_cnt; i++) {
+        char *path = xformat("%s/" LIBRARY, folder[i].dls_name);
+        handle = open_if_usable(path);
+        free(path);
+    }
+    free(folders);
+    return handle;
+}
+
 /* Release 5 changed the messages about groups, on which MPI's Sessions rest, so only its own server
  * can serve it in full. Ranks that cannot be seen may be of that release. */
 static void *open_library(struct library *library)
@@ -64,7 +94,8 @@ static void *open_library(struct library *library)
     void *handle = is_new(&theirs) && is_within_reach(&theirs)
                        ? dlopen(theirs.path, RTLD_NOW | RTLD_GLOBAL)
                        : NULL;
-    handle = handle ?: dlopen(LIBRARY, RTLD_LAZY | RTLD_GLOBAL);
+    handle = handle ?: open_if_usable(LIBRARY) ?: open_later_copy();
+    handle = handle ?: dlopen(LIBRARY, RTLD_LAZY); /* for dlerror() to say what is wrong with it */
     find_copy(&ours, getpid(), getpid());
     library->serves_groups = is_new(&ours) == (!theirs.path || is_new(&theirs));
     free(theirs.path);

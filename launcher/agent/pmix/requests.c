@@ -57,8 +57,7 @@ static pmix_value_t value_of(json_object *answer, struct upcall *call)
 
 static void finish_lookup(struct upcall *call, const struct frame *frame)
 {
-    pmix_pdata_t found = {.proc = server_proc(server.config.layout->standing.world, 0),
-                          .value = value_of(frame->json, call)};
+    pmix_pdata_t found = {.proc = server_own_proc(0), .value = value_of(frame->json, call)};
     snprintf(found.key, sizeof found.key, "%s", pin_get_text(call->request, "name", NULL));
     call->done.lookup(frame->json ? PMIX_SUCCESS : PMIX_ERR_NOT_FOUND, frame->json ? &found : NULL,
                       frame->json != NULL, call->done_data);

@@ -51,20 +51,18 @@ void upcall_post(struct upcall fields, const char *bytes, size_t length)
 
 static void handle_event(struct upcall *call)
 {
-    const struct mpi_listener *listener = &server.config.listener;
-    listener->notice(listener->context, &call->event);
+    clients_notice(&call->event);
     upcall_free(call);
 }
 
 void upcall_post_event(const pmix_proc_t *proc, enum mpi_event_kind kind, int code,
                        const char *text)
 {
-    const struct part *part = server.config.part;
-    for (size_t i = 0; i < part->nranks; i++) {
-        if ((pmix_rank_t)part->ranks[i] == proc->rank)
-            upcall_post((struct upcall){.handle = handle_event, .event = {kind, i, code, NULL}},
-                        text, text ? strlen(text) : 0);
-    }
+    int local_rank = server_local_rank(proc->rank);
+    if (local_rank >= 0)
+        upcall_post((struct upcall){.handle = handle_event,
+                                    .event = {kind, (size_t)local_rank, code, NULL}},
+                    text, text ? strlen(text) : 0);
 }
 
 void upcall_await(struct upcall *call)
@@ -103,6 +101,11 @@ pmix_proc_t server_proc(size_t world, pmix_rank_t rank)
     snprintf(proc.nspace, sizeof proc.nspace, PMIX_NAMESPACE_FORMAT,
              server.config.part->brief->secret, world);
     return proc;
+}
+
+pmix_proc_t server_own_proc(pmix_rank_t rank)
+{
+    return server_proc(server.config.layout->standing.world, rank);
 }
 
 size_t server_world_of(const pmix_proc_t *proc)

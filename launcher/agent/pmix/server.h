@@ -47,10 +47,17 @@ void upcall_answer(const char *tag, const struct frame *frame); /* the oldest th
 void upcall_free(void *context); /* an upcall, in the form that the library can call */
 
 pmix_proc_t server_proc(size_t world, pmix_rank_t rank);
+pmix_proc_t server_own_proc(pmix_rank_t rank);   /* of this world */
 size_t server_world_of(const pmix_proc_t *proc); /* MAX_WORLDS if it is not of this job */
+int server_local_rank(pmix_rank_t rank);         /* -1 if it is on another host */
 
 /* Tells the library of another world, whose data it may then ask for. On the loop's thread. */
 void server_introduce(size_t world);
+
+pmix_status_t world_register(void);
+
+void clients_begin(void);
+void clients_notice(const struct mpi_event *event); /* on its way to the listener */
 
 /* Each adds its callbacks. */
 void exchange_offer(pmix_server_module_t *module);
