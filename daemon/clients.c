@@ -197,7 +197,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
 {
     struct connection *connection = context;
     struct pin_error err;
-    char chunk[65536];
+    static char chunk[65536];
     ssize_t got = what & EV_READ ? read(fd, chunk, sizeof chunk) : 0;
     bool is_whole = got > 0 && memchr(chunk, '\n', (size_t)got);
     if (got <= 0 || evbuffer_add(connection->bytes, chunk, (size_t)got) < 0 ||

@@ -172,6 +172,16 @@ struct claim *ledger_find_reservation(const struct ledger *ledger, const char *j
     return claim;
 }
 
+bool ledger_has_nested(const struct ledger *ledger, const struct claim *parent)
+{
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link) {
+        if (claim->parent == parent)
+            return true;
+    }
+    return ledger_has_waiter_in(ledger, parent);
+}
+
 bool ledger_has_waiter_in(const struct ledger *ledger, const struct claim *parent)
 {
     const struct claim *claim;

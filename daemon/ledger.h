@@ -56,6 +56,7 @@ void ledger_remove(struct ledger *ledger, struct claim *claim, int64_t now);
 struct claim *ledger_find(const struct ledger *ledger, const char *key);
 struct claim *ledger_find_reservation(const struct ledger *ledger, const char *job);
 
+bool ledger_has_nested(const struct ledger *ledger, const struct claim *parent); /* or waiters */
 bool ledger_has_waiter_in(const struct ledger *ledger, const struct claim *parent);
 
 /* A job may have several claims, as a sweep has one for each task that runs. */

@@ -178,6 +178,17 @@ static json_object *handle_news(struct call *call)
     return report_on(call, claim);
 }
 
+/* For a job whose leftover processes keep the lifeline open. */
+static json_object *handle_end(struct call *call)
+{
+    struct claim *claim = find_own(call);
+    json_object *reply = PIN_OBJECT(
+        {"has_nested", pin_json_bool(claim && ledger_has_nested(&call->node->ledger, claim))});
+    if (claim && reply)
+        node_remove(call->node, claim);
+    return reply;
+}
+
 static json_object *survey(struct call *call, const struct claim *claim)
 {
     struct pin_shape shape;
@@ -269,7 +280,8 @@ static const struct verb {
     {"preview", ROLE_ANY, handle_preview},
     {"started", ROLE_ANY, handle_started},
     {"news", ROLE_ANY, handle_news},
-    {"survey", ROLE_ANY, handle_survey},
+    {"end", ROLE_ANY, handle_end},
+{"survey", ROLE_ANY, handle_survey},
     {"status", ROLE_ANY, handle_status},
     {"enter", ROLE_ANY, reserve_handle_enter},
     {"reserve", ROLE_ROOT, reserve_handle_reserve},

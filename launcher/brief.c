@@ -26,6 +26,7 @@ static const struct {
     SWITCH(tolerates.signal),
     SWITCH(tolerates.no_finalize),
     SWITCH(output.as_mpirun),
+SWITCH(output.line_buffered),
     SWITCH(report_bindings),
     SWITCH(fabric_is_preference),
     SWITCH(output.merge_stderr),
@@ -65,7 +66,7 @@ static json_object *limits_to_json(void)
     return limits;
 }
 
-static void add_circumstances(json_object **json, const struct job *job)
+static void add_circumstances(json_object **json)
 {
     mode_t mask = umask(0);
     umask(mask);
@@ -76,8 +77,7 @@ static void add_circumstances(json_object **json, const struct job *job)
     pin_json_put(json, "limits", limits_to_json());
     pin_json_put(json, "umask", pin_json_int(mask));
     pin_json_put(json, "ignores_hangup", pin_json_bool(hangup.sa_handler == SIG_IGN));
-    pin_json_put(json, "pty",
-                 pin_json_bool(terminal || job->output.line_buffered || job->output.as_mpirun));
+    pin_json_put(json, "has_terminal", pin_json_bool(terminal));
     pin_json_put(json, "rows", pin_json_int(window.ws_row));
     pin_json_put(json, "columns", pin_json_int(window.ws_col));
 }
@@ -111,7 +111,7 @@ json_object *brief_to_json(const struct job *job, struct pin_error *err)
     for (size_t i = 0; i < PIN_COUNT(switches); i++)
         pin_json_put(&json, switches[i].key,
                      pin_json_bool(*(const bool *)((const char *)job + switches[i].offset)));
-    add_circumstances(&json, job);
+    add_circumstances(&json);
     free(here);
     return must(json);
 }
@@ -172,7 +172,7 @@ int brief_from_json(struct brief *brief, json_object *json, struct pin_error *er
     *brief =
         (struct brief){.umask = (mode_t)pin_get_int(json, "umask", 0777, err),
                        .ignores_hangup = pin_get_bool(json, "ignores_hangup", err),
-                       .pty = pin_get_bool(json, "pty", err),
+                       .has_terminal = pin_get_bool(json, "has_terminal", err),
                        .rows = (unsigned short)pin_get_int(json, "rows", USHRT_MAX, err),
                        .columns = (unsigned short)pin_get_int(json, "columns", USHRT_MAX, err)};
     snprintf(brief->directory, sizeof brief->directory, "%s", pin_get_text(json, "directory", err));

@@ -20,7 +20,7 @@ struct brief {
     struct rlimit limits[RLIM_NLIMITS];
     mode_t umask;
     bool ignores_hangup;
-    bool pty; /* ranks write to one, and an unfinished line is shown as a prompt */
+    bool has_terminal; /* as its stdout, of this size: */
     unsigned short rows, columns;
 };
 

@@ -134,6 +134,15 @@ static int open_file(struct file *file, int flags, struct pin_error *err)
     return file->fd < 0 ? pin_fail_errno(err, "cannot write to %s", file->path) : 0;
 }
 
+static int close_file(struct file *file, struct pin_error *err)
+{
+    int fd = file->fd;
+    file->fd = -1;
+    return fd >= 0 && close(fd) < 0 && errno != EINTR
+               ? pin_fail_errno(err, "cannot write to %s", file->path)
+               : 0;
+}
+
 /* Appends and drains `bytes`, which may be NULL. */
 static int write_file(struct decor *decor, int rank, int stream, struct evbuffer *bytes,
                       struct pin_error *err)
@@ -161,8 +170,45 @@ static int write_file(struct decor *decor, int rank, int stream, struct evbuffer
         if (evbuffer_write(bytes, file->fd) < 0 && errno != EINTR)
             result = pin_fail_errno(err, "cannot write to %s", file->path);
     }
-    if (*number > MOST_KEPT_OPEN)
-        pin_close(&file->fd);
+    if (*number > MOST_KEPT_OPEN && close_file(file, result == 0 ? err : NULL) < 0)
+        result = -1;
+    return result;
+}
+
+int decor_close_files(struct decor *decor, struct pin_error *err)
+{
+    int result = 0;
+    for (size_t i = 0; i < decor->nfiles; i++)
+        result |= close_file(&decor->files[i], err);
+    return result;
+}
+
+static int try_file(char *path, struct pin_error *err)
+{
+    struct stat info;
+    if (stat(path, &info) == 0) {
+        errno = EISDIR;
+        return !S_ISDIR(info.st_mode) && access(path, W_OK) == 0
+                   ? 0
+                   : pin_fail_errno(err, "cannot write to %s", path);
+    }
+    struct file file = {.path = path};
+    if (open_file(&file, O_EXCL, err) < 0)
+        return errno == EEXIST ? 0 : -1; /* a link to a file that is yet to be */
+    unlink(path);
+    close(file.fd);
+    return 0;
+}
+
+int decor_try_files(const struct decor *decor, struct pin_error *err)
+{
+    int result = 0;
+    for (int stream = STDOUT_FILENO; result == 0 && stream <= STDERR_FILENO; stream++) {
+        const char *pattern = decor->job->output.files[stream - 1];
+        char *path = pattern ? expand(decor, pattern, 0, stream) : NULL;
+        result = path ? try_file(path, err) : 0;
+        free(path);
+    }
     return result;
 }
 

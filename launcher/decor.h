@@ -22,6 +22,12 @@ void decor_destroy(struct decor *decor); /* accepts NULL */
  * Otherwise each is created when it is first written to. */
 int decor_create_files(struct decor *decor, struct pin_error *err);
 
+/* Finds out whether that would work for rank 0, and changes no file. */
+int decor_try_files(const struct decor *decor, struct pin_error *err);
+
+/* Only now may a write turn out to have failed. */
+int decor_close_files(struct decor *decor, struct pin_error *err);
+
 /* Takes bytes from a rank's stream 1 or 2, which may begin or end in mid-line. Writes them to the
  * rank's file if it has one, and appends to `out` what belongs on pinrun's own stream. */
 int decor_apply(struct decor *decor, int rank, int stream, const char *bytes, size_t length,

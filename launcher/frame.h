@@ -20,7 +20,8 @@ enum frame_type {
     FRAME_RELEASE,   /* give up the cores, or the place in the queue */
     FRAME_LAUNCH,    /* the layout of layout.h */
     FRAME_SIGNAL,    /* arg goes to every rank */
-    FRAME_INPUT,     /* bytes for stdin; none is end of file */
+    FRAME_DISOWN, /* the job has succeeded, so its leftovers may live on */
+FRAME_INPUT,     /* bytes for stdin; none is end of file */
     FRAME_CREDIT,    /* arg more bytes of output may be sent */
     FRAME_COLLECTED, /* a tag, NUL, and the bytes of all who took part; no other has this arg */
     FRAME_ANSWER,    /* to the FRAME_ASK with this arg: {value}, {world}, {}; no body means no */
@@ -54,13 +55,14 @@ enum frame_type {
     FRAME_STDERR,    /* the same; arg is NO_RANK for what the remote shell said */
     FRAME_READY,     /* the input was taken; arg is 0 if no more is wanted */
     FRAME_JOINED,    /* a rank has entered MPI for the arg-th time */
-    FRAME_LEFT,      /* {rank}: it has ended well, after entering MPI arg times */
+    FRAME_LEFT,      /* {rank}: it has ended without ending the job, after entering MPI arg times */
     FRAME_COLLECT,   /* a tag, NUL, and this host's bytes; arg hosts of this world take part, and as
                       * many worlds as a number at the start of the tag says */
     FRAME_ASK,       /* {verb, ...}: publish {name, value, once}, lookup {name, wait}, unpublish
                       * {name}, or spawn {rank, awaited, notes, programs: [{argv, n, env, hints}]} */
     FRAME_USED,      /* {...}: a rank has ended, as usage.h has it */
-    FRAME_DONE,      /* no process, file or claim of the job is left there */
+    FRAME_LEFTOVERS, /* only those are left; FRAME_DISOWN or a signal must say what becomes of them */
+FRAME_DONE,      /* no process, file or claim of the job is left there */
     FRAME_TYPES
 };
 
@@ -68,6 +70,7 @@ enum failure {
     FAILURE_OF_HOST,    /* the head adds the host's name where there are several */
     FAILURE_OF_RANK,    /* the other ranks get a moment to end by themselves */
     FAILURE_ON_PURPOSE, /* they do not */
+FAILURE_TOLERATED, /* they run to their end */
 };
 
 #define ALL_HOSTS UINT32_MAX

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "launcher/agent/agent.h"
@@ -26,6 +27,28 @@ static void open_standard_streams(void)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             _exit(EXIT_LAUNCHER);
+    }
+}
+
+/* Below these, the libraries that pinrun calls crash or exit before it can say why. */
+static void check_limits(void)
+{
+    static const struct {
+        unsigned resource;
+        rlim_t least;
+        const char *text;
+    } limits[] = {
+        {RLIMIT_STACK, 64 << 10,
+         "pinrun: the limit on the stack is too low; raise 'ulimit -s' to 64 or more\n"},
+        {RLIMIT_NOFILE, 16,
+         "pinrun: the limit on open files is too low; raise 'ulimit -n' to 64 or more\n"},
+    };
+    for (size_t i = 0; i < PIN_COUNT(limits); i++) {
+        struct rlimit limit;
+        if (getrlimit(limits[i].resource, &limit) == 0 && limit.rlim_cur < limits[i].least) {
+            fputs(limits[i].text, stderr);
+            _exit(EXIT_LAUNCHER);
+        }
     }
 }
 
@@ -60,11 +83,15 @@ static int parse_and_run(int argc, char **argv, bool census)
         status = job.autotune_rounds ? autotune_run(&job, argv, agent_run) : run(&job, census);
     }
     job_clear(&job);
-    return status;
+    if (status != EXIT_SUCCESS || pin_check_stdout() == 0)
+        return status;
+    perror("pinrun: cannot write the result");
+    return EXIT_LAUNCHER;
 }
 
 int main(int argc, char **argv)
 {
+    check_limits();
     open_standard_streams();
     signal(SIGCHLD, SIG_DFL);
     /* Or the buffers of heavy output would go back to the kernel, and be faulted in, all the time.

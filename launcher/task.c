@@ -84,11 +84,6 @@ void task_export(const struct task *task, const struct strings *settings, struct
     env_set(env, "PIN_TASK_VALUE", "%s", task->value);
 }
 
-bool task_is_ended_by(int signal)
-{
-    return signal != SIGUSR1 && signal != SIGUSR2 && signal != SIGTSTP && signal != SIGCONT;
-}
-
 int64_t task_clock(void)
 {
     struct timespec now;

@@ -41,9 +41,6 @@ void task_segment_clear(struct segment *segment);
 /* Sets the task's own variables, and those of `settings` that name it. */
 void task_export(const struct task *task, const struct strings *settings, struct strings *env);
 
-/* Whether pinrun passes this signal on in order to end the job. */
-bool task_is_ended_by(int signal);
-
 int64_t task_clock(void); /* for outcome.start */
 
 json_object *outcome_to_json(const struct outcome *outcome);

@@ -1,5 +1,6 @@
 #include "libpin/ask.h"
 
+#include <fcntl.h>
 #include <stdlib.h>
 
 void pin_ask_init(struct pin_ask *ask)
@@ -106,6 +107,20 @@ int pin_ask_for_news(struct pin_ask *ask)
     }
     pin_reply_clear(&news);
     return ask->reply.connection < 0 ? -1 : 0;
+}
+
+int pin_ask_end(const struct pin_ask *ask)
+{
+    if (ask->reply.fds[PIN_FD_LIFELINE] < 0)
+        return 0;
+    /* A daemon that has been restarted cannot drop the locks. */
+    fcntl(ask->reply.fds[PIN_FD_LOCKS], F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    struct pin_reply reply;
+    int result = pin_call(PIN_REQUEST("end", {"key", pin_json_text(ask->key)}), &reply, NULL);
+    if (result == 0)
+        result = pin_get_bool(reply.body, "has_nested", NULL);
+    pin_reply_clear(&reply);
+    return result;
 }
 
 void pin_ask_release(struct pin_ask *ask)

@@ -53,6 +53,10 @@ void pin_ask_started(const struct pin_ask *ask, const pid_t pids[]);
  * date, and connects anew. It fails if no daemon runs, and starts none. */
 int pin_ask_for_news(struct pin_ask *ask);
 
+/* Ends the claim now, though other processes hold it. Returns 1 if claims that were cut from it go
+ * on, 0 if none do, and -1 if the daemon could not be told. */
+int pin_ask_end(const struct pin_ask *ask);
+
 /* Lets go of the claim, which ends when no other process holds it. It can then be asked anew. */
 void pin_ask_release(struct pin_ask *ask);
 

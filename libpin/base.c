@@ -55,6 +55,17 @@ void pin_close(int *fd)
     errno = saved;
 }
 
+int pin_check_writes(int fd)
+{
+    int copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+    return copy >= 0 && close(copy) < 0 && errno != EINTR ? -1 : 0;
+}
+
+int pin_check_stdout(void)
+{
+    return fflush(stdout) != 0 || ferror(stdout) ? -1 : pin_check_writes(STDOUT_FILENO);
+}
+
 void pin_raise_limit(unsigned resource)
 {
     struct rlimit limit;

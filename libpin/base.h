@@ -35,6 +35,13 @@ int64_t pin_now(void);
 /* Closes *fd unless it is negative, and sets it to -1. Keeps errno. */
 void pin_close(int *fd);
 
+/* Returns -1 if bytes that write() took have not reached the file. NFS, for one, tells of a full
+ * quota only when a descriptor is closed. This drops the process's lockf() on that file. */
+int pin_check_writes(int fd);
+
+/* The same for all that was printed on stdout, at the end of main(). */
+int pin_check_stdout(void);
+
 /* Raises one of this process's soft limits to its hard one. */
 void pin_raise_limit(unsigned resource);
 

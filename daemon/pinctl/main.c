@@ -75,7 +75,7 @@ int main(int argc, char **argv)
 {
     setlocale(LC_CTYPE, "C.UTF-8"); /* the daemon's text is UTF-8, whatever the user's locale */
     int status = dispatch(argv + (argc > 0));
-    if (fflush(stdout) == 0 && !ferror(stdout))
+    if (pin_check_stdout() == 0)
         return status;
     struct pin_error err;
     pin_fail_errno(&err, "cannot write the output");

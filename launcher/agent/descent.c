@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+#include <fcntl.h>
+#include <sys/syscall.h>
 
 #include "launcher/alloc.h"
 #include "libpin/proc.h"
@@ -28,6 +30,11 @@ static pid_t *list_children(pid_t process, pid_t thread)
     return xgrow(children, count, sizeof *children);
 }
 
+pid_t *descent_children(void)
+{
+return list_children(getpid(), getpid());
+}
+
 static void walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context, int depth)
 {
     DIR *threads = pin_proc_threads(pid);
@@ -45,6 +52,22 @@ static void walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context, 
 void descent_walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context)
 {
     walk(pid, visit, context, 0);
+}
+
+static void look_for_reader(void *found, pid_t process, pid_t thread)
+{
+    char path[64], call[32], reading[32];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", process, thread);
+    int length = snprintf(reading, sizeof reading, "%d 0x0 ", SYS_read);
+    *(bool *)found |= pin_read_text(AT_FDCWD, path, call, sizeof call) > 0 &&
+                      strncmp(call, reading, (size_t)length) == 0;
+}
+
+bool descent_waits_for_input(pid_t pid)
+{
+    bool found = false;
+    descent_walk(pid, look_for_reader, &found);
+    return found;
 }
 
 /* For a process that has left its rank's group, or outlived the rank. SIZE_MAX if it has none. */
@@ -75,7 +98,7 @@ static size_t find_pid(const pid_t pids[], size_t count, pid_t wanted)
 
 struct orphan *descent_orphans(const pid_t pids[], size_t nranks, const char *job)
 {
-    pid_t *children = list_children(getpid(), getpid());
+    pid_t *children = descent_children();
     struct orphan *orphans = NULL;
     size_t count = 0;
     for (const pid_t *child = children; *child; child++) {

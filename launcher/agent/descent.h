@@ -3,10 +3,17 @@
 #define PINRUN_AGENT_DESCENT_H
 
 #include <sys/types.h>
+#include <stdbool.h>
 
 /* Visits every thread of the process and of its descendants. What ends meanwhile is left out. */
 void descent_walk(pid_t pid, void (*visit)(void *context, pid_t process, pid_t thread),
                   void *context);
+
+/* This process's own children. The caller frees the list, which ends in 0. */
+pid_t *descent_children(void);
+
+/* Whether the process, or a descendant, is blocked in a read of its stdin. */
+bool descent_waits_for_input(pid_t pid);
 
 /* A process that a rank started, and that has fallen to the agent. */
 struct orphan {

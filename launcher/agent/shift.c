@@ -3,120 +3,92 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <stdio.h>
 
 #include "launcher/agent/env.h"
-#include "launcher/agent/spawn.h"
 #include "launcher/devices.h"
 #include "launcher/exit.h"
 #include "launcher/reach/remains.h"
-
-/* As for a job's last rank: something like `> >(tee log)` may finish what it was given. */
-enum { LINGER_MS = 250, LINGER_BYTES = 64 << 20 };
+#include "launcher/signals.h"
 
 void shift_clear_away(struct shift *shift)
 {
-    if (!shift->pid)
+    if (!shift_is_busy(shift))
         return;
-    kill(-shift->pid, SIGKILL);
-    remains_kill(NULL);
+    supervisor_kill(&shift->supervisor);
     if (shift->part->brief->job.sweep.task_is_job)
         remains_sweep(); /* its agent may just have been killed */
-    shift->pid = shift->leader = 0;
 }
 
-static void finish(struct shift *shift)
+bool shift_is_busy(const struct shift *shift)
 {
+    return shift->supervisor.phase != SUPERVISOR_IDLE;
+}
+
+static void on_over(void *context, bool has_leftovers)
+{
+    struct shift *shift = context;
+    struct outcome *outcome = &shift->outcome;
     event_del(shift->deadline);
-    shift_clear_away(shift);
-    streams_finish(shift->streams);
-    event_del(shift->linger);
-    shift->outcome.milliseconds = pin_now() - shift->began;
-    if (shift->outcome.timed_out)
-        shift->outcome.status = EXIT_TIMEOUT;
-    else if (shift->ended_by && shift->outcome.status == 0) /* it has obeyed, not finished */
-        shift->outcome.status = EXIT_SIGNAL + shift->ended_by;
-    uplink_send(shift->cores->up, FRAME_TASK_ENDED, 0, outcome_to_json(&shift->outcome));
+    outcome->milliseconds = pin_now() - shift->began;
+    if (outcome->timed_out)
+        outcome->status = EXIT_TIMEOUT;
+    else if (shift->ended_by && outcome->status == 0) /* it has obeyed, not finished */
+        outcome->status = EXIT_SIGNAL + shift->ended_by;
+    shift->has_disowned = has_leftovers && outcome->status == 0;
+    if (shift->has_disowned)
+        supervisor_disown(&shift->supervisor);
+    else
+        shift_clear_away(shift);
+    uplink_send(shift->cores->up, FRAME_TASK_ENDED, 0, outcome_to_json(outcome));
     event_active(shift->over, EV_TIMEOUT, 0);
 }
 
-/* A wrapper script dies of SIGTERM at once, while its solver may have a checkpoint to write. */
-static bool is_over(const struct shift *shift)
+static void on_exited(void *context, size_t local_rank, int status, const struct rusage *used)
 {
-    return shift->pid && !shift->leader &&
-           (!shift->winding_down || shift->killed || kill(-shift->pid, 0) < 0);
-}
-
-static EVENT_HANDLER(on_linger_over, struct shift, shift)
-{
-    struct streams *streams = shift->streams;
-    if (!is_over(shift))
-        return;
-    if (!shift->killed && !streams_are_closed(streams) && streams_were_held_up(streams) &&
-        streams_sent(streams) - shift->sent_at_end < LINGER_BYTES)
-        timer_start(shift->linger, LINGER_MS);
-    else
-        finish(shift);
-}
-
-static void linger_if_over(struct shift *shift)
-{
-    if (is_over(shift) && streams_are_closed(shift->streams))
-        finish(shift);
-    else if (is_over(shift) && !event_pending(shift->linger, EV_TIMEOUT, NULL))
-        timer_start(shift->linger, LINGER_MS);
-}
-
-static void note_end(struct shift *shift, int status)
-{
-    shift->leader = 0;
+    (void)local_rank, (void)used;
+    struct shift *shift = context;
     shift->outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     shift->outcome.status =
         WIFSIGNALED(status) ? EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
-    streams_catch_up(shift->streams, 0);
-    shift->sent_at_end = streams_sent(shift->streams);
+    shift->has_failed = status != 0 && shift->supervisor.phase == SUPERVISOR_WORKING;
+    if (shift->has_failed)
+        timer_start(shift->deadline, FAILURE_GRACE_MS);
 }
 
-static EVENT_HANDLER(on_child, struct shift, shift)
+static void on_wants_terminal(void *context, size_t local_rank)
 {
-    int status;
-    for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | WUNTRACED)) > 0;) {
-        if (pid == shift->leader && !WIFSTOPPED(status))
-            note_end(shift, status);
-        else if (pid == shift->leader &&
-                 (WSTOPSIG(status) == SIGTTIN || WSTOPSIG(status) == SIGTTOU))
-            uplink_warn(shift->cores->up, "terminal",
-                        "a task is stopped, as it wants the terminal, perhaps for a password; "
-                        "tasks can have no input");
-    }
-    linger_if_over(shift);
+    (void)local_rank;
+    uplink_warn(((struct shift *)context)->cores->up, "terminal",
+                "a task is stopped, as it wants the terminal, perhaps for a password; "
+                "tasks can have no input");
 }
 
 void shift_signal(struct shift *shift, int signal)
 {
-    if (!shift->pid)
+    struct supervisor *supervisor = &shift->supervisor;
+    if (!shift_is_busy(shift))
         return;
-    if (kill(-shift->pid, signal) < 0 && shift->leader)
-        kill(shift->leader, signal); /* it has left its group */
-    if (shift->leader && task_is_ended_by(signal))
+    if (signal_ends_job(signal) && (supervisor->nrunning || supervisor_awaits_output(supervisor)))
         shift->ended_by = signal;
-    shift->winding_down |= signal == SIGTERM || signal == SIGHUP;
-    shift->killed |= signal == SIGKILL;
-    linger_if_over(shift);
+    supervisor_signal(supervisor, signal);
 }
 
+/* The task's time is up, or it has failed and something still holds its output. */
 static EVENT_HANDLER(on_deadline, struct shift, shift)
 {
-    if (shift->outcome.timed_out) {
+    if (shift->is_overdue) {
         shift_signal(shift, SIGKILL);
-    } else if (shift->leader) {
-        shift->outcome.timed_out = true;
-        timer_start(shift->deadline, shift->part->brief->job.kill_after);
-        shift_signal(shift, SIGTERM);
-        shift_signal(shift, SIGCONT);
+        return;
     }
+    shift->is_overdue = true;
+    shift->outcome.timed_out = !shift->has_failed;
+    timer_start(shift->deadline,
+                shift->has_failed ? FAILURE_TERM_MS : shift->part->brief->job.kill_after);
+    shift_signal(shift, SIGTERM);
+    shift_signal(shift, SIGCONT);
 }
 
 static void join_domains(struct pin_domain *whole, const struct pin_placement *placement)
@@ -156,21 +128,16 @@ static struct strings lone_process_env(struct shift *shift, bool yield)
     return env;
 }
 
-void shift_init(struct shift *shift, const struct part *part, const struct cores *cores,
-                struct event *over)
+void shift_init(struct shift *shift, const struct part *part, struct cores *cores, struct event *over)
 {
     const struct pin_placement *placement = cores_placement(cores);
-    /* This end of the tether is never closed: it is there to be closed by the slot's death. */
-    int tether[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tether) < 0)
-        die("cannot start a slot");
+static const struct supervisor_calls calls = {NULL, on_exited, on_wants_terminal, on_over};
     *shift = (struct shift){.part = part,
                             .cores = cores,
-                            .tether = tether[1],
+                            .supervisor = {cores, NULL, 1, &calls, shift, shift->subject},
                             .over = over,
-                            .linger = timer_new(cores->base, on_linger_over, shift),
                             .deadline = timer_new(cores->base, on_deadline, shift)};
-    shift->streams = streams_create(cores->base, part->brief, 1, cores->up, shift->linger);
+    supervisor_init(&shift->supervisor);
     bool yield = cores_warn(cores);
     if (placement)
         join_domains(&shift->whole, placement);
@@ -178,33 +145,22 @@ void shift_init(struct shift *shift, const struct part *part, const struct cores
         pin_affinity_set(0, shift->whole.cpus);
     shift->env = part->brief->job.sweep.task_is_job ? task_job_env(part->brief)
                                                     : lone_process_env(shift, yield);
-    event_add(watch_new(cores->base, SIGCHLD, EV_SIGNAL, on_child, shift), NULL);
 }
 
 /* Takes over `input`, which is -1 for none. */
-static pid_t spawn(struct shift *shift, const struct program *program, int input)
+static int spawn(struct shift *shift, const struct program *program, int input)
 {
     const struct cores *cores = shift->cores;
     const struct brief *brief = shift->part->brief;
     bool bound = cores_placement(cores) && !cores->ask.pretend;
     struct spawn spawn = {.brief = brief,
                           .program = program,
+                          .stdio = {input, -1, -1},
+                          .pty = brief->has_terminal || brief->job.output.line_buffered,
                           .pmi = -1,
-                          .tether = shift->tether,
-                          .claim = cores->ask.reply.fds,
                           .cpus = bound ? shift->whole.cpus : NULL,
-                          .mems =
-                              bound && !brief->job.sweep.task_is_job ? shift->whole.mems : NULL};
-    if (streams_open(shift->streams, 0, 0, spawn.stdio) < 0)
-        die("cannot connect a task");
-    if (input >= 0) {
-        close(spawn.stdio[0]);
-        spawn.stdio[0] = input;
-    }
-    pid_t pid = spawn_rank(&spawn, cores->up);
-    for (size_t i = 0; i < PIN_COUNT(spawn.stdio); i++)
-        close(spawn.stdio[i]);
-    return pid;
+                          .mems = bound && !brief->job.sweep.task_is_job ? shift->whole.mems : NULL};
+    return supervisor_start(&shift->supervisor, 0, 0, &spawn);
 }
 
 /* Puts the task and its GPUs into `env`, over the last task's. The caller clears the segment. */
@@ -223,18 +179,18 @@ static struct segment fit_to_task(struct shift *shift, const struct task *task, 
     return segment;
 }
 
-static pid_t start_lone_process(struct shift *shift, const struct task *task)
+static int start_lone_process(struct shift *shift, const struct task *task)
 {
     const char *file = shift->part->programs->file;
     struct segment segment = fit_to_task(shift, task, 0, &shift->env);
     struct program program = {
         .segment = &segment, .file = file ? xstrdup(file) : NULL, .env = shift->env};
-    pid_t pid = file || part_find_program(&program, shift->cores->up) == 0
+    int result = file || part_find_program(&program, shift->cores->up) == 0
                     ? spawn(shift, &program, -1)
                     : -1;
     free(program.file);
     task_segment_clear(&segment);
-    return pid;
+return result;
 }
 
 static json_object *brief_of_task(struct shift *shift, const struct task *task,
@@ -280,7 +236,7 @@ static int write_orders(const struct shift *shift, json_object *brief)
     return file;
 }
 
-static pid_t start_task_job(struct shift *shift, const struct task *task)
+static int start_task_job(struct shift *shift, const struct task *task)
 {
     struct pin_error err;
     json_object *brief = brief_of_task(shift, task, &err);
@@ -298,10 +254,8 @@ static pid_t start_task_job(struct shift *shift, const struct task *task)
 static void report_binding(const struct shift *shift, const struct task *task)
 {
     char *cpus = env_cpu_list(cores_placement(shift->cores) ? &shift->whole : NULL);
-    char *text = xformat("task %zu pid %d host %s cpus %s", task->number, shift->pid,
+    uplink_note(shift->cores->up, "task %zu pid %d host %s cpus %s", task->number, shift->supervisor.pids[0],
                          shift->cores->up->name, cpus);
-    uplink_send(shift->cores->up, FRAME_NOTE, 0, must(PIN_OBJECT({"text", pin_json_text(text)})));
-    free(text);
     free(cpus);
 }
 
@@ -309,15 +263,13 @@ void shift_start(struct shift *shift, const struct task *task)
 {
     const struct job *job = &shift->part->brief->job;
     shift->outcome = (struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER};
-    shift->winding_down = shift->killed = false;
+shift->has_failed = shift->is_overdue = false;
     shift->ended_by = 0;
     shift->began = pin_now();
-    pid_t pid = (job->sweep.task_is_job ? start_task_job : start_lone_process)(shift, task);
-    if (pid < 0) {
-        finish(shift);
+    snprintf(shift->subject, sizeof shift->subject, "task %zu", task->number);
+    supervisor_begin(&shift->supervisor);
+    if ((job->sweep.task_is_job ? start_task_job : start_lone_process)(shift, task) < 0)
         return;
-    }
-    shift->pid = shift->leader = pid;
     timer_start(shift->deadline, job->sweep.timeout ?: NO_LIMIT);
     if (job->report_bindings)
         report_binding(shift, task);

@@ -2,12 +2,12 @@
 
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <unistd.h>
 
 #include "launcher/agent/conduct.h"
 #include "launcher/agent/env.h"
 #include "launcher/agent/shift.h"
+#include "launcher/signals.h"
 
 enum {
     IDLE_MS = 500,    /* without a task, as when the values' pipe is dry, it gives its cores back */
@@ -32,7 +32,7 @@ static EVENT_HANDLER(leave, struct slot, slot)
 {
     slot->leaving = true;
     event_del(slot->overdue);
-    if (slot->shift.pid)
+    if (shift_is_busy(&slot->shift))
         return;
     event_drop(&slot->conduct.timer);
     event_del(slot->cores.granted);
@@ -65,11 +65,11 @@ static bool must_give_way(struct slot *slot)
 
 static EVENT_HANDLER(go_on, struct slot, slot)
 {
-    if (slot->shift.pid)
+    if (shift_is_busy(&slot->shift))
         return;
     event_del(slot->overdue);
     event_del(slot->settled);
-    if (slot->leaving || must_give_way(slot)) {
+    if (slot->leaving || slot->shift.has_disowned || must_give_way(slot)) {
         leave_body(slot);
     } else if (slot->next.value) {
         slot->has_worked = true;
@@ -91,7 +91,7 @@ static EVENT_HANDLER(on_overdue, struct slot, slot)
 static EVENT_HANDLER(on_settled, struct slot, slot)
 {
     if (!slot->part->brief->job.sweep.task_is_job) /* its own agent does that */
-        pin_ask_started(&slot->cores.ask, &slot->shift.leader);
+        pin_ask_started(&slot->cores.ask, slot->shift.supervisor.pids);
 }
 
 /* Without a claim, nothing else would stop the sweep from growing. */
@@ -122,13 +122,12 @@ static EVENT_HANDLER(on_granted, struct slot, slot)
     struct event_base *base = slot->cores.base;
     const struct job *job = &slot->part->brief->job;
     const struct pin_placement *placement = cores_placement(&slot->cores);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
     shift_init(&slot->shift, slot->part, &slot->cores, timer_new(base, go_on, slot));
     if (placement && !job->floating && !job->sweep.task_is_job) {
         slot->conduct = (struct conduct){.up = &slot->up,
                                          .part = slot->part,
                                          .placement = placement,
-                                         .pids = &slot->shift.leader,
+                                         .pids = slot->shift.supervisor.pids,
                                          .bound = !slot->cores.ask.pretend};
         conduct_watch(&slot->conduct, base);
     }
@@ -140,7 +139,7 @@ static void take_task(struct slot *slot, json_object *json)
 {
     slot->next = (struct task){(size_t)pin_get_int(json, "number", INT64_MAX, NULL),
                                xstrdup(pin_get_text(json, "value", NULL))};
-    if (slot->shift.pid)
+    if (shift_is_busy(&slot->shift))
         timer_start(slot->overdue, AHEAD_MS);
     else
         go_on_body(slot);
@@ -149,7 +148,7 @@ static void take_task(struct slot *slot, json_object *json)
 static void take_signal(struct slot *slot, int signal)
 {
     shift_signal(&slot->shift, signal);
-    if (task_is_ended_by(signal))
+    if (signal_ends_job(signal))
         leave_body(slot);
 }
 
@@ -161,10 +160,10 @@ static void obey(void *context, const struct frame *frame)
     else if (frame->type == FRAME_RELEASE)
         leave_body(slot);
     else if (frame->type == FRAME_ROOM)
-        streams_credit(slot->shift.streams, SLOT_CREDIT);
+        streams_credit(slot->shift.supervisor.streams, SLOT_CREDIT);
     else if (frame->type == FRAME_TASK && !slot->leaving)
         take_task(slot, frame->json);
-    else if (frame->type == FRAME_CLAIM && !slot->leaving && !slot->shift.streams)
+    else if (frame->type == FRAME_CLAIM && !slot->leaving && !slot->shift.supervisor.streams)
         cores_claim(&slot->cores, slot->part, frame);
 }
 

@@ -92,7 +92,9 @@ static int execute(const struct prepared *child)
 {
     /* Unlike execve(), this gives a script without a #! line to the shell. */
     const struct program *program = child->spawn->program;
-    return execvpe(program->file, program->segment->argv.items, program->env.items);
+    char **argv = program->segment->argv.items;
+    /* A script's $0 is this path, so one that was typed stays as it is. */
+    return execvpe(strchr(*argv, '/') ? *argv : program->file, argv, program->env.items);
 }
 
 static const struct step {
@@ -197,4 +199,11 @@ pid_t spawn_rank(const struct spawn *spawn, const struct uplink *up)
         pid = -1;
     }
     return pid;
+}
+
+void spawn_refuse_descriptors(const struct uplink *up)
+{
+    uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER,
+                "cannot connect a rank: %s; raise 'ulimit -Hn' to 64 files, and 8 more a rank",
+                strerror(errno));
 }

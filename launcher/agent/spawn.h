@@ -10,6 +10,7 @@ struct spawn {
     const struct brief *brief;
     const struct program *program;
     int stdio[3];
+bool pty; /* for stdout */
     int pmi, pmi_number; /* a socket, and the number that it has in the rank */
     const int *claim;    /* PIN_CLAIM_FDS of them */
     int tether;          /* a socket whose closing at the other end kills the rank's group */
@@ -21,5 +22,8 @@ enum { SPAWN_KEPT_FDS = 20 };
 
 /* Returns the pid, which also names its process group; or -1 after telling the head why not. */
 pid_t spawn_rank(const struct spawn *spawn, const struct uplink *up);
+
+/* Tells the head that what a rank needs could not be opened, as errno has it. */
+void spawn_refuse_descriptors(const struct uplink *up);
 
 #endif

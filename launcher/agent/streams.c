@@ -2,25 +2,40 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/queue.h>
+#include <sys/stat.h>
 #include <termios.h>
 #include <unistd.h>
 
+#include "launcher/agent/descent.h"
+
 enum {
-    MAX_LINE = 4 << 20,     /* a longer one is passed on in pieces */
-    PROMPT_MS = 75,         /* an unfinished line that is this old is taken for a prompt */
-    MAX_CATCH_UP = 1 << 20, /* the most that a pipe can be made to hold */
+    MAX_LINE = 4 << 20,        /* a longer one is passed on in pieces */
+    MAX_UNFINISHED = 32 << 20, /* of all lines; beyond it, so is any that is longer than a chunk */
+    MAX_CATCH_UP = 1 << 20,    /* the most that a pipe can be made to hold */
+    CHUNK = 64 << 10,
+    ROUND = 1 << 20, /* is divided among the outputs, so that none waits long for its turn */
+    BLOCK = 1 << 10, /* a program that buffers its output writes a multiple of this */
+    PROMPT_MS = 75,  /* an unfinished line that is this old may be a prompt */
+    LAST_PROMPT_MS = 1000,
 };
 
 struct output {
     struct streams *streams;
     enum frame_type type;
     int rank;
+    const pid_t *reader; /* the rank's process if it reads stdin, or NULL */
     struct event *readable;
-    struct event *prompt; /* NULL unless lines are to show at once */
     struct evbuffer *unfinished;
+    bool redraws; /* that line has a carriage return, as a progress bar has */
+    struct event *prompt;
+    int64_t prompt_ms;
+    bool is_queued;
+    TAILQ_ENTRY(output) queue;
 };
 
 struct input {
@@ -38,8 +53,10 @@ struct streams {
     struct output *outputs; /* two a rank */
     size_t noutputs, nopen;
     int64_t credit;
-    size_t sent;
-    bool held_up;
+    TAILQ_HEAD(, output) queue; /* of those that have bytes, while there is no credit */
+    size_t unfinished;          /* bytes, of all outputs */
+    bool shows_prompts;         /* any unfinished line is taken for one */
+    const pid_t *pids;
 
     struct input *inputs;
     size_t ninputs, nbehind;
@@ -53,18 +70,24 @@ static void pass_on(struct output *output, const char *more, size_t nmore)
     size_t length = evbuffer_get_length(output->unfinished) + nmore;
     if (length == 0)
         return;
+    streams->unfinished -= length - nmore;
     uplink_send_joined(streams->up, output->type, (size_t)output->rank, output->unfinished, more,
                        nmore);
-    if (output->prompt)
-        event_del(output->prompt);
+    event_del(output->prompt);
     streams->credit -= (int64_t)length;
-    streams->sent += length;
-    streams->held_up |= streams->credit <= 0;
+}
+
+static void dequeue(struct output *output)
+{
+    if (output->is_queued)
+        TAILQ_REMOVE(&output->streams->queue, output, queue);
+    output->is_queued = false;
 }
 
 static void close_output(struct output *output)
 {
     pass_on(output, NULL, 0);
+    dequeue(output);
     event_close(&output->readable);
     event_drop(&output->prompt);
     evbuffer_free(output->unfinished);
@@ -72,46 +95,75 @@ static void close_output(struct output *output)
         event_active(output->streams->closed, EV_TIMEOUT, 0);
 }
 
+static bool shows_unfinished(const struct output *output)
+{
+    return output->streams->shows_prompts || output->redraws;
+}
+
+static void keep_unfinished(struct output *output, const char *bytes, size_t length)
+{
+    struct streams *streams = output->streams;
+    if (evbuffer_add(output->unfinished, bytes, length) < 0)
+        must(NULL);
+    streams->unfinished += length;
+    size_t most = streams->unfinished < MAX_UNFINISHED ? MAX_LINE : CHUNK;
+    if (evbuffer_get_length(output->unfinished) >= most)
+        pass_on(output, NULL, 0);
+    else if ((shows_unfinished(output) || output->reader) &&
+             !event_pending(output->prompt, EV_TIMEOUT, NULL))
+        timer_start(output->prompt, output->prompt_ms = PROMPT_MS);
+}
+
 /* Returns how many bytes came. */
 static size_t read_output(struct output *output)
 {
-    static char chunk[1 << 16];
+    static char chunk[CHUNK];
     if (!output->readable)
         return 0;
-    ssize_t got = read(event_get_fd(output->readable), chunk, sizeof chunk);
+    size_t turn = MIN(BLOCK * howmany(ROUND / BLOCK, output->streams->nopen), CHUNK);
+    ssize_t got = read(event_get_fd(output->readable), chunk, turn);
     if (got <= 0) {
         if (got == 0 || errno != EAGAIN) /* a pty ends with EIO */
             close_output(output);
         return 0;
     }
     const char *newline = memrchr(chunk, '\n', (size_t)got);
-    size_t whole = newline ? (size_t)(newline + 1 - chunk) : 0;
-    if (newline)
+    size_t whole = newline ? (size_t)(newline + 1 - chunk) : 0, rest = (size_t)got - whole;
+    if (newline) {
         pass_on(output, chunk, whole);
-    if (whole < (size_t)got &&
-        evbuffer_add(output->unfinished, chunk + whole, (size_t)got - whole) < 0)
-        must(NULL);
-    if (evbuffer_get_length(output->unfinished) >= MAX_LINE)
-        pass_on(output, NULL, 0);
-    if (output->prompt && evbuffer_get_length(output->unfinished) > 0 &&
-        !event_pending(output->prompt, EV_TIMEOUT, NULL))
-        timer_start(output->prompt, PROMPT_MS);
+        output->redraws = false;
+    }
+    if (rest > 0) {
+        /* At the end of a block, it is more likely the first half of CRLF. */
+        output->redraws |= memchr(chunk + whole, '\r', rest - (got % BLOCK == 0)) != NULL;
+        keep_unfinished(output, chunk + whole, rest);
+    }
     return (size_t)got;
 }
 
 static EVENT_HANDLER(on_output, struct output, output)
 {
-    if (output->streams->credit > 0)
+    if (output->streams->credit > 0) {
         read_output(output);
-    else
-        event_del(output->readable);
+        return;
+    }
+    event_del(output->readable);
+    output->is_queued = true;
+    TAILQ_INSERT_TAIL(&output->streams->queue, output, queue);
+}
+
+static bool asks_for_input(const struct output *output)
+{
+    return output->reader && *output->reader > 0 && descent_waits_for_input(*output->reader);
 }
 
 static EVENT_HANDLER(on_prompt, struct output, output)
 {
     /* The line's end may only be held up, by a slow reader or by this process. */
-    if (output->streams->credit <= 0) {
-        timer_start(output->prompt, PROMPT_MS);
+    if (output->streams->credit <= 0 || !(shows_unfinished(output) || asks_for_input(output))) {
+        output->prompt_ms = MIN(2 * output->prompt_ms, LAST_PROMPT_MS);
+        if (shows_unfinished(output) || output->reader)
+            timer_start(output->prompt, output->prompt_ms);
         return;
     }
     size_t before = evbuffer_get_length(output->unfinished), got = read_output(output);
@@ -150,8 +202,7 @@ static int open_output(struct streams *streams, struct output *output, bool pty)
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     output->unfinished = must(evbuffer_new());
     output->readable = watch_new(streams->base, ends[0], EV_READ, on_output, output);
-    if (streams->brief->pty && !streams->brief->job.sweep.values) /* nobody could answer a task */
-        output->prompt = timer_new(streams->base, on_prompt, output);
+    output->prompt = timer_new(streams->base, on_prompt, output);
     event_add(output->readable, NULL);
     streams->nopen++;
     return ends[1];
@@ -181,10 +232,16 @@ static EVENT_HANDLER(on_input_room, struct input, input)
         acknowledge_input(streams);
 }
 
+static bool reads_input(const struct streams *streams, int rank)
+{
+    int reader = streams->brief->job.stdin_rank;
+    return reader == rank || reader == STDIN_ALL;
+}
+
 static int open_input(struct streams *streams, int rank)
 {
-    int reader = streams->brief->job.stdin_rank, ends[2];
-    if (reader != rank && reader != STDIN_ALL)
+    int ends[2];
+    if (!reads_input(streams, rank))
         return open("/dev/null", O_RDONLY | O_CLOEXEC);
     if (pipe2(ends, O_CLOEXEC) < 0)
         return -1;
@@ -195,29 +252,38 @@ static int open_input(struct streams *streams, int rank)
     return ends[0];
 }
 
-struct streams *streams_create(struct event_base *base, const struct brief *brief, size_t nranks,
-                               const struct uplink *up, struct event *closed)
+struct streams *streams_create(struct event_base *base, const struct brief *brief,
+                               const pid_t pids[], size_t nranks, const struct uplink *up,
+                               struct event *closed)
 {
     struct streams *streams = xcalloc(1, sizeof *streams);
-    *streams = (struct streams){.base = base,
-                                .brief = brief,
-                                .up = up,
-                                .closed = closed,
-                                .outputs = xcalloc(2 * nranks, sizeof *streams->outputs),
-                                .noutputs = 2 * nranks,
-                                .credit = OUTPUT_WINDOW,
-                                .inputs = xcalloc(nranks, sizeof *streams->inputs),
-                                .piece = must(evbuffer_new())};
+    const struct job *job = &brief->job;
+    bool is_watched = brief->has_terminal || job->output.line_buffered || job->output.as_mpirun;
+    *streams = (struct streams){
+        .base = base,
+        .brief = brief,
+        .up = up,
+        .closed = closed,
+        .outputs = xcalloc(2 * nranks, sizeof *streams->outputs),
+        .noutputs = 2 * nranks,
+        .credit = OUTPUT_WINDOW,
+        .shows_prompts = is_watched && !job->sweep.values, /* nobody could answer a task */
+        .pids = pids,
+        .inputs = xcalloc(nranks, sizeof *streams->inputs),
+        .piece = must(evbuffer_new())};
+    TAILQ_INIT(&streams->queue);
     return streams;
 }
 
-int streams_open(struct streams *streams, size_t local_rank, int rank, int ends[3])
+int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3])
 {
     struct output *pair = &streams->outputs[2 * local_rank];
     pair[0] = (struct output){.streams = streams, .type = FRAME_STDOUT, .rank = rank};
     pair[1] = (struct output){.streams = streams, .type = FRAME_STDERR, .rank = rank};
+    if (reads_input(streams, rank))
+        pair[0].reader = pair[1].reader = &streams->pids[local_rank];
     ends[0] = open_input(streams, rank);
-    ends[1] = open_output(streams, &pair[0], streams->brief->pty);
+    ends[1] = open_output(streams, &pair[0], pty);
     ends[2] = streams->brief->job.output.merge_stderr ? fcntl(ends[1], F_DUPFD_CLOEXEC, 0)
                                                       : open_output(streams, &pair[1], false);
     return ends[0] < 0 || ends[1] < 0 || ends[2] < 0 ? -1 : 0;
@@ -236,17 +302,19 @@ void streams_input(struct streams *streams, const char *bytes, size_t length)
         if (input->writable && event_add(input->writable, NULL) == 0)
             streams->nbehind++;
     }
+    for (size_t i = 0; length == 0 && i < streams->noutputs; i++)
+        streams->outputs[i].reader = NULL;
     if (streams->nbehind == 0 && length > 0)
         acknowledge_input(streams);
 }
 
 void streams_credit(struct streams *streams, size_t bytes)
 {
-    bool had_credit = streams->credit > 0;
     streams->credit += (int64_t)bytes;
-    for (size_t i = 0; !had_credit && streams->credit > 0 && i < streams->noutputs; i++) {
-        if (streams->outputs[i].readable)
-            event_add(streams->outputs[i].readable, NULL);
+    for (struct output *next; streams->credit > 0 && (next = TAILQ_FIRST(&streams->queue));) {
+        dequeue(next);
+        event_add(next->readable, NULL);
+        read_output(next);
     }
 }
 
@@ -261,16 +329,22 @@ bool streams_are_closed(const struct streams *streams)
     return streams->nopen == 0;
 }
 
-size_t streams_sent(const struct streams *streams)
+bool streams_read_from(const struct streams *streams, const char *target)
 {
-    return streams->sent;
-}
-
-bool streams_were_held_up(struct streams *streams)
-{
-    bool were = streams->held_up;
-    streams->held_up = streams->credit <= 0;
-    return were;
+    for (size_t i = 0; i < streams->noutputs; i++) {
+        char name[64] = "";
+        struct stat info;
+        int fd = streams->outputs[i].readable ? event_get_fd(streams->outputs[i].readable) : -1;
+        if (fd < 0 || fstat(fd, &info) < 0)
+            continue;
+        if (S_ISFIFO(info.st_mode))
+            snprintf(name, sizeof name, "pipe:[%ju]", (uintmax_t)info.st_ino);
+        else
+            ptsname_r(fd, name, sizeof name);
+        if (strcmp(name, target) == 0)
+            return true;
+    }
+    return false;
 }
 
 void streams_finish(struct streams *streams)

@@ -7,12 +7,12 @@
 
 struct streams;
 
-/* `closed` is made active when the last open output has reached its end. */
-struct streams *streams_create(struct event_base *base, const struct brief *brief, size_t nranks,
+/* `closed` is made active when the last open output has reached its end. `pids` is by local rank, 0 unless it is running. */
+struct streams *streams_create(struct event_base *base, const struct brief *brief, const pid_t pids[], size_t nranks,
                                const struct uplink *up, struct event *closed);
 
 /* Makes a rank's streams. The caller closes its three ends, whatever the result. */
-int streams_open(struct streams *streams, size_t local_rank, int rank, int ends[3]);
+int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3]);
 
 /* Each answers the head's frame of the same name. */
 void streams_input(struct streams *streams, const char *bytes, size_t length);
@@ -22,10 +22,9 @@ void streams_credit(struct streams *streams, size_t bytes);
 void streams_catch_up(struct streams *streams, size_t local_rank);
 
 bool streams_are_closed(const struct streams *streams);
-size_t streams_sent(const struct streams *streams); /* bytes */
 
-/* Whether reading has had to stop at any time since the last call. */
-bool streams_were_held_up(struct streams *streams);
+/* Whether a link in /proc/PID/fd with this target leads to one of the open outputs. */
+bool streams_read_from(const struct streams *streams, const char *target);
 
 /* Sends all that is left, and closes every output. They can then be opened anew. */
 void streams_finish(struct streams *streams);

@@ -27,6 +27,16 @@ void uplink_send_tagged(const struct uplink *up, enum frame_type type, size_t ar
     evbuffer_free(start);
 }
 
+void uplink_note(const struct uplink *up, const char *format, ...)
+{
+    char text[MAX_TEXT];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    uplink_send(up, FRAME_NOTE, 0, must(PIN_OBJECT({"text", pin_json_text(text)})));
+}
+
 void uplink_warn(const struct uplink *up, const char *kind, const char *format, ...)
 {
     char text[MAX_TEXT];

@@ -17,7 +17,8 @@ void uplink_send_joined(const struct uplink *up, enum frame_type type, size_t ar
 void uplink_send_tagged(const struct uplink *up, enum frame_type type, size_t arg, const char *tag,
                         const char *bytes, size_t length);
 
-/* The head shows the first warning of each kind, and the first failure. */
+/* The head shows every note, the first warning of each kind, and the first failure. */
+void uplink_note(const struct uplink *up, const char *format, ...) PIN_PRINTF(2, 3);
 void uplink_warn(const struct uplink *up, const char *kind, const char *format, ...)
     PIN_PRINTF(3, 4);
 void uplink_fail(const struct uplink *up, enum failure kind, int status, const char *format, ...)

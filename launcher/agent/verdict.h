@@ -8,6 +8,7 @@
 struct attendance {
     size_t joined; /* times: a script may run one MPI program after another */
     bool inside;
+bool vanished; /* one of those programs has ended without MPI_Finalize */
 };
 
 struct verdict {
@@ -16,10 +17,11 @@ struct verdict {
     bool has_peers;                 /* a rank is not alone in the job */
     struct attendance *attendance;  /* by local rank */
     size_t most_joined, least_left; /* as last told to the head, which compares all hosts */
-    bool failed;                    /* only the first failure is news */
+    bool failed, has_tolerated; /* only the first failure of each kind is news */
+struct event *vanished;
 };
 
-void verdict_init(struct verdict *verdict, const struct part *part, size_t size,
+void verdict_init(struct verdict *verdict, struct event_base *base, const struct part *part, size_t size,
                   const struct uplink *up);
 
 /* Fails the job, unless a rank here has done so before. Takes over `what`. */
@@ -27,8 +29,6 @@ void verdict_blame(struct verdict *verdict, size_t local_rank, enum failure kind
                    char *what);
 
 void verdict_on_event(struct verdict *verdict, const struct mpi_event *event);
-
-void verdict_on_stop(const struct verdict *verdict, size_t local_rank, int signal);
 
 /* `status` is waitpid()'s. */
 void verdict_on_exit(struct verdict *verdict, size_t local_rank, int status);

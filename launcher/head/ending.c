@@ -5,17 +5,14 @@
 #include <stdio.h>
 
 #include "launcher/exit.h"
+#include "launcher/signals.h"
 
-enum {
-    GRACE_MS = 500,
-    TERM_MS = 2500,     /* after a failure, from SIGTERM to SIGKILL */
-    FAREWELL_MS = 5000, /* for hosts to report that nothing is left, or a reader to take the rest */
-};
+/* For hosts to report that nothing is left; or for a reader, before the user is told of it. */
+enum { FAREWELL_MS = 5000 };
 
 static void enter(struct ending *ending, enum stage stage, int64_t for_how_long)
 {
     ending->stage = stage;
-    ending->written = ending->output->written;
     event_del(ending->timer);
     timer_start(ending->timer, for_how_long);
     if (stage >= STAGE_OVER)
@@ -51,10 +48,18 @@ static void decide(struct ending *ending, int status)
     ending->decided = true;
 }
 
+static void name_slow_reader(const struct ending *ending)
+{
+    output_say(ending->output,
+               "the job has ended, but %s of its output wait for their reader; another SIGINT or "
+               "SIGTERM drops them",
+               pin_size_text((int64_t)output_queued(ending->output)).text);
+}
+
 static EVENT_HANDLER(on_timer, struct ending, ending)
 {
     if (ending->stage == STAGE_GRACE) {
-        ask(ending, SIGTERM, TERM_MS);
+        ask(ending, SIGTERM, FAILURE_TERM_MS);
     } else if (ending->stage == STAGE_ASKED) {
         ending_kill(ending);
     } else if (ending->stage == STAGE_KILLED) {
@@ -62,11 +67,8 @@ static EVENT_HANDLER(on_timer, struct ending, ending)
                                    "kill them when they notice that pinrun is gone");
         decide(ending, EXIT_SIGNAL + SIGKILL);
         ending_complete(ending);
-    } else if (ending->written != ending->output->written) {
-        enter(ending, STAGE_OVER, FAREWELL_MS);
     } else {
-        decide(ending, EXIT_SIGNAL + SIGPIPE);
-        enter(ending, STAGE_ABANDONED, -1);
+        name_slow_reader(ending);
     }
 }
 
@@ -86,7 +88,8 @@ void ending_clear(struct ending *ending)
 
 void ending_fail(struct ending *ending, enum failure kind, int status, const char *format, ...)
 {
-    if (!ending->decided && format) {
+    bool ends_ranks = ending->stage == STAGE_RUNNING && kind != FAILURE_TOLERATED;
+    if (format && (!ending->decided || ends_ranks)) {
         char text[2048];
         va_list args;
         va_start(args, format);
@@ -97,17 +100,21 @@ void ending_fail(struct ending *ending, enum failure kind, int status, const cha
     decide(ending, status);
     if (ending->stage == STAGE_BEFORE_LAUNCH)
         ending_complete(ending);
-    else if (ending->stage == STAGE_RUNNING && kind == FAILURE_OF_RANK)
-        enter(ending, STAGE_GRACE, GRACE_MS);
-    else if (ending->stage == STAGE_RUNNING)
-        ask(ending, SIGTERM, TERM_MS);
+    else if (ends_ranks && kind == FAILURE_OF_RANK)
+        enter(ending, STAGE_GRACE, FAILURE_GRACE_MS);
+    else if (ends_ranks)
+        ask(ending, SIGTERM, FAILURE_TERM_MS);
 }
 
 void ending_interrupt(struct ending *ending, int signal, int64_t kill_after)
 {
+    bool is_first = !ending->interrupted;
     ending->interrupted = true;
-    if (ending->stage == STAGE_BEFORE_LAUNCH || ending->stage == STAGE_OVER) {
+    if (ending->stage == STAGE_OVER && is_first) {
+        name_slow_reader(ending);
+    } else if (ending->stage == STAGE_BEFORE_LAUNCH || ending->stage == STAGE_OVER) {
         decide(ending, EXIT_SIGNAL + signal);
+        output_abandon(ending->output);
         enter(ending, STAGE_ABANDONED, -1);
     } else if (ending->stage < STAGE_KILLED) {
         ask(ending, signal, kill_after);

@@ -21,8 +21,7 @@ struct ending {
     struct event *news; /* borrowed; made active when the job is over */
     struct event *timer;
     enum stage stage;
-    bool interrupted; /* by a signal or the time limit, so a stalled reader is not waited for */
-    size_t written;   /* of the output, when that reader was last looked at */
+    bool interrupted; /* by a signal or the time limit */
     bool decided;
     int status;
 };
@@ -31,7 +30,8 @@ void ending_init(struct ending *ending, struct event_base *base, const struct fo
                  struct output *output, struct event *news);
 void ending_clear(struct ending *ending);
 
-/* Ends the job. The first failure gives the exit status and the one message, which may be NULL. */
+/* Fails the job. The first failure gives the exit status. Its message, which may be NULL, is shown,
+ * and so is that of the failure that ends the ranks. */
 void ending_fail(struct ending *ending, enum failure kind, int status, const char *format, ...)
     PIN_PRINTF(4, 5);
 

@@ -16,6 +16,7 @@ struct head {
     struct event_base *base;
     struct event *news; /* from the output, the ending or a world */
     struct output output;
+    bool has_lost_output;
     struct ending ending;
     struct signals signals;
     struct report report;
@@ -23,19 +24,29 @@ struct head {
     struct family family;
 };
 
+static void judge_output(struct head *head)
+{
+    if (head->ending.stage == STAGE_OVER && output_queued(&head->output) == 0)
+        output_check(&head->output);
+    int problem = output_failure(&head->output);
+    if (!problem || head->has_lost_output)
+        return;
+    head->has_lost_output = true;
+    if (problem == EPIPE) { /* as in `pinrun ... | head` */
+        ending_fail(&head->ending, FAILURE_ON_PURPOSE, EXIT_SIGNAL + SIGPIPE, NULL);
+        return;
+    }
+    output_say(&head->output, "cannot write the job's output: %s; send it elsewhere",
+               strerror(problem));
+    ending_fail(&head->ending, FAILURE_ON_PURPOSE, EXIT_LAUNCHER, NULL);
+}
+
 static EVENT_HANDLER(on_news, struct head, head)
 {
-    for (size_t i = 0; i < PIN_COUNT(head->output.sinks); i++) {
-        int problem = head->output.sinks[i].problem;
-        if (problem == EPIPE) /* as in `pinrun ... | head` */
-            ending_fail(&head->ending, FAILURE_ON_PURPOSE, EXIT_SIGNAL + SIGPIPE, NULL);
-        else if (problem && !(problem == EIO && head->ending.interrupted) /* a hang-up */)
-            ending_fail(&head->ending, FAILURE_ON_PURPOSE, EXIT_LAUNCHER,
-                        "cannot write the job's output: %s; send it elsewhere", strerror(problem));
-    }
     family_tend(&head->family);
     if (head->first.errand)
         head->first.errand->resume(head->first.errand);
+    judge_output(head);
     if (head->ending.stage == STAGE_ABANDONED ||
         (head->ending.stage == STAGE_OVER && output_queued(&head->output) == 0))
         event_base_loopbreak(head->base);
@@ -51,7 +62,7 @@ static struct event_base *make_loop(void)
     return base;
 }
 
-static int print_result(const struct world *world)
+static void print_result(const struct world *world)
 {
     if (world->census) {
         json_object *census = roster_census(&world->roster);
@@ -60,10 +71,6 @@ static int print_result(const struct world *world)
     } else {
         preview_print(world->job, &world->plan, world->acquire.placements, &world->acquire.tuning);
     }
-    if (fflush(stdout) == 0)
-        return EXIT_SUCCESS;
-    perror("pinrun: cannot write the result");
-    return EXIT_LAUNCHER;
 }
 
 /* Returns the job's status, or pinrun's own if that was 0 and the report is lost. */
@@ -121,9 +128,9 @@ static int run(struct job *job, bool census, struct errand *errand, agent_main_t
     event_base_dispatch(head.base);
     if (errand)
         errand->stop(errand);
-    int status = head.first.has_result && !head.ending.decided ? print_result(&head.first)
-                                                               : head.ending.status;
-    status = deliver_report(&head, status);
+    if (head.first.has_result && !head.ending.decided)
+        print_result(&head.first);
+    int status = deliver_report(&head, head.ending.status);
     head_clear(&head);
     signals_pass_on_interrupt(&head.signals, status);
     return status;

@@ -27,7 +27,7 @@ static EVENT_HANDLER(on_readable, struct input, input)
         timer_start(input->retry, BACKGROUND_MS);
         return;
     }
-    char piece[1 << 16];
+    static char piece[1 << 16];
     ssize_t got = stall_read(STDIN_FILENO, piece, sizeof piece);
     if (got < 0 && (errno == EINTR || errno == EAGAIN || is_in_background())) {
         event_add(input->readable, NULL);

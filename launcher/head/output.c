@@ -28,9 +28,12 @@ static EVENT_HANDLER(on_writable, struct sink, sink)
     ssize_t written = sink->problem ? 0 : stall_write(event_get_fd(sink->writable), sink->queue);
     if (written < 0 && errno != EINTR && errno != EAGAIN)
         sink->problem = errno;
-    sink->output->written += (size_t)MAX(written, 0);
-    if (sink->problem)
+    sink->is_unchecked |= written > 0;
+    if (sink->problem) {
+        sink->has_lost_output |= sink->has_job_output;
         evbuffer_drain(sink->queue, SIZE_MAX);
+    }
+    sink->has_job_output &= evbuffer_get_length(sink->queue) > 0;
     if (evbuffer_get_length(sink->queue) > 0)
         event_add(sink->writable, NULL);
     else
@@ -46,6 +49,7 @@ void output_init(struct output *output, struct event_base *base, struct event *n
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         struct sink *sink = &output->sinks[fd - 1];
         *sink = (struct sink){.output = output,
+                              .is_terminal = isatty(fd),
                               .queue = must(evbuffer_new()),
                               .writable = must(event_new(base, fd, EV_WRITE, on_writable, sink))};
     }
@@ -66,15 +70,50 @@ size_t output_queued(const struct output *output)
            evbuffer_get_length(output->sinks[1].queue);
 }
 
-void output_add(struct output *output, int fd, struct evbuffer *bytes)
+int output_failure(const struct output *output)
 {
-    struct sink *sink = fd == STDERR_FILENO ? output->errors : &output->sinks[0];
+    for (const struct sink *sink = output->sinks; sink < output->sinks + PIN_COUNT(output->sinks);
+         sink++) {
+        if (sink->has_lost_output && !(sink->is_terminal && sink->problem == EIO))
+            return sink->problem;
+    }
+    return 0;
+}
+
+void output_check(struct output *output)
+{
+    for (struct sink *sink = output->sinks; sink < output->sinks + PIN_COUNT(output->sinks);
+         sink++) {
+        if (sink->is_unchecked && !sink->problem &&
+            pin_check_writes(event_get_fd(sink->writable)) < 0) {
+            sink->problem = errno;
+            sink->has_lost_output = true;
+            event_active(output->news, EV_TIMEOUT, 0);
+        }
+        sink->is_unchecked = false;
+    }
+}
+
+static void enqueue(struct sink *sink, struct evbuffer *bytes)
+{
     size_t length = evbuffer_get_length(bytes);
     if (length == 0)
         return;
     sink->mid_line = buffer_bytes(bytes)[length - 1] != '\n';
     buffer_move(sink->queue, bytes);
     event_add(sink->writable, NULL);
+}
+
+void output_add(struct output *output, int fd, struct evbuffer *bytes)
+{
+    struct sink *sink = fd == STDERR_FILENO ? output->errors : &output->sinks[0];
+    sink->has_job_output |= evbuffer_get_length(bytes) > 0;
+    enqueue(sink, bytes);
+}
+
+void output_add_remark(struct output *output, struct evbuffer *bytes)
+{
+    enqueue(output->errors, bytes);
 }
 
 void output_say(struct output *output, const char *format, ...)
@@ -87,8 +126,16 @@ void output_say(struct output *output, const char *format, ...)
     struct evbuffer *line = must(evbuffer_new());
     evbuffer_add_printf(line, "%spinrun: %s\n", output->errors->mid_line ? "\n" : "",
                         pin_make_printable(text));
-    output_add(output, STDERR_FILENO, line);
+    output_add_remark(output, line);
     evbuffer_free(line);
+}
+
+void output_abandon(struct output *output)
+{
+    if (output->sinks[0].has_job_output)
+        output_say(output, "dropped %s of the job's output, which nobody has read",
+                   pin_size_text((int64_t)evbuffer_get_length(output->sinks[0].queue)).text);
+    on_writable_body(output->errors);
 }
 
 bool output_is_news(struct output *output, const char *kind)

@@ -9,14 +9,16 @@ struct sink {
     struct output *output;
     struct evbuffer *queue;
     struct event *writable;
-    bool mid_line, widened;
-    int problem; /* errno of the write after which it was given up */
+    bool is_terminal, mid_line, widened;
+    bool has_job_output;  /* in the queue, and not only remarks */
+    bool has_lost_output; /* some of that */
+    bool is_unchecked;    /* bytes have been written since output_check() */
+    int problem;          /* errno of the write after which it was given up */
 };
 
 struct output {
     struct sink sinks[2];
     struct sink *errors;
-    size_t written;     /* bytes, in all */
     struct event *news; /* borrowed; made active when a queue empties or a write fails */
     struct strings warned;
 };
@@ -26,11 +28,24 @@ void output_clear(struct output *output);
 
 size_t output_queued(const struct output *output);
 
-/* Moves the bytes into the queue for descriptor 1 or 2. */
+/* The errno for which some of the job's output is lost, or 0. A terminal that has gone, as at a
+ * logout, takes its output along, and that is no failure. */
+int output_failure(const struct output *output);
+
+/* Has the file system own up to writes that have failed since. */
+void output_check(struct output *output);
+
+/* Moves the job's bytes into the queue for descriptor 1 or 2. */
 void output_add(struct output *output, int fd, struct evbuffer *bytes);
+
+/* The same for stderr, and bytes whose loss is no failure of the job. */
+void output_add_remark(struct output *output, struct evbuffer *bytes);
 
 /* A line of pinrun's own, on stderr. */
 void output_say(struct output *output, const char *format, ...) PIN_PRINTF(2, 3);
+
+/* Says how much is lost by leaving now, if stderr takes that at once. */
+void output_abandon(struct output *output);
 
 /* True the first time for each kind of warning. */
 bool output_is_news(struct output *output, const char *kind);

@@ -19,7 +19,8 @@ struct widths {
 int report_check_file(const char *path, struct pin_error *err)
 {
     FILE *file = fopen(path, "ae");
-    return file ? fclose(file) : pin_fail_errno(err, "cannot write the report to %s", path);
+    return file && fclose(file) == 0 ? 0
+                                     : pin_fail_errno(err, "cannot write the report to %s", path);
 }
 
 void report_add(struct report *report, size_t world, json_object *usage)

@@ -34,6 +34,7 @@ void running_start(struct running *running, struct event_base *base, const struc
                                 .scratch = must(evbuffer_new()),
                                 .time_limit = timer_new(base, on_time_limit, running),
                                 .busy_hosts = must(hwloc_bitmap_alloc()),
+                                .with_leftovers = must(hwloc_bitmap_alloc()),
                                 .owed = xcalloc(job->hosts.count, sizeof *running->owed),
                                 .most_joined = plan->standing.awaited,
                                 .least_left = SIZE_MAX};
@@ -63,6 +64,7 @@ void running_clear(struct running *running)
     input_clear(&running->input);
     event_drop(&running->time_limit);
     hwloc_bitmap_free(running->busy_hosts);
+    hwloc_bitmap_free(running->with_leftovers);
     free(running->owed);
 }
 
@@ -89,6 +91,14 @@ void running_resume_output(struct running *running)
     running->held_back = false;
 }
 
+/* That is news even of a job that has failed already. */
+static void lose_output(struct running *running, const struct pin_error *err)
+{
+    if (output_is_news(running->ending->output, "file"))
+        output_say(running->ending->output, "%s", err->text);
+    ending_fail(running->ending, FAILURE_OF_HOST, EXIT_LAUNCHER, NULL);
+}
+
 static void take_output(struct running *running, const struct frame *frame, int fd)
 {
     struct pin_error err;
@@ -97,7 +107,7 @@ static void take_output(struct running *running, const struct frame *frame, int 
         return;
     if (decor_apply(running->decor, (int)frame->arg, fd, frame->body, frame->length,
                     running->scratch, &err) < 0)
-        ending_fail(running->ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
+        lose_output(running, &err);
     output_add(output, fd, running->scratch);
     running->owed[frame->host] += frame->length;
     if (has_room(running))
@@ -124,13 +134,28 @@ static void take_attendance(struct running *running, const struct frame *frame)
             running->job->hosts.items[running->leavers_host]);
 }
 
+/* Once they are all that is left on any host. */
+static void settle_leftovers(struct running *running)
+{
+    if (running->nbusy == 0 ||
+        !hwloc_bitmap_isincluded(running->busy_hosts, running->with_leftovers))
+        return;
+    hwloc_bitmap_zero(running->with_leftovers);
+    bool has_succeeded = !running->ending->decided && running->ending->stage == STAGE_RUNNING;
+    tree_send(running->tree, has_succeeded
+                                 ? &(struct frame){.type = FRAME_DISOWN, .host = ALL_HOSTS}
+                                 : &(struct frame){FRAME_SIGNAL, ALL_HOSTS, .arg = SIGKILL});
+}
+
 static void host_is_done(struct running *running, uint32_t host)
 {
     input_taken(&running->input, host, false);
     if (!hwloc_bitmap_isset(running->busy_hosts, host))
         return;
     hwloc_bitmap_clr(running->busy_hosts, host);
-    running->nbusy--;
+    struct pin_error err;
+    if (--running->nbusy == 0 && decor_close_files(running->decor, &err) < 0)
+        lose_output(running, &err);
 }
 
 void running_receive(struct running *running, const struct frame *frame)
@@ -147,9 +172,14 @@ void running_receive(struct running *running, const struct frame *frame)
     case FRAME_LEFT:
         take_attendance(running, frame);
         break;
+    case FRAME_LEFTOVERS:
+        hwloc_bitmap_set(running->with_leftovers, frame->host);
+        settle_leftovers(running);
+        break;
     case FRAME_DONE:
     case FRAME_LOST:
         host_is_done(running, frame->host);
+        settle_leftovers(running);
         break;
     default:
         break;

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "launcher/exit.h"
+#include "launcher/signals.h"
 
 /* timeout(1) signals its command and then its whole group, and means it once. */
 enum { ECHO_MS = 20 };
@@ -28,7 +29,7 @@ static void on_signal(evutil_socket_t signal, short what, void *context)
         stop_with_ranks(ending);
         return;
     }
-    if (signal == SIGUSR1 || signal == SIGUSR2) {
+    if (!signal_ends_job(signal)) {
         forest_signal(ending->forest, signal);
         return;
     }
@@ -53,7 +54,8 @@ static bool is_ignored(int signal)
 void signals_init(struct signals *signals, struct event_base *base, struct ending *ending,
                   int64_t kill_after)
 {
-    static const int caught[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGUSR1, SIGUSR2, SIGTSTP};
+    static const int caught[] = {SIGINT, SIGTERM, SIGQUIT, SIGHUP, SIGTSTP, MESSAGE_SIGNALS};
+    _Static_assert(PIN_COUNT(caught) <= PIN_COUNT(signals->events), "an event for each");
     *signals = (struct signals){.ending = ending, .kill_after = kill_after};
     for (size_t i = 0; i < PIN_COUNT(caught); i++) {
         /* A script's background jobs ignore SIGINT without anyone having asked for that. */

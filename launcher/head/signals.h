@@ -7,7 +7,7 @@
 struct signals {
     struct ending *ending;
     int64_t kill_after;
-    struct event *events[8];
+    struct event *events[16];
     int last;
     int64_t last_time;
     bool had_interrupt;

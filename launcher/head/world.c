@@ -131,7 +131,7 @@ static void on_remote_stderr(struct world *world, const struct frame *frame)
 {
     struct evbuffer *bytes = must(evbuffer_new());
     evbuffer_add(bytes, frame->body, frame->length);
-    output_add(world->ending->output, STDERR_FILENO, bytes);
+    output_add_remark(world->ending->output, bytes);
     evbuffer_free(bytes);
 }
 

@@ -58,9 +58,13 @@ static json_object *heading_for(const struct job *job)
             pin_json_append(&words, printable(*word));
         pin_json_append(&segments, words);
     }
+    char *here = getcwd(NULL, 0);
+    json_object *directory = printable(here ?: "");
+    free(here);
     return must(PIN_OBJECT({"format", pin_json_text(FORMAT)}, {"version", pin_json_int(VERSION)},
                            {"sweep", printable(job->sweep.values)}, {"commands", segments},
-                           {"settings", pin_json_int(mark_of_settings(job))}));
+                           {"settings", pin_json_int(mark_of_settings(job))},
+                           {"directory", directory}));
 }
 
 static int refuse_as_foreign(const struct log *log, struct pin_error *err)
@@ -88,6 +92,12 @@ static int check_heading(const struct log *log, json_object *heading, struct pin
                 "pinrun: warning: %s was begun with other variables or another -wdir; to run "
                 "every task with these, name another log\n",
                 log->path);
+    json_object *directory = pin_get(heading, "directory");
+    if (directory && !json_object_equal(directory, pin_get(log->heading, "directory")))
+        fprintf(stderr,
+                "pinrun: warning: %s was begun in another directory, %s; to run every task "
+                "from this one, name another log\n",
+                log->path, pin_json_line(directory) ?: "");
     return 0;
 }
 
@@ -244,6 +254,16 @@ int log_flush(struct log *log, struct pin_error *err)
         return -1;
     }
     return 0;
+}
+
+int log_finish(struct log *log, struct pin_error *err)
+{
+    if (log_flush(log, err) < 0)
+        return -1;
+    FILE *file = log->file;
+    log->file = NULL;
+    return file && fclose(file) != 0 ? pin_fail_errno(err, "cannot write the log %.200s", log->path)
+                                     : 0;
 }
 
 int log_begin(struct log *log, struct pin_error *err)

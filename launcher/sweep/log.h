@@ -39,4 +39,7 @@ bool log_has_pending(const struct log *log);
 /* After a failure, the log takes no more. */
 int log_flush(struct log *log, struct pin_error *err);
 
+/* The same for the last time. Only now may a write turn out to have failed. */
+int log_finish(struct log *log, struct pin_error *err);
+
 #endif

@@ -257,12 +257,11 @@ void pool_on_waiting(struct pool *pool, const struct frame *frame)
 }
 
 /* The sweep goes on with the other hosts, if there are any. */
-static void note_refusal(struct pool *pool, const struct frame *frame, int status)
+static void note_refusal(struct pool *pool, size_t index, int status, const char *why)
 {
-    struct pool_host *host = &pool->hosts[frame->host];
+    struct pool_host *host = &pool->hosts[index];
     free(pool->refusal);
-    pool->refusal = xformat("%s: %s", pool->job->hosts.items[frame->host],
-                            pin_get_text(frame->json, "text", NULL));
+    pool->refusal = xformat("%s: %s", pool->job->hosts.items[index], why);
     pool->refusal_status = status;
     pool->changed = true;
     if (pool->job->hosts.count > 1 && host->held == 0 && !host->warned) {
@@ -271,18 +270,30 @@ static void note_refusal(struct pool *pool, const struct frame *frame, int statu
     }
 }
 
-void pool_on_slot_failed(struct pool *pool, const struct frame *frame)
+static void refuse_slot(struct pool *pool, const struct frame *frame, int status, const char *why)
 {
     pool->hosts[frame->host].refused = true;
-    note_refusal(pool, frame, (int)pin_get_int(frame->json, "status", UINT8_MAX, NULL));
+    note_refusal(pool, frame->host, status, why);
     pool_release(pool, frame->arg);
     timer_start(pool->retry, RETRY_MS);
+}
+
+void pool_on_slot_failed(struct pool *pool, const struct frame *frame)
+{
+    refuse_slot(pool, frame, (int)pin_get_int(frame->json, "status", UINT8_MAX, NULL),
+                pin_get_text(frame->json, "text", NULL));
+}
+
+void pool_on_slot_died(struct pool *pool, const struct frame *frame)
+{
+    refuse_slot(pool, frame, EXIT_LAUNCHER,
+                "the process of pinrun that was to run tasks has died; see 'ulimit -a'");
 }
 
 void pool_on_lost(struct pool *pool, const struct frame *frame)
 {
     pool->hosts[frame->host].gone = true;
-    note_refusal(pool, frame, EXIT_LAUNCHER);
+    note_refusal(pool, frame->host, EXIT_LAUNCHER, pin_get_text(frame->json, "text", NULL));
 }
 
 void pool_on_closed(struct pool *pool, size_t slot)

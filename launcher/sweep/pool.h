@@ -45,6 +45,7 @@ bool pool_is_empty(const struct pool *pool);
 void pool_on_granted(struct pool *pool, const struct frame *frame);
 void pool_on_waiting(struct pool *pool, const struct frame *frame);
 void pool_on_slot_failed(struct pool *pool, const struct frame *frame); /* of one not yet held */
+void pool_on_slot_died(struct pool *pool, const struct frame *frame);   /* the same */
 void pool_on_lost(struct pool *pool, const struct frame *frame);        /* close its slots first */
 void pool_on_closed(struct pool *pool, size_t slot);
 

@@ -1,11 +1,13 @@
 #include "launcher/sweep/sweep.h"
 
+#include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "launcher/exit.h"
 #include "launcher/head/head.h"
+#include "launcher/signals.h"
 #include "launcher/sweep/agenda.h"
 #include "launcher/sweep/pool.h"
 #include "launcher/sweep/spool.h"
@@ -27,7 +29,7 @@ struct load {
     /* Of the first task. */
     struct spool *spool;  /* or NULL */
     json_object *failure; /* why it could not start, or NULL */
-    bool output_is_lost;
+    char *output_loss;    /* why some of its output is not in its file, or NULL */
 };
 
 struct sweep {
@@ -67,10 +69,14 @@ static bool has_room(const struct sweep *sweep)
 /* A task is on record only once its output is out, or --resume would pass over what was lost. */
 static void record(struct sweep *sweep)
 {
-    const struct output *output = sweep->ending->output;
+    struct output *output = sweep->ending->output;
+    struct log *log = &sweep->agenda.log;
     struct pin_error err;
-    if (output_queued(output) > 0 || output->sinks[0].problem || output->sinks[1].problem ||
-        log_flush(&sweep->agenda.log, &err) == 0)
+    if (output_queued(output) > 0)
+        return;
+    if (log_has_pending(log))
+        output_check(output);
+    if (output_failure(output) || (sweep->concluded ? log_finish : log_flush)(log, &err) == 0)
         return;
     halt(sweep, &err);
     if (sweep->concluded)
@@ -90,10 +96,39 @@ static enum values_result look(struct sweep *sweep)
     return result == VALUES_FAILED ? VALUES_END : result;
 }
 
+/* `why` is NULL if the outcome says it all. */
+static void account_for(struct sweep *sweep, const struct task *task, const struct lease *lease,
+                        const struct outcome *outcome, const char *why)
+{
+    const char *host = sweep->job->hosts.items[lease->host];
+    log_add(&sweep->agenda.log, task, host, lease->cpus, outcome);
+    if (outcome->status == 0 || sweep->ending->stage == STAGE_RUNNING) /* else pinrun ended it */
+        tally_add(&sweep->tally, task, host, outcome, why);
+    sweep->halted |= outcome->status != 0 && sweep->job->sweep.fail_fast;
+}
+
+/* A task whose output could go nowhere fails without being run. */
+static bool fails_at_once(struct sweep *sweep, const struct task *task, const struct lease *lease)
+{
+    struct pin_error err;
+    struct spool *spool = spool_create(sweep->job, task, lease->host);
+    bool fails = spool && decor_try_files(spool_decor(spool), &err) < 0;
+    spool_destroy(spool);
+    if (fails)
+        account_for(sweep, task, lease,
+                    &(struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER}, err.text);
+    return fails;
+}
+
 static void send_task(struct sweep *sweep, size_t slot)
 {
     struct load *load = &sweep->loads[slot];
-    struct task task = load->tasks[load->ntasks++] = agenda_take(&sweep->agenda);
+    struct task task = agenda_take(&sweep->agenda);
+    if (fails_at_once(sweep, &task, &sweep->pool.leases[slot])) {
+        task_clear(&task);
+        return;
+    }
+    load->tasks[load->ntasks++] = task;
     json_object *json =
         PIN_OBJECT({"number", pin_json_int(task.number)}, {"value", pin_json_text(task.value)});
     tree_send(sweep->pool.tree, &(struct frame){FRAME_TASK, sweep->pool.leases[slot].host,
@@ -155,6 +190,15 @@ static EVENT_HANDLER(on_news, struct sweep, sweep)
     }
 }
 
+/* On a full disk, all the other tasks would run in vain. */
+static void lose_output(struct sweep *sweep, struct load *load, const struct pin_error *err)
+{
+    if (errno == ENOSPC || errno == EDQUOT)
+        halt(sweep, err);
+    if (!load->output_loss)
+        load->output_loss = xstrdup(err->text);
+}
+
 /* Makes the files of the slot's first task, now that it is known to have started there. */
 static struct decor *decor_of(struct sweep *sweep, size_t slot)
 {
@@ -162,10 +206,8 @@ static struct decor *decor_of(struct sweep *sweep, size_t slot)
     struct pin_error err;
     if (!load->spool &&
         (load->spool = spool_create(sweep->job, load->tasks, sweep->pool.leases[slot].host)) &&
-        decor_create_files(spool_decor(load->spool), &err) < 0) {
-        load->output_is_lost = true;
-        halt(sweep, &err);
-    }
+        decor_create_files(spool_decor(load->spool), &err) < 0)
+        lose_output(sweep, load, &err);
     return load->spool ? spool_decor(load->spool) : NULL;
 }
 
@@ -194,8 +236,7 @@ static void take_output(struct sweep *sweep, const struct frame *frame)
     if (!decor) {
         evbuffer_add(sweep->scratch, frame->body, frame->length);
     } else if (decor_apply(decor, 0, fd, frame->body, frame->length, sweep->scratch, &err) < 0) {
-        load->output_is_lost = true;
-        halt(sweep, &err);
+        lose_output(sweep, load, &err);
     }
     show_output(sweep, load->tasks->number, fd);
 }
@@ -205,26 +246,24 @@ static void drop_first(struct load *load)
     task_clear(load->tasks);
     spool_destroy(load->spool);
     json_object_put(load->failure);
+    free(load->output_loss);
     *load =
         (struct load){.tasks[0] = load->tasks[1], .ntasks = load->ntasks - 1, .owed = load->owed};
 }
 
-/* `why` is NULL if the outcome says it all. */
 static void account_for_first(struct sweep *sweep, size_t slot, struct outcome outcome,
                               const char *why)
 {
     struct load *load = &sweep->loads[slot];
-    const struct lease *lease = &sweep->pool.leases[slot];
     const struct sweep_rules *rules = &sweep->job->sweep;
-    const char *host = sweep->job->hosts.items[lease->host];
-    if (load->output_is_lost && outcome.status == 0) {
+    struct pin_error err;
+    if (load->spool && decor_close_files(spool_decor(load->spool), &err) < 0)
+        lose_output(sweep, load, &err);
+    if (load->output_loss && outcome.status == 0) {
         outcome.status = EXIT_LAUNCHER;
-        why = "its output could not be written";
+        why = load->output_loss;
     }
-    log_add(&sweep->agenda.log, load->tasks, host, lease->cpus, &outcome);
-    if (outcome.status == 0 || sweep->ending->stage == STAGE_RUNNING) /* else pinrun has ended it */
-        tally_add(&sweep->tally, load->tasks, host, &outcome, why);
-    sweep->halted |= outcome.status != 0 && rules->fail_fast;
+    account_for(sweep, load->tasks, &sweep->pool.leases[slot], &outcome, why);
     drop_first(load);
     /* A task that has run before the last is on record would run again after a kill. */
     load->brisk = outcome.milliseconds < BRIEF_MS && !rules->log && !rules->fail_fast;
@@ -291,11 +330,12 @@ static void receive_of_slot(struct sweep *sweep, const struct frame *frame,
 {
     enum frame_type type = frame->type;
     bool held = lease->state == LEASE_HELD, busy = held && sweep->loads[frame->arg].ntasks > 0;
+    bool was_killed = type == FRAME_SLOT_CLOSED && pin_get_bool(frame->json, "killed", NULL);
+    if (was_killed && !held)
+        pool_on_slot_died(&sweep->pool, frame);
     if (type == FRAME_SLOT_CLOSED)
         close_slot(sweep, frame->arg,
-                   pin_get_bool(frame->json, "killed", NULL)
-                       ? "the process of pinrun that ran it was killed"
-                       : NULL);
+                   was_killed ? "the process of pinrun that ran it was killed" : NULL);
     else if (!held && type == FRAME_GRANTED)
         on_granted(sweep, frame);
     else if (!held && type == FRAME_WAITING)
@@ -321,7 +361,7 @@ static void receive(struct errand *errand, const struct frame *frame)
         return;
     if (frame->type == FRAME_LOST)
         on_lost(sweep, frame);
-    else if (frame->type == FRAME_SIGNALLED && !sweep->signal && task_is_ended_by((int)frame->arg))
+    else if (frame->type == FRAME_SIGNALLED && !sweep->signal && signal_ends_job((int)frame->arg))
         sweep->signal = (int)frame->arg;
     else if (lease && lease->state != LEASE_UNUSED && lease->host == frame->host)
         receive_of_slot(sweep, frame, lease);

@@ -32,7 +32,7 @@ static void draw(struct tally *tally, const char *text, int width)
 {
     struct evbuffer *line = must(evbuffer_new());
     evbuffer_add_printf(line, "%s" CLEAR_LINE "%.*s", is_mid_line(tally) ? "\n" : "", width, text);
-    output_add(tally->output, STDERR_FILENO, line);
+    output_add_remark(tally->output, line);
     evbuffer_free(line);
     tally->shows = tally->output->errors->mid_line = width > 0;
 }

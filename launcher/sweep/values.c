@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,7 +56,7 @@ static int refuse_count(const struct values *values, struct pin_error *err)
 /* Finding that out value by value would take a good part of a minute. */
 static bool has_too_many_lines(int fd, off_t from)
 {
-    unsigned char chunk[1 << 16];
+    static unsigned char chunk[1 << 16];
     size_t count = 0;
     bool blank = true;
     for (ssize_t got;
@@ -67,6 +68,24 @@ static bool has_too_many_lines(int fd, off_t from)
         }
     }
     return count > VALUES_MOST;
+}
+
+/* A sweep can run for days, and its list be rewritten for the next one meanwhile. */
+static int take_copy(struct values *values, struct pin_error *err)
+{
+    const char *folder = getenv("TMPDIR") ?: "";
+    char *path = xformat("%s/pin-values-XXXXXX", access(folder, W_OK) == 0 ? folder : "/tmp");
+    int copy = mkostemp(path, O_CLOEXEC);
+    ssize_t copied = copy < 0 ? -1 : unlink(path);
+    while (copied >= 0 && (copied = sendfile(copy, values->fd, NULL, INT32_MAX / 2)) > 0)
+        continue;
+    if (copied < 0)
+        pin_fail_errno(err, "cannot copy the values to %.200s (TMPDIR chooses the folder)", path);
+    free(path);
+    close(values->fd);
+    values->fd = copy;
+    values->origin = 0;
+    return copied < 0 ? -1 : (int)lseek(copy, 0, SEEK_SET);
 }
 
 int values_open(struct values *values, const char *source, struct pin_error *err)
@@ -84,8 +103,9 @@ int values_open(struct values *values, const char *source, struct pin_error *err
     values->origin =
         S_ISREG(info.st_mode) || S_ISDIR(info.st_mode) ? lseek(values->fd, 0, SEEK_CUR) : -1;
     bool is_huge = S_ISREG(info.st_mode) && info.st_size > 2 * (off_t)VALUES_MOST;
-    return is_huge && has_too_many_lines(values->fd, values->origin) ? refuse_count(values, err)
-                                                                     : 0;
+    if (is_huge && has_too_many_lines(values->fd, values->origin))
+        return refuse_count(values, err);
+    return S_ISREG(info.st_mode) && info.st_size > 0 ? take_copy(values, err) : 0;
 }
 
 void values_close(struct values *values)
@@ -96,7 +116,7 @@ void values_close(struct values *values)
 
 int values_read(struct values *values, struct pin_error *err)
 {
-    char chunk[1 << 16];
+    static char chunk[1 << 16];
     ssize_t got = stall_read(values->fd, chunk, sizeof chunk);
     if (got < 0)
         return errno == EINTR || errno == EAGAIN

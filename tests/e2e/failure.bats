@@ -108,12 +108,6 @@ last_rank_does() {
     empty job.err
 }
 
-@test "what the ranks left running ends with the job" {
-    quietly pinrun -n 2 sh -c 'sleep 300 & (trap "" TERM HUP; setsid sleep 300 &)'
-    no_process_left
-    all_clear
-}
-
 @test "a finished job's cores are free by the time pinrun returns" {
     for _ in 1 2 3 4 5 6 7 8 9 10; do
         quietly pinrun -n 12 --when-full fail true

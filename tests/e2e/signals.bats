@@ -28,6 +28,17 @@ heard() {
     done
 }
 
+@test "signals that are messages to the program reach every rank once, and end nobody" {
+    listen
+    for signal in ALRM URG XCPU VTALRM PROF PWR ABRT; do
+        kill -$signal -- "${pid[job]}" "$(agent_of job)"
+        eventually heard $signal
+    done
+    touch stop
+    finishes 0 job
+    has_lines 18 job.out
+}
+
 @test "USR1 can be sent again and again" {
     listen
     for lines in 4 6 8; do

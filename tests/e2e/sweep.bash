@@ -6,7 +6,8 @@ ALONE=(sh -c 'read -r host </proc/sys/kernel/hostname; set -C; echo >"on.$host.$
     echo "$0 $host $PIN_CPUS" >>ran; exec rm "on.$host.$PIN_CPUS"' {})
 
 # A task that prints "VALUE PID CPUS", and stays until `let_go` is called for it.
-STAY=(sh -c 'trap "exit 0" USR1; echo "$0 $$ $PIN_CPUS"; sleep 300 >/dev/null 2>&1 & wait' {})
+STAY=(sh -c 'trap "kill \$!; wait; exit 0" USR1; sleep 300 >/dev/null 2>&1 &
+    echo "$0 $$ $PIN_CPUS"; wait' {})
 
 # let_go NAME LINES: ends the tasks that printed those lines, a range for sed.
 let_go() {

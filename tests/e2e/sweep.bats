@@ -155,9 +155,10 @@ load sweep
     same "$(logged .status)" "0 137"
 }
 
-@test "what a task leaves behind is gone before the next starts" {
-    quietly pinrun --sweep 1..3 --jobs 1 sh -c '[ ! -e left ] || ! kill -0 "$(cat left)" 2>/dev/null || exit
-        setsid sleep 300 >/dev/null 2>&1 & echo $! >left'
+@test "what a failed task leaves behind is gone before the next starts" {
+    exits 3 pinrun --sweep 1..3 --jobs 1 sh -c '[ ! -e left ] || ! kill -0 "$(cat left)" 2>/dev/null || exit
+        setsid sleep 300 >/dev/null 2>&1 & echo $! >left; exit 3'
+    same "$(grep -c 'status 3$' err) $(grep -c 'ending what task . left running' err)" "3 3"
     no_process_left
 }
 

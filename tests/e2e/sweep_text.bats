@@ -92,8 +92,8 @@ refused() {
     same "$(cat cases/5%r/cases%2F5%25r%2F)" x
     quietly pinrun --sweep @list --jobs 1 -prepend-pattern '%r={}: ' echo x
     same "$(xargs <out)" "1=a: x 2=../b: x 3=5%: x 4=..: x"
-    exits 125 pinrun --sweep 1..99 --jobs 1 --task-output 'list/{}' --log log true
-    same "$(logged .status)" 125
+    exits 125 pinrun --sweep 1..3 --jobs 1 --task-output 'list/{}' --log log true
+    same "$(logged .status)" "125 125 125"
 }
 
 @test "equal values never overwrite each other's output" {

@@ -8,7 +8,9 @@
 int main(void)
 {
     static const char *const names[NSIG] = {
-        [SIGINT] = "INT", [SIGTERM] = "TERM", [SIGUSR1] = "USR1", [SIGUSR2] = "USR2"};
+        [SIGINT] = "INT",   [SIGTERM] = "TERM", [SIGUSR1] = "USR1", [SIGUSR2] = "USR2",
+        [SIGALRM] = "ALRM", [SIGURG] = "URG",   [SIGXCPU] = "XCPU", [SIGVTALRM] = "VTALRM",
+        [SIGPROF] = "PROF", [SIGPWR] = "PWR",   [SIGABRT] = "ABRT"};
     sigset_t signals;
     sigemptyset(&signals);
     for (int number = 1; number < NSIG; number++) {

@@ -120,6 +120,25 @@ static int crash(const struct probe *probe)
     return MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/* Nothing here flushes the line. */
+static int last_words(const struct probe *probe)
+{
+    if (is_last(probe))
+        printf("last words\n");
+    if (strcmp(probe->argument, "abort") == 0)
+        return abort_job(&(struct probe){"7", probe->rank, probe->size});
+    if (strcmp(probe->argument, "crash") == 0)
+        return crash(probe);
+    MPI_Barrier(MPI_COMM_WORLD);
+    fclose(fopen("ready", "we"));
+    return pause();
+}
+
+static int fail_last(const struct probe *probe)
+{
+    return is_last(probe) ? number(probe->argument) : 0;
+}
+
 static const struct mode {
     const char *name;
     const char *argument; /* the default */
@@ -134,6 +153,8 @@ static const struct mode {
     {"leave-before", "0", leave, "exit with this status instead of calling MPI_Init"},
     {"leave-after", "0", leave, "exit with this status instead of calling MPI_Finalize"},
     {"crash", "", crash, "die of SIGSEGV"},
+    {"last-words", "abort", last_words, "print a line, and then abort, crash or stay"},
+    {"fail-last", "1", fail_last, "exit with this status after MPI_Finalize"},
     {0},
 };
 

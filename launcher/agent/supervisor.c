@@ -1,0 +1,275 @@
+#include "launcher/agent/supervisor.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+#include <sys/prctl.h>
+
+#include "launcher/reach/remains.h"
+#include "launcher/signals.h"
+
+enum {
+    LINGER_MS = 250,  /* for a filter that a signal has not reached, to pass on its last lines */
+    NOTICE_MS = 2000, /* of waiting for the output to close, before the user is told why */
+};
+
+/* A number that no child of this process has as its group may be a stranger's by now. */
+static bool has_members(pid_t group)
+{
+    return group > 0 &&
+           waitid(P_PGID, (id_t)group, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+static void signal_groups(const struct supervisor *supervisor, int signal)
+{
+    for (size_t i = 0; i < supervisor->nranks; i++) {
+        pid_t pid = supervisor->pids[i], group = supervisor->groups[i];
+        if (pid > 0 || has_members(group))
+            kill(-group, signal);
+        if (pid > 0 && getpgid(pid) != group)
+            kill(pid, signal);
+    }
+}
+
+static struct leftovers find_leftovers(const struct supervisor *supervisor)
+{
+    return leftovers_find(supervisor->pids, supervisor->nranks, supervisor->tree);
+}
+
+static bool has_leftovers(const struct supervisor *supervisor)
+{
+    struct leftovers found = find_leftovers(supervisor);
+    free(found.pids);
+    return found.count > 0;
+}
+
+static void name_what_is_ended(struct supervisor *supervisor)
+{
+    if (supervisor->has_named_leftovers)
+        return;
+    struct leftovers found = find_leftovers(supervisor);
+    char *names = leftovers_name(&found);
+    if (names)
+        uplink_note(supervisor->cores->up, "ending what %s left running on %s: %s",
+                    supervisor->subject, supervisor->cores->up->name, names);
+    supervisor->has_named_leftovers = names != NULL;
+    free(names);
+    free(found.pids);
+}
+
+static EVENT_HANDLER(on_notice, struct supervisor, supervisor)
+{
+    struct leftovers found = find_leftovers(supervisor);
+    leftovers_keep_writers(&found, supervisor->streams);
+    char *names = leftovers_name(&found);
+    if (names)
+        uplink_note(supervisor->cores->up,
+                    "waiting for what holds the output of %s on %s: %s; to let it live on instead, "
+                    "redirect its stdout and stderr",
+                    supervisor->subject, supervisor->cores->up->name, names);
+    free(names);
+    free(found.pids);
+}
+
+static EVENT_HANDLER(conclude, struct supervisor, supervisor)
+{
+    supervisor->is_over = true;
+    event_del(supervisor->linger);
+    event_del(supervisor->notice);
+    supervisor->calls->over(supervisor->context,
+                            supervisor->phase == SUPERVISOR_WORKING && has_leftovers(supervisor));
+}
+
+/* A wrapper script dies of SIGTERM at once, while its solver may have a checkpoint to write. */
+static bool have_exited(struct supervisor *supervisor)
+{
+    if (supervisor->nrunning > 0)
+        return false;
+    for (size_t i = 0; supervisor->phase == SUPERVISOR_TERMINATING && i < supervisor->nranks; i++) {
+        if (has_members(supervisor->groups[i]))
+            return false;
+    }
+    return true;
+}
+
+static EVENT_HANDLER(on_change, struct supervisor, supervisor)
+{
+    if (supervisor->phase == SUPERVISOR_IDLE || supervisor->is_over || !have_exited(supervisor))
+        return;
+    if (streams_are_closed(supervisor->streams))
+        conclude_body(supervisor);
+    else if (supervisor->phase != SUPERVISOR_WORKING &&
+             !event_pending(supervisor->linger, EV_TIMEOUT, NULL))
+        timer_start(supervisor->linger, LINGER_MS);
+}
+
+static void reap(struct supervisor *supervisor, size_t local_rank)
+{
+    int status = 0;
+    struct rusage used = {0};
+    if (supervisor->calls->exiting)
+        supervisor->calls->exiting(supervisor->context, local_rank);
+    wait4(supervisor->pids[local_rank], &status, 0, &used);
+    supervisor->pids[local_rank] = 0;
+    if (--supervisor->nrunning == 0 && supervisor->phase == SUPERVISOR_WORKING)
+        timer_start(supervisor->notice, NOTICE_MS);
+    streams_catch_up(supervisor->streams, local_rank);
+    supervisor->calls->exited(supervisor->context, local_rank, status, &used);
+}
+
+/* It stays in /proc until it is waited for again. */
+static bool peek_at_child(siginfo_t *child)
+{
+    child->si_pid = 0;
+    return waitid(P_ALL, 0, child, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) == 0 &&
+           child->si_pid > 0;
+}
+
+static EVENT_HANDLER(on_child, struct supervisor, supervisor)
+{
+    for (siginfo_t child; peek_at_child(&child);) {
+        size_t i = 0;
+        while (i < supervisor->nranks && supervisor->pids[i] != child.si_pid)
+            i++;
+        bool is_rank = i < supervisor->nranks;
+        bool stopped = child.si_code == CLD_STOPPED || child.si_code == CLD_TRAPPED;
+        if (is_rank && stopped && (child.si_status == SIGTTIN || child.si_status == SIGTTOU))
+            supervisor->calls->wants_terminal(supervisor->context, i);
+        if (is_rank && !stopped)
+            reap(supervisor, i);
+        else
+            waitid(P_PID, (id_t)child.si_pid, &child, (stopped ? WSTOPPED : WEXITED) | WNOHANG);
+    }
+    on_change_body(supervisor);
+}
+
+void supervisor_init(struct supervisor *supervisor)
+{
+    const struct cores *cores = supervisor->cores;
+    supervisor->pids = xcalloc(supervisor->nranks, sizeof *supervisor->pids);
+    supervisor->groups = xcalloc(supervisor->nranks, sizeof *supervisor->groups);
+    supervisor->tethers = xcalloc(supervisor->nranks, sizeof *supervisor->tethers);
+    for (size_t i = 0; i < supervisor->nranks; i++)
+        supervisor->tethers[i][0] = supervisor->tethers[i][1] = -1;
+    supervisor->changed = timer_new(cores->base, on_change, supervisor);
+    supervisor->linger = timer_new(cores->base, conclude, supervisor);
+    supervisor->notice = timer_new(cores->base, on_notice, supervisor);
+    supervisor->streams = streams_create(cores->base, cores->brief, supervisor->pids,
+                                         supervisor->nranks, cores->up, supervisor->changed);
+    /* Only now: a daemon that was started for the claim must not become this process's child. */
+prctl(PR_SET_CHILD_SUBREAPER, 1);
+event_add(watch_new(cores->base, SIGCHLD, EV_SIGNAL, on_child, supervisor), NULL);
+}
+
+void supervisor_begin(struct supervisor *supervisor)
+{
+    supervisor->phase = SUPERVISOR_WORKING;
+    supervisor->is_over = supervisor->has_named_leftovers = false;
+    event_active(supervisor->changed, EV_TIMEOUT, 0);
+}
+
+static int connect_rank(struct supervisor *supervisor, size_t local_rank, int rank,
+                        struct spawn *spawn)
+{
+    int input = spawn->stdio[0], *tether = supervisor->tethers[local_rank];
+    int result = streams_open(supervisor->streams, local_rank, rank, spawn->pty, spawn->stdio);
+    if (input >= 0) {
+        pin_close(&spawn->stdio[0]);
+        spawn->stdio[0] = input;
+    }
+    if (result < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tether) < 0)
+        return -1;
+    spawn->tether = tether[1];
+    spawn->claim = supervisor->cores->ask.reply.fds;
+    return 0;
+}
+
+int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank,
+                     struct spawn *spawn)
+{
+    const struct uplink *up = supervisor->cores->up;
+    pid_t pid = -1;
+    if (connect_rank(supervisor, local_rank, rank, spawn) < 0)
+        spawn_refuse_descriptors(up);
+    else
+        pid = spawn_rank(spawn, up);
+    for (size_t i = 0; i < PIN_COUNT(spawn->stdio); i++)
+        pin_close(&spawn->stdio[i]);
+    if (pid < 0)
+        return -1;
+    supervisor->pids[local_rank] = supervisor->groups[local_rank] = pid;
+    supervisor->nrunning++;
+    return 0;
+}
+
+static enum supervisor_phase phase_after(int signal)
+{
+    if (signal == SIGKILL)
+        return SUPERVISOR_KILLED;
+    if (signal == SIGTERM || signal == SIGHUP)
+        return SUPERVISOR_TERMINATING;
+    return signal_ends_job(signal) ? SUPERVISOR_INTERRUPTED : SUPERVISOR_WORKING;
+}
+
+void supervisor_signal(struct supervisor *supervisor, int signal)
+{
+    if (supervisor->phase == SUPERVISOR_IDLE)
+        return;
+    if (supervisor->phase == SUPERVISOR_WORKING && signal_ends_job(signal)) {
+        event_del(supervisor->notice);
+        name_what_is_ended(supervisor);
+    }
+    signal_groups(supervisor, signal);
+    supervisor->phase = MAX(supervisor->phase, phase_after(signal));
+    on_change_body(supervisor);
+}
+
+bool supervisor_awaits_output(const struct supervisor *supervisor)
+{
+    return supervisor->phase == SUPERVISOR_WORKING && supervisor->nrunning == 0 &&
+           !streams_are_closed(supervisor->streams);
+}
+
+/* The ranks' end is disarmed first, or closing this one would kill their group. */
+static void let_go(struct supervisor *supervisor)
+{
+    for (size_t i = 0; i < supervisor->nranks; i++) {
+        int *tether = supervisor->tethers[i];
+        if (tether[1] >= 0)
+            fcntl(tether[1], F_SETFL, 0);
+        pin_close(&tether[1]);
+        pin_close(&tether[0]);
+        supervisor->pids[i] = supervisor->groups[i] = 0;
+    }
+    supervisor->nrunning = 0;
+    supervisor->phase = SUPERVISOR_IDLE;
+    event_del(supervisor->linger);
+    event_del(supervisor->notice);
+    streams_finish(supervisor->streams);
+}
+
+void supervisor_kill(struct supervisor *supervisor)
+{
+    if (supervisor->phase == SUPERVISOR_IDLE)
+        return;
+    if (supervisor->phase != SUPERVISOR_KILLED) /* or they may be dying of that */
+        name_what_is_ended(supervisor);
+    signal_groups(supervisor, SIGKILL);
+    remains_kill(supervisor->tree);
+    let_go(supervisor);
+}
+
+void supervisor_disown(struct supervisor *supervisor)
+{
+    struct cores *cores = supervisor->cores;
+    struct leftovers found = find_leftovers(supervisor);
+    const struct pin_placement *placement = cores_placement(cores);
+    /* A launch among them has cut a claim of its own from this one, and keeps those cores. */
+    if (found.count > 0 && placement && pin_ask_end(&cores->ask) == 0 && !cores->ask.pretend)
+        leftovers_unbind(&found, placement->cpus, cores->part->request.allowed);
+    free(found.pids);
+    let_go(supervisor);
+}
