@@ -13,6 +13,7 @@
 #include "launcher/exit.h"
 #include "launcher/fabric/probe.h"
 #include "launcher/head/head.h"
+#include "launcher/pid_file.h"
 #include "launcher/preview.h"
 #include "launcher/reach/gate.h"
 #include "launcher/sweep/autotune.h"
@@ -56,6 +57,11 @@ static int run(struct job *job, bool census)
 {
     for (size_t i = 0; i < job->warnings.count; i++)
         fprintf(stderr, "pinrun: warning: %s\n", job->warnings.items[i]);
+    struct pin_error err;
+    if (job->pid_file && pid_file_write(job->pid_file, &err) < 0) {
+        fprintf(stderr, "pinrun: %s\n", err.text);
+        return EXIT_LAUNCHER;
+    }
     if (job->sweep.values && !job->dry_run)
         return sweep_run(job, agent_run);
     if (job->sweep.values && rehearse_sweep(job) < 0)

@@ -113,3 +113,20 @@ last_rank_does() {
         quietly pinrun -n 12 --when-full fail true
     done
 }
+
+@test "other launchers' settings let the other ranks go on after a failure" {
+    local go_on=(sh -c 'until [ -e go ]; do sleep 0.02; done; echo finished')
+    start key pinrun -mca orte_abort_on_non_zero_status 0 sh -c 'exit 3' : "${go_on[@]}"
+    start option pinrun --runtime-options error-nonzero-status=false sh -c 'exit 3' : "${go_on[@]}"
+    start hydra pinrun -disable-auto-cleanup sh -c 'kill -KILL $$' : "${go_on[@]}"
+    for name in key option hydra; do
+        eventually says $name.err 'rank 0'
+    done
+    # By the time that this job has been ended, those would have been too.
+    exits 137 pinrun -mca orte_abort_on_non_zero_status 0 sh -c 'kill -KILL $$' : sleep 300
+    touch go
+    finishes 0 key
+    finishes 0 option
+    finishes 137 hydra
+    same "$(cat key.out option.out hydra.out | xargs)" "finished finished finished"
+}

@@ -86,7 +86,7 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     for wrapper in 'env -u PIN_JOB' setsid; do
         exits 137 pinrun --mem-limit 100M --timeout 10 -n 1 sleep 300 : \
             -n 1 sh -c '($2 python3 -c "$1" 150 &); sleep 300' - "$HOARD" "$wrapper"
-        one_message err 'rank 1 .*--mem-limit'
+        says err 'rank 1 .*--mem-limit' 'ending what the ranks left .* python3'
     done
     all_clear
 }
