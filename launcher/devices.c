@@ -20,21 +20,24 @@ static const char *next_item(const char *item)
 static bool admits_infiniband(const char *transports)
 {
     static const char *const prefixes[] = {"all", "ib", "rc", "dc", "ud"};
-    for (const char *item = transports; item && *item != '^'; item = next_item(item)) {
+    bool excludes = *transports == '^';
+    for (const char *item = transports + excludes; item; item = next_item(item)) {
         for (size_t i = 0; i < PIN_COUNT(prefixes); i++) {
             if (strncmp(item, prefixes[i], strlen(prefixes[i])) == 0)
-                return true;
+                return !excludes;
         }
     }
-    return false;
+    return excludes;
 }
 
-/* By the user or by --fabric. Naming a card to UCX would leave it no interface for TCP. */
-static bool cards_are_chosen(const struct strings *env)
+/* Naming a card to UCX would leave it no interface for TCP. */
+bool devices_cards_are_chosen(const struct strings *env)
 {
     const char *transports = env_get(env, "UCX_TLS");
     return env_get(env, "UCX_NET_DEVICES") || env_get(env, "OMPI_MCA_btl_openib_if_include") ||
            env_get(env, "OMPI_MCA_btl_openib_if_exclude") ||
+           env_get(env, "OMPI_MCA_btl_openib_ipaddr_include") ||
+           env_get(env, "OMPI_MCA_btl_openib_ipaddr_exclude") ||
            (transports && !admits_infiniband(transports));
 }
 
@@ -133,7 +136,7 @@ void devices_describe_under(const char *root, struct pin_request *request,
 {
     if (pin_request_ngpus(request) > 0)
         describe_gpus(root, request, env);
-    if (!cards_are_chosen(env))
+    if (!devices_cards_are_chosen(env))
         inventory_ports(root, &request->ports);
 }
 
@@ -192,7 +195,7 @@ void devices_export(struct strings *env, const struct pin_placement *placement, 
     const struct pin_domain *domain = &placement->domains[local_rank];
     if (domain->gpus && !hwloc_bitmap_iszero(domain->gpus))
         export_gpus(env, placement->gpu_vendor, domain->gpus);
-    if (domain->ports && !cards_are_chosen(env)) {
+    if (domain->ports && !devices_cards_are_chosen(env)) {
         env_set(env, "UCX_NET_DEVICES", "%s", domain->ports);
         env_set(env, "OMPI_MCA_btl_openib_if_include", "%s", domain->ports);
     }

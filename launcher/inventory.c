@@ -45,7 +45,7 @@ static glob_t find(const char *root, const char *pattern)
 {
     glob_t found = {0};
     char *path = xformat("%s%s", root, pattern);
-    glob(path, 0, NULL, &found);
+    glob(path, GLOB_BRACE, NULL, &found);
     free(path);
     return found;
 }
@@ -109,6 +109,29 @@ void inventory_gpus(const char *root, struct gpu_inventory *gpus)
     find_nvidia(root, gpus);
     if (gpus->count == 0)
         find_amd(root, gpus);
+}
+
+/* Listing all of /dev would take longer than trying each pattern. */
+static bool has_any(const char *root, const char *patterns)
+{
+    glob_t found = find(root, patterns);
+    bool any = found.gl_pathc > 0;
+    globfree(&found);
+    return any;
+}
+
+/* WSL2 has one file for all makes. NVIDIA's are made, and its driver may only be loaded, when a
+ * program first uses a GPU. */
+bool inventory_has_gpu(const char *root)
+{
+    return has_any(root, "/{dev/{nvidiactl,nvgpu,kfd,dxg,dri/renderD*,accel/*},"
+                         "proc/driver/nvidia,usr/bin/nvidia-modprobe}");
+}
+
+bool inventory_has_device(const char *root)
+{
+    return has_any(root, "/{sys/class/{infiniband,cxi}/*,dev/{xpmem,knem}}") ||
+           inventory_has_gpu(root);
 }
 
 static bool is_active(const char *port)

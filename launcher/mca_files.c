@@ -1,13 +1,12 @@
 #include "launcher/mca_files.h"
 
+#include <fnmatch.h>
 #include <glob.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "launcher/cli/lines.h"
-#include "launcher/own_launcher.h"
 
 #define SITE_FILE "openmpi-mca-params.conf"
 
@@ -101,91 +100,86 @@ int mca_file_read(const char *path, const struct strings *env, struct strings *s
     return lines_read(path, read_line, &reader, err);
 }
 
-static void read_if_there(struct reader reader, const char *folder, const char *name)
+/* Returns whether the file could be read. */
+static bool read_in(struct reader reader, const char *folder, const char *name)
 {
     struct pin_error ignored;
     char *path = folder ? xformat("%s/%s", folder, name) : NULL;
-    if (path)
-        lines_read(path, read_line, &reader, &ignored);
+    bool read = path && lines_read(path, read_line, &reader, &ignored) == 0;
     free(path);
+    return read;
 }
 
-/* The first of the list wins. */
-static void read_list(const struct reader *reader, const char *list)
+/* The first of the list wins. Returns whether all could be read. */
+static bool read_list(const struct reader *reader, const char *list)
 {
-    char *paths = xstrdup(list ?: "");
+    char *paths = xstrdup(list && strcmp(list, "none") != 0 ? list : "");
+    bool all = true;
     for (char *comma = paths; comma && *paths;) {
         if ((comma = strrchr(paths, ',')))
             *comma = '\0';
         const char *path = comma ? comma + 1 : paths;
-        read_if_there(*reader, *path == '/' ? "" : ".", path);
+        all &= read_in(*reader, *path == '/' ? "" : ".", path);
     }
     free(paths);
+    return all;
 }
 
 /* The folder of the site's file for the installation under `prefix`, or NULL. */
 static char *site_under(const char *prefix)
 {
-    bool packaged = strcmp(prefix, "/usr") == 0 || strncmp(prefix, "/usr/lib", 8) == 0;
+    bool packaged = fnmatch("/usr?(/lib*)", prefix, FNM_EXTMATCH) == 0;
     char *pattern =
         xformat("{%s%s}/etc{,/openmpi,/openmpi*}/" SITE_FILE, prefix, packaged ? "," : "");
     glob_t found;
-    char *folder = glob(pattern, GLOB_BRACE, NULL, &found) == 0
-                       ? xstrdup(dirname(found.gl_pathv[0]))
-                       : NULL;
+    char *folder =
+        glob(pattern, GLOB_BRACE, NULL, &found) == 0 ? xstrdup(dirname(found.gl_pathv[0])) : NULL;
     globfree(&found);
     free(pattern);
     return folder;
 }
 
-/* NULL unless the launcher behind Pin is Open MPI's. */
-static char *prefix_of_launcher(const struct strings *env)
+/* The folder of the site's files, or NULL. */
+static char *find_site(const struct strings *env, const struct installation *mpi)
 {
-    char *launcher = own_launcher(env);
-    if (!launcher)
-        return NULL;
-    char *folder = dirname(launcher), *sibling = xformat("%s/ompi_info", folder);
-    char *prefix = access(sibling, F_OK) == 0 ? xstrdup(dirname(folder)) : NULL;
-    free(sibling);
-    free(launcher);
-    return prefix;
-}
-
-/* Leaves *folder NULL if there is no site's file to read. */
-static bool find_site(const struct strings *env, const char *program, char **folder)
-{
-    (void)program;
     const char *named = env_get(env, "OPAL_SYSCONFDIR"), *moved = env_get(env, "OPAL_PREFIX");
-    if (named && *named) {
-        *folder = xstrdup(named);
-        return true;
-    }
-    char *prefix = moved && *moved ? xstrdup(moved) : prefix_of_launcher(env);
-    *folder = site_under(prefix ?: "/usr");
-    bool known = *folder || !prefix;
-    free(prefix);
-    return known;
+    if (named && *named)
+        return xstrdup(named);
+    if (moved && *moved)
+        return site_under(moved);
+    if (!installation_is_open_mpi(mpi))
+        return site_under("/usr");
+    return mpi->prefix ? site_under(mpi->prefix) : NULL;
 }
 
-bool mca_files_read(const struct strings *env, const char *program, struct strings *settings)
+bool mca_files_read_for(const struct installation *mpi, const struct strings *env,
+                        struct strings *settings, struct strings *fixed)
 {
-    const struct reader ompi = {"OMPI_MCA_", env, settings, false},
-                        prte = {"PRTE_MCA_", env, settings, false};
+    const struct reader ompi = {"OMPI_MCA_", env, settings, false};
+    const struct reader prte = {"PRTE_MCA_", env, settings, false};
     const char *home = env_get(env, "HOME");
     const char *instead =
         env_get(env, "OMPI_MCA_mca_base_param_files") ?: env_get(env, "OMPI_MCA_mca_param_files");
-    char *site;
-    bool known = find_site(env, program, &site);
-    read_if_there(prte, site, "prte-mca-params.conf");
-    read_if_there(prte, home, ".prte/mca-params.conf");
+    char *site = find_site(env, mpi);
+    bool all = site;
+    read_in(prte, site, "prte-mca-params.conf");
+    read_in(prte, home, ".prte/mca-params.conf");
     if (!instead) {
-        read_if_there(ompi, site, SITE_FILE);
-        read_if_there(ompi, home, ".openmpi/mca-params.conf");
+        read_in(ompi, site, SITE_FILE);
+        read_in(ompi, home, ".openmpi/mca-params.conf");
     }
-    read_list(&ompi, instead);
-    read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_param_file_prefix"));
-    read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_envar_file_prefix"));
-    read_if_there(ompi, site, "openmpi-mca-params-override.conf");
+    all &= read_list(&ompi, instead);
+    all &= read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_param_file_prefix"));
+    all &= read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_envar_file_prefix"));
+    read_in((struct reader){"OMPI_MCA_", env, fixed, false}, site,
+            "openmpi-mca-params-override.conf");
     free(site);
-    return known || instead;
+    return all;
+}
+
+void mca_files_read(const struct strings *env, const char *program, struct strings *settings)
+{
+    struct installation mpi = installation_find(env, program);
+    mca_files_read_for(&mpi, env, settings, settings);
+    installation_clear(&mpi);
 }

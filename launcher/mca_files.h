@@ -3,7 +3,7 @@
 #ifndef PINRUN_MCA_FILES_H
 #define PINRUN_MCA_FILES_H
 
-#include "launcher/alloc.h"
+#include "launcher/installation.h"
 
 /* Puts one file's settings into *settings, over those that are there. A bare "-x NAME" takes its
  * value from `env`. As in Open MPI, a line that makes no sense is passed over. */
@@ -11,11 +11,13 @@ int mca_file_read(const char *path, const struct strings *env, struct strings *s
                   struct pin_error *err);
 
 /* The same for all files that Open MPI would read under `env`: the site's, the user's, and those
- * that variables name. The variables of `env` itself are left out, and would win.
- *
- * The site is that of the library which the file `program` links; if it links none, or is NULL,
- * that of the launcher behind Pin on PATH, or else the distribution's. Returns false if that
- * installation keeps its file in an unknown place. */
-bool mca_files_read(const struct strings *env, const char *program, struct strings *settings);
+ * that variables name. The variables of `env` itself are left out. The site is that of
+ * installation_find(env, program) if that is an Open MPI, and else the distribution's. */
+void mca_files_read(const struct strings *env, const char *program, struct strings *settings);
+
+/* The same, but the site's override file, which wins even over variables, goes into *fixed.
+ * Returns false if Open MPI may read a file that was not found here. */
+bool mca_files_read_for(const struct installation *mpi, const struct strings *env,
+                        struct strings *settings, struct strings *fixed);
 
 #endif

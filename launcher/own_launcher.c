@@ -24,3 +24,11 @@ char *own_launcher(const struct strings *env)
     free(folders);
     return found;
 }
+
+bool own_launcher_is_hydra(const struct strings *env)
+{
+    char *launcher = own_launcher(env);
+    bool is_hydra = launcher && strstr(basename(launcher), "hydra");
+    free(launcher);
+    return is_hydra;
+}

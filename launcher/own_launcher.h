@@ -8,4 +8,6 @@
  * caller to free. NULL if there is none. */
 char *own_launcher(const struct strings *env);
 
+bool own_launcher_is_hydra(const struct strings *env);
+
 #endif

@@ -2,6 +2,7 @@
 #ifndef PINRUN_AGENT_ENV_H
 #define PINRUN_AGENT_ENV_H
 
+#include "launcher/agent/site.h"
 #include "launcher/brief.h"
 #include "libpin/placement.h"
 
@@ -9,7 +10,15 @@
  * lies over the agent's own environment, which keeps what belongs to the host. */
 struct strings env_of_segment(const struct segment *segment, bool remote);
 
-/* Adds what all ranks on this host share. With `yield`, idle ranks give up their CPU. */
+struct env_job {
+    const struct brief *brief;
+    const char *folder; /* NULL without wire-up */
+    size_t size, local_size, universe;
+    bool yield; /* idle ranks give up their CPU */
+};
+
+/* Adds what all ranks on this host share. */
+void env_add_shared(struct strings *env, const struct site *site, const struct env_job *job);
 void env_add_job(struct strings *env, const struct brief *brief, const char *folder, size_t size,
                  size_t local_size, bool yield);
 

@@ -9,44 +9,75 @@
 enum { MAX_SETTINGS = 3 };
 
 /* The variables that together make one choice. If the user set any, the choice is made. */
-static const struct family {
+struct family {
     const char *variables[MAX_SETTINGS];
     const char *values[FABRIC_TCP + 1][MAX_SETTINGS];
-} families[] = {
-    {{"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl"},
-     {[FABRIC_SHM] = {"ob1", "self,vader"},
-      [FABRIC_TCP] = {"ob1", "self,vader,tcp"},
-      [FABRIC_VERBS] = {"ucx"}}},
-    {{"UCX_TLS"},
-     {[FABRIC_SHM] = {"self,sm"}, [FABRIC_TCP] = {"self,sm,tcp"}, [FABRIC_VERBS] = {"self,sm,ib"}}},
-    {{"I_MPI_FABRICS"},
-     {[FABRIC_SHM] = {"shm"}, [FABRIC_TCP] = {"shm:ofi"}, [FABRIC_VERBS] = {"shm:ofi"}}},
 };
+
+static const struct family open_mpi = {{"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl"},
+                                       {[FABRIC_SHM] = {"ob1", "self,vader"},
+                                        [FABRIC_TCP] = {"ob1", "self,vader,tcp"},
+                                        [FABRIC_VERBS] = {"ucx"}}};
+
+static const struct family intel_mpi = {
+    {"I_MPI_FABRICS"},
+    {[FABRIC_SHM] = {"shm"}, [FABRIC_TCP] = {"shm:ofi"}, [FABRIC_VERBS] = {"shm:ofi"}}};
 
 static const struct family libfabric = {
     {"FI_PROVIDER", "I_MPI_OFI_PROVIDER"},
     {[FABRIC_TCP] = {"tcp", "tcp"}, [FABRIC_VERBS] = {"verbs", "verbs"}}};
 
-static void choose(struct strings *env, const struct family *family, enum fabric fabric,
-                   bool is_preference)
+static const struct family ucx = {
+    {"UCX_TLS"},
+    {[FABRIC_SHM] = {"self,sm"}, [FABRIC_TCP] = {"self,sm,tcp"}, [FABRIC_VERBS] = {"self,sm,ib"}}};
+
+/* Buffers on a GPU need its transports, but UCX warns of each name that it lacks, even in an
+ * exclusion. So these name only the networks that the host has and the job is not to use. */
+static const struct family ucx_with_gpu = {
+    {"UCX_TLS"}, {[FABRIC_SHM] = {"^tcp"}, [FABRIC_TCP] = {"all"}, [FABRIC_VERBS] = {"^tcp"}}};
+
+static const struct family ucx_with_gpu_and_port = {
+    {"UCX_TLS"}, {[FABRIC_SHM] = {"^tcp,ib"}, [FABRIC_TCP] = {"^ib"}, [FABRIC_VERBS] = {"^tcp"}}};
+
+static bool is_set(const struct strings *env, const struct site *site, const char *name)
 {
-    for (size_t i = 0; is_preference && i < MAX_SETTINGS; i++) {
-        if (family->variables[i] && env_get(env, family->variables[i]))
+    return env_get(env, name) || site_sets(site, name);
+}
+
+static void choose(struct strings *env, const struct site *site, const struct family *family,
+                   const struct fabric_choice *choice)
+{
+    for (size_t i = 0; choice->is_preference && i < MAX_SETTINGS; i++) {
+        if (family->variables[i] && is_set(env, site, family->variables[i]))
             return;
     }
     for (size_t i = 0; i < MAX_SETTINGS; i++) {
-        if (family->values[fabric][i])
-            env_set(env, family->variables[i], "%s", family->values[fabric][i]);
+        const char *value = family->values[choice->fabric][i];
+        if (value)
+            env_set(env, family->variables[i], "%s", value);
     }
 }
 
-static void set_fabric(struct strings *env, enum fabric fabric, bool is_preference)
+static const struct family *ucx_family(const struct fabric_choice *choice)
 {
-    for (size_t i = 0; i < PIN_COUNT(families); i++)
-        choose(env, &families[i], fabric, is_preference);
-    /* Left alone, libfabric takes the card's own provider, which is faster than "verbs". */
-    if (fabric != FABRIC_VERBS || !is_preference)
-        choose(env, &libfabric, fabric, is_preference);
+    struct pin_port port;
+    struct pin_error ignored;
+    if (!choice->has_gpu)
+        return &ucx;
+    return ports_choose(NULL, &port, &ignored) == 0 ? &ucx_with_gpu_and_port : &ucx_with_gpu;
+}
+
+static void set_fabric(struct strings *env, const struct site *site,
+                       const struct fabric_choice *choice)
+{
+    choose(env, site, ucx_family(choice), choice);
+    choose(env, site, &intel_mpi, choice);
+    /* Left alone, these take shared memory and the card by themselves. Told to, Open MPI would fail
+     * to spawn or if built without UCX, and libfabric would miss the card's faster provider. */
+    if (choice->is_preference && choice->fabric != FABRIC_TCP)
+        return;
+    choose(env, site, &open_mpi, choice);
+    choose(env, site, &libfabric, choice);
 }
 
 /* The value is [WITHIN_HOSTS:]BETWEEN_HOSTS. */
@@ -67,10 +98,10 @@ static void renew_intel_names(struct strings *env)
 }
 
 /* UCX has one list for interfaces and RDMA ports: the interface alone would switch verbs off. */
-static void set_ucx_interface(struct strings *env, const char *interface)
+static void set_ucx_interface(struct strings *env, const struct site *site, const char *interface)
 {
     static const char variable[] = "UCX_NET_DEVICES";
-    if (env_get(env, variable))
+    if (is_set(env, site, variable))
         return;
     env_set(env, variable, "%s", interface);
     struct pin_ports ports = pin_ports_read();
@@ -81,10 +112,33 @@ static void set_ucx_interface(struct strings *env, const char *interface)
     free(ports.items);
 }
 
-static int set_interface(struct strings *env, const char *interface, struct pin_error *err)
+static void exclude_other_interfaces(struct strings *env, const char *name, const char *interface)
 {
-    static const char *const variables[] = {"OMPI_MCA_btl_tcp_if_include", "FI_TCP_IFACE",
-                                            "FI_SOCKETS_IFACE",
+    struct if_nameindex *all = must(if_nameindex());
+    env_set(env, name, "sppp"); /* as in Open MPI's default, so that the list is never empty */
+    for (const struct if_nameindex *other = all; other->if_name; other++) {
+        if (strcmp(other->if_name, interface) != 0)
+            env_set(env, name, "%s,%s", env_get(env, name), other->if_name);
+    }
+    if_freenameindex(all);
+}
+
+/* Open MPI refuses to have both lists, and no variable takes a file's away. */
+static void set_open_mpi_interface(struct strings *env, const struct site *site,
+                                   const char *interface)
+{
+    static const char excluded[] = "OMPI_MCA_btl_tcp_if_exclude";
+    env_unset(env, "OMPI_MCA_btl_tcp_if_*clude");
+    if (site_get(site, env, excluded))
+        exclude_other_interfaces(env, excluded, interface);
+    else
+        env_set(env, "OMPI_MCA_btl_tcp_if_include", "%s", interface);
+}
+
+static int set_interface(struct strings *env, const struct site *site, const char *interface,
+                         struct pin_error *err)
+{
+    static const char *const variables[] = {"FI_TCP_IFACE", "FI_SOCKETS_IFACE",
                                             "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE"};
     if (if_nametoindex(interface) == 0) {
         char *shown = pin_make_printable(xstrdup(interface));
@@ -95,25 +149,26 @@ static int set_interface(struct strings *env, const char *interface, struct pin_
     }
     for (size_t i = 0; i < PIN_COUNT(variables); i++)
         env_set(env, variables[i], "%s", interface);
-    env_unset(env, "OMPI_MCA_btl_tcp_if_exclude"); /* Open MPI refuses to have both */
-    set_ucx_interface(env, interface);
+    set_open_mpi_interface(env, site, interface);
+    set_ucx_interface(env, site, interface);
     return 0;
 }
 
-int fabric_prepare(struct strings *env, enum fabric fabric, bool is_preference,
-                   const char *interface, struct pin_error *err)
+int fabric_configure(struct strings *env, const struct site *site,
+                     const struct fabric_choice *choice, struct pin_error *err)
 {
     struct pin_port port;
     struct pin_error lack;
-    renew_intel_names(env);
-    if (interface && set_interface(env, interface, err) < 0)
+    if (installation_is_intel_ofi(&site->mpi))
+        renew_intel_names(env);
+    if (choice->interface && set_interface(env, site, choice->interface, err) < 0)
         return -1;
-    if (fabric != FABRIC_VERBS ||
-        ports_choose(env_get(env, "UCX_NET_DEVICES"), &port, &lack) == 0) {
-        set_fabric(env, fabric, is_preference);
+    if (choice->fabric != FABRIC_VERBS ||
+        ports_choose(site_get(site, env, "UCX_NET_DEVICES"), &port, &lack) == 0) {
+        set_fabric(env, site, choice);
         return 0;
     }
-    if (!is_preference)
+    if (!choice->is_preference)
         return pin_fail(err, lack.code, "%s; or do without verbs: --fabric shm:tcp", lack.text);
     pin_fail(err, lack.code, "I_MPI_FABRICS prefers verbs, but the MPI library must choose: %s",
              lack.text);

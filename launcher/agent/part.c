@@ -11,6 +11,7 @@
 #include "launcher/agent/tuning.h"
 #include "launcher/devices.h"
 #include "launcher/exit.h"
+#include "launcher/inventory.h"
 #include "launcher/task.h"
 
 /* Returns 0, or why execve() would refuse. */
@@ -83,7 +84,7 @@ int part_find_program(struct program *program, const struct uplink *up)
     return problem ? -1 : 0;
 }
 
-static int prepare_fabric(struct strings *env, const struct job *job, bool alone,
+static int prepare_fabric(struct program *program, const struct job *job, bool alone,
                           const struct uplink *up)
 {
     enum fabric fabric = job->fabric;
@@ -92,9 +93,11 @@ static int prepare_fabric(struct strings *env, const struct job *job, bool alone
                     "--fabric shm cannot join ranks on several hosts; use shm:verbs or shm:tcp");
         return -1;
     }
+    struct fabric_choice choice = {fabric == FABRIC_SHM && !alone ? FABRIC_AUTO : fabric,
+                                   job->fabric_is_preference, job->interface,
+                                   fabric != FABRIC_AUTO && inventory_has_gpu("")};
     struct pin_error err;
-    int result = fabric_prepare(env, fabric == FABRIC_SHM && !alone ? FABRIC_AUTO : fabric,
-                                job->fabric_is_preference, job->interface, &err);
+    int result = fabric_configure(&program->env, &program->site, &choice, &err);
     if (result < 0)
         uplink_fail(up, FAILURE_ON_PURPOSE, EXIT_LAUNCHER, "%s: %s", up->name, err.text);
     else if (result > 0)
@@ -102,13 +105,13 @@ static int prepare_fabric(struct strings *env, const struct job *job, bool alone
     return result;
 }
 
-static void tune(struct part *part, struct strings *env, bool alone)
+static void tune(struct part *part, struct program *program, bool alone)
 {
     const struct job *job = &part->brief->job;
-    bool may = !job->no_tuning && !job->no_wireup && !tuning_finds_devices("");
-    part->hands_topology &= may && !tuning_has_own_topology(env);
-    if (may && alone)
-        tuning_apply(env, &part->tuning);
+    bool may = !job->no_tuning && !job->no_wireup && !inventory_has_device("");
+    part->hands_topology &= may && !tuning_has_own_topology(&program->env);
+    if (may && alone && program->file)
+        tuning_apply(&program->site, program->file, &program->env, &part->tuning);
 }
 
 static int prepare_program(struct part *part, struct program *program, bool alone,
@@ -119,12 +122,27 @@ static int prepare_program(struct part *part, struct program *program, bool alon
         program->file = xformat("/proc/%d/exe", getpid());
         return 0;
     }
-    if (prepare_fabric(&program->env, job, alone, up) < 0)
+    bool is_named = !job->sweep.values || !task_chooses_program(program->segment);
+    if (is_named && job->dry_run)
+        find_file(program);
+    else if (is_named && part_find_program(program, up) < 0)
         return -1;
-    tune(part, &program->env, alone);
-    return job->dry_run || (job->sweep.values && task_chooses_program(program->segment))
-               ? 0
-               : part_find_program(program, up);
+    program->site = site_read(&program->env, program->file, program->segment->directory);
+    if (prepare_fabric(program, job, alone, up) < 0)
+        return -1;
+    tune(part, program, alone);
+    return 0;
+}
+
+static void describe_devices(struct part *part)
+{
+    devices_describe(&part->request, &part->of_rank[0]->env);
+    for (size_t i = 0; i < part->brief->job.nsegments; i++) {
+        const struct site *site = &part->programs[i].site;
+        if (site->is_incomplete || devices_cards_are_chosen(&site->files) ||
+            devices_cards_are_chosen(&site->fixed))
+            part->request.ports.count = 0;
+    }
 }
 
 int part_init(struct part *part, const struct brief *brief, json_object *share, bool remote,
@@ -156,6 +174,20 @@ int part_init(struct part *part, const struct brief *brief, json_object *share, 
             return -1;
     }
     if (part->nranks > 0)
-        devices_describe(&part->request, &part->of_rank[0]->env);
+        describe_devices(part);
     return 0;
+}
+
+void part_clear(struct part *part)
+{
+    for (size_t i = 0; i < part->brief->job.nsegments; i++) {
+        free(part->programs[i].file);
+        strings_clear(&part->programs[i].env);
+        site_clear(&part->programs[i].site);
+    }
+    pin_request_clear(&part->request);
+    strings_clear(&part->tuning);
+    free(part->programs);
+    free(part->ranks);
+    free(part->of_rank);
 }

@@ -2,6 +2,7 @@
 #ifndef PINRUN_AGENT_PART_H
 #define PINRUN_AGENT_PART_H
 
+#include "launcher/agent/site.h"
 #include "launcher/agent/uplink.h"
 #include "launcher/brief.h"
 
@@ -10,6 +11,7 @@ struct program {
     const struct segment *segment; /* NULL if it has no rank here */
     char *file;
     struct strings env; /* what its ranks have in common */
+    struct site site;
 };
 
 struct part {
@@ -27,6 +29,8 @@ struct part {
  * returns -1 if not. `remote` is whether this is another host than the head's. */
 int part_init(struct part *part, const struct brief *brief, json_object *share, bool remote,
               const struct uplink *up);
+
+void part_clear(struct part *part);
 
 /* Sets program->file, which part_init() leaves NULL where it depends on a sweep's value. Tells the
  * head and returns -1 if the program cannot run. */

@@ -3,15 +3,13 @@
 #ifndef PINRUN_AGENT_TUNING_H
 #define PINRUN_AGENT_TUNING_H
 
-#include "launcher/alloc.h"
+#include "launcher/agent/site.h"
 
-/* Whether the machine whose /dev and /sys lie under `root` has a device that a library could use.
- */
-bool tuning_finds_devices(const char *root);
-
-/* For a job on one host without such devices. A library of which the user has set anything that
- * bears on its transports is left alone. What is set in `env` is also put into `applied`. */
-void tuning_apply(struct strings *env, struct strings *applied);
+/* For a job on one host without such hardware. A library of which the user or the site has set
+ * anything that bears on its transports is left alone. What is set in `env` is also put into
+ * `applied`. */
+void tuning_apply(const struct site *site, const char *program, struct strings *env,
+                  struct strings *applied);
 
 /* tuning_apply() repeats its settings in this variable, so that a launch inside the rank does not
  * take them for the user's. `mark` is its value, or NULL. */

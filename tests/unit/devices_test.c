@@ -213,6 +213,8 @@ static void ranks_use_the_nearest_card_unless_one_was_chosen(void **state)
     install_card(*state, 1);
     expect(*state, AMD, 2, 0, "", "0:" CARD(0) " | 1:" CARD(1));
     expect(*state, AMD, 1, 0, "UCX_TLS=sm,rc_x", "0: UCX_TLS=sm,rc_x" CARD(0));
+    expect(*state, AMD, 1, 0, "UCX_TLS=^tcp", "0: UCX_TLS=^tcp" CARD(0));
+    expect(*state, AMD, 1, 0, "UCX_TLS=^tcp,ib", "0: UCX_TLS=^tcp,ib");
     expect(*state, AMD, 1, 0, "UCX_TLS=cuda,tcp", "0: UCX_TLS=cuda,tcp");
     expect(*state, AMD, 1, 0, "UCX_NET_DEVICES=mlx5_1:1", "0: UCX_NET_DEVICES=mlx5_1:1");
 }

@@ -1,55 +1,36 @@
 /* The choice of a port and the libraries' variables, on a made-up sysfs. */
-#include <ftw.h>
-#include <setjmp.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
-
-#include <cmocka.h>
-
 #include "launcher/agent/fabric.h"
+
 #include "launcher/fabric/ports.h"
+#include "tests/unit/tree_fixture.h"
 
 static char *sysfs;
 static struct strings env;
+static struct site site;
+static bool has_gpu;
 static struct pin_error err;
 
 static int set_up(void **state)
 {
-    (void)state;
-    sysfs = xstrdup("/tmp/pin-sysfs.XXXXXX");
-    return mkdtemp(sysfs) ? setenv("SYSFS_PATH", sysfs, 1) : -1;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
-{
-    (void)status, (void)type, (void)place;
-    return remove(path);
+    if (tree_create(state) < 0)
+        return -1;
+    sysfs = *state;
+    return setenv("SYSFS_PATH", sysfs, 1);
 }
 
 static int tear_down(void **state)
 {
-    (void)state;
-    int result = nftw(sysfs, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
-    free(sysfs);
     strings_clear(&env);
-    return result;
+    site_clear(&site);
+    has_gpu = false;
+    return tree_remove(state);
 }
 
 static void write_attribute(const char *device, const char *name, const char *text)
 {
-    char *path = xformat("%s/class/infiniband/%s/ports/1/%s", sysfs, device, name);
-    for (char *slash = path + strlen(sysfs); (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = '\0';
-        mkdir(path, 0700);
-    }
-    FILE *file = fopen(path, "we");
-    assert_non_null(file);
-    fprintf(file, "%s\n", text);
-    fclose(file);
-    free(path);
+    char *line = xformat("%s\n", text);
+    tree_write(sysfs, line, "class/infiniband/%s/ports/1/%s", device, name);
+    free(line);
 }
 
 static void add_port(const char *device, const char *state, const char *link_layer)
@@ -69,6 +50,12 @@ static void assert_variable(const char *name, const char *value)
 {
     assert_non_null(env_get(&env, name));
     assert_string_equal(env_get(&env, name), value);
+}
+
+static int configure(enum fabric fabric, bool is_preference, const char *interface)
+{
+    return fabric_configure(
+        &env, &site, &(struct fabric_choice){fabric, is_preference, interface, has_gpu}, &err);
 }
 
 static void an_active_infiniband_port_is_chosen_among_those_wanted(void **state)
@@ -107,19 +94,21 @@ static void roce_takes_version_two_over_ipv4(void **state)
 static void auto_sets_nothing(void **state)
 {
     (void)state;
-    assert_int_equal(fabric_prepare(&env, FABRIC_AUTO, false, NULL, &err), 0);
+    assert_int_equal(configure(FABRIC_AUTO, false, NULL), 0);
     assert_int_equal(env.count, 0);
 }
 
-static void old_names_are_renewed(void **state)
+static void old_names_are_renewed_for_a_recent_intel_mpi(void **state)
 {
     (void)state;
+    tree_write(sysfs, "", "bin/hydra_bstrap_proxy");
+    site.mpi.prefix = xstrdup(sysfs);
     static const char *const cases[][2] = {
         {"shm:ofa", "shm:ofi"}, {"SHM:DAPL", "shm:ofi"}, {"tcp", "ofi"}, {"dapl:dapl", "ofi"},
         {"shm:tmi", "shm:ofi"}, {"shm", "shm"},          {"ofi", "ofi"}, {"", ""}};
     for (size_t i = 0; i < PIN_COUNT(cases); i++) {
         env_set(&env, "I_MPI_FABRICS", "%s", cases[i][0]);
-        assert_int_equal(fabric_prepare(&env, FABRIC_AUTO, true, NULL, &err), 0);
+        assert_int_equal(configure(FABRIC_AUTO, true, NULL), 0);
         assert_variable("I_MPI_FABRICS", cases[i][1]);
     }
 }
@@ -129,12 +118,12 @@ static void the_users_settings_beat_a_preference_but_not_a_demand(void **state)
     (void)state;
     env_put(&env, "OMPI_MCA_mtl=psm2");
     env_put(&env, "FI_PROVIDER=psm2");
-    assert_int_equal(fabric_prepare(&env, FABRIC_TCP, true, NULL, &err), 0);
+    assert_int_equal(configure(FABRIC_TCP, true, NULL), 0);
     assert_null(env_get(&env, "OMPI_MCA_pml"));
     assert_null(env_get(&env, "I_MPI_OFI_PROVIDER"));
     assert_variable("UCX_TLS", "self,sm,tcp");
 
-    assert_int_equal(fabric_prepare(&env, FABRIC_TCP, false, NULL, &err), 0);
+    assert_int_equal(configure(FABRIC_TCP, false, NULL), 0);
     assert_variable("OMPI_MCA_pml", "ob1");
     assert_variable("FI_PROVIDER", "tcp");
 }
@@ -143,16 +132,28 @@ static void verbs_need_an_active_port(void **state)
 {
     (void)state;
     add_port("mlx4_0", "2: INIT", "InfiniBand");
-    assert_int_equal(fabric_prepare(&env, FABRIC_VERBS, false, NULL, &err), -1);
+    assert_int_equal(configure(FABRIC_VERBS, false, NULL), -1);
     assert_non_null(strstr(err.text, "mlx4_0:1 is INIT"));
     assert_non_null(strstr(err.text, "subnet manager"));
-    assert_int_equal(fabric_prepare(&env, FABRIC_VERBS, true, NULL, &err), 1);
+    assert_int_equal(configure(FABRIC_VERBS, true, NULL), 1);
     assert_int_equal(env.count, 0);
 
     add_port("mlx4_0", "4: ACTIVE", "InfiniBand");
-    assert_int_equal(fabric_prepare(&env, FABRIC_VERBS, true, NULL, &err), 0);
+    assert_int_equal(configure(FABRIC_VERBS, true, NULL), 0);
     assert_variable("UCX_TLS", "self,sm,ib");
     assert_null(env_get(&env, "I_MPI_OFI_PROVIDER"));
+    assert_null(env_get(&env, "OMPI_MCA_pml"));
+}
+
+static void with_a_gpu_ucx_is_only_told_which_networks_to_avoid(void **state)
+{
+    (void)state;
+    has_gpu = true;
+    add_port("mlx4_0", "4: ACTIVE", "InfiniBand");
+    assert_int_equal(configure(FABRIC_VERBS, true, NULL), 0);
+    assert_variable("UCX_TLS", "^tcp");
+    assert_int_equal(configure(FABRIC_TCP, false, NULL), 0);
+    assert_variable("UCX_TLS", "^ib");
 }
 
 static void an_interface_must_exist_and_leaves_verbs_on(void **state)
@@ -160,26 +161,27 @@ static void an_interface_must_exist_and_leaves_verbs_on(void **state)
     (void)state;
     add_port("mlx4_0", "4: ACTIVE", "InfiniBand");
     env_put(&env, "OMPI_MCA_btl_tcp_if_exclude=docker0");
-    assert_int_equal(fabric_prepare(&env, FABRIC_VERBS, false, "no-such\033", &err), -1);
+    assert_int_equal(configure(FABRIC_VERBS, false, "no-such\033"), -1);
     assert_non_null(strstr(err.text, "'no-such?'"));
-    assert_int_equal(fabric_prepare(&env, FABRIC_VERBS, false, "lo", &err), 0);
+    assert_int_equal(configure(FABRIC_VERBS, false, "lo"), 0);
     assert_variable("UCX_NET_DEVICES", "lo,mlx4_0:1");
     assert_variable("OMPI_MCA_btl_tcp_if_include", "lo");
     assert_null(env_get(&env, "OMPI_MCA_btl_tcp_if_exclude"));
 }
 
-#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+#define fabric_test(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        TEST(an_active_infiniband_port_is_chosen_among_those_wanted),
-        TEST(roce_takes_version_two_over_ipv4),
-        TEST(auto_sets_nothing),
-        TEST(old_names_are_renewed),
-        TEST(the_users_settings_beat_a_preference_but_not_a_demand),
-        TEST(verbs_need_an_active_port),
-        TEST(an_interface_must_exist_and_leaves_verbs_on),
+        fabric_test(an_active_infiniband_port_is_chosen_among_those_wanted),
+        fabric_test(roce_takes_version_two_over_ipv4),
+        fabric_test(auto_sets_nothing),
+        fabric_test(old_names_are_renewed_for_a_recent_intel_mpi),
+        fabric_test(the_users_settings_beat_a_preference_but_not_a_demand),
+        fabric_test(verbs_need_an_active_port),
+        fabric_test(with_a_gpu_ucx_is_only_told_which_networks_to_avoid),
+        fabric_test(an_interface_must_exist_and_leaves_verbs_on),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

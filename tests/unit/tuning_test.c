@@ -1,51 +1,151 @@
+/* Made-up installations and their files, and the start-up variables that follow. */
 #include "launcher/agent/tuning.h"
 
+#include "launcher/inventory.h"
+#include "launcher/mca_files.h"
 #include "tests/unit/tree_fixture.h"
 
 static void any_device_that_a_library_could_use_counts(void **state)
 {
-    static const char *const devices[] = {
-        "sys/class/infiniband/mlx5_0", "sys/class/cxi/cxi0", "dev/nvidiactl", "dev/kfd",
-        "dev/dri/renderD128",          "dev/xpmem",          "dev/knem"};
+    static const struct {
+        const char *path;
+        bool is_gpu;
+    } devices[] = {{"sys/class/infiniband/mlx5_0", false},
+                   {"sys/class/cxi/cxi0", false},
+                   {"dev/xpmem", false},
+                   {"dev/knem", false},
+                   {"dev/nvidiactl", true},
+                   {"dev/kfd", true},
+                   {"dev/dri/renderD128", true},
+                   {"dev/dxg", true},
+                   {"proc/driver/nvidia/version", true},
+                   {"usr/bin/nvidia-modprobe", true}};
     for (size_t i = 0; i < PIN_COUNT(devices); i++) {
         char *root = xformat("%s/%zu", (char *)*state, i);
         tree_write(*state, "", "%zu/dev/dri/card0", i);
         tree_write(*state, "", "%zu/sys/class/infiniband/.hidden", i);
-        assert_false(tuning_finds_devices(root));
-        tree_write(root, "", "%s", devices[i]);
-        assert_true(tuning_finds_devices(root));
+        assert_false(inventory_has_device(root));
+        tree_write(root, "", "%s", devices[i].path);
+        assert_true(inventory_has_device(root));
+        assert_int_equal(inventory_has_gpu(root), devices[i].is_gpu);
         free(root);
     }
 }
 
-static void a_library_that_the_user_has_configured_is_left_alone(void **state)
+static void assert_list(struct strings *list, const char *expected)
+{
+    char text[512] = "";
+    for (size_t i = 0; i < list->count; i++)
+        snprintf(strchr(text, '\0'), sizeof text - strlen(text), i ? " %s" : "%s", list->items[i]);
+    assert_string_equal(text, expected);
+    strings_clear(list);
+}
+
+static void a_parameter_file_reads_the_same_however_it_was_saved(void **state)
+{
+    tree_write(*state,
+               "\xef\xbb\xbf"
+               "btl\t=  self, tcp \r\n\r\n# pml = cm\r\n// pml = cm\r\n/* one\r\npml = cm */\r\n"
+               "nonsense\n--mca a 'b c' -x D=e -x KEPT -x UNSET\nempty =",
+               "file");
+    char *path = xformat("%s/file", (char *)*state);
+    struct strings env = {0}, settings = {0};
+    env_put(&env, "KEPT=1");
+    assert_int_equal(mca_file_read(path, &env, &settings, NULL), 0);
+    assert_list(&settings, "OMPI_MCA_btl=self, tcp OMPI_MCA_a=b c D=e KEPT=1 OMPI_MCA_empty=");
+    strings_clear(&env);
+    free(path);
+}
+
+/* `root` is the prefix of the launcher on PATH, and also the home folder. */
+static void expect(const char *root, const char *library, const char *program, const char *variable,
+                   const char *expected)
 {
     struct strings env = {0}, applied = {0};
-    env_set(&env, "HOME", "%s", (char *)*state);
-    tree_write(*state, "pml = ucx\n", ".openmpi/mca-params.conf");
-    env_put(&env, "FI_PROVIDER=verbs");
-    tuning_apply(&env, &applied);
-    assert_null(env_get(&env, "OMPI_MCA_pml"));
-    assert_null(env_get(&env, "I_MPI_OFI_PROVIDER"));
-    assert_string_equal(env_get(&env, "UCX_MEM_EVENTS"), "no");
+    env_set(&env, "PATH", "%s/bin", root);
+    env_set(&env, "HOME", "%s", root);
+    if (variable)
+        env_put(&env, variable);
+    struct site site = site_read(&env, NULL, "/");
+    site.mpi.library = library ? xstrdup(library) : NULL;
+    tuning_apply(&site, program, &env, &applied);
+    assert_list(&applied, expected);
+    site_clear(&site);
     strings_clear(&env);
+}
 
-    env_put(&env, "OMPI_MCA_btl_tcp_if_include=lo");
-    env_put(&env, "UCX_TLS=self");
-    tuning_apply(&env, &applied);
-    assert_null(env_get(&env, "OMPI_MCA_btl"));
-    assert_null(env_get(&env, "UCX_MEM_EVENTS"));
-    assert_string_equal(env_get(&env, "I_MPI_OFI_PROVIDER"), "tcp");
-    assert_int_equal(applied.count, 2);
-    strings_clear(&applied);
-    strings_clear(&env);
+static void install(const char *root, const char *telling_program)
+{
+    tree_write(root, "", "bin/%s", telling_program);
+    tree_write(root, "", "bin/mpiexec");
+    char *launcher = xformat("%s/bin/mpiexec", root);
+    assert_int_equal(chmod(launcher, 0700), 0);
+    free(launcher);
+}
+
+#define SITE "etc/openmpi-mca-params.conf"
+#define ROUTES "OMPI_MCA_reachable=weighted"
+#define OPEN_MPI "OMPI_MCA_mtl=^ofi,psm,psm2 OMPI_MCA_btl=^ofi,openib " ROUTES
+#define UCX "UCX_MEM_EVENTS=no"
+
+static void only_a_program_that_loads_mpi_itself_is_tuned(void **state)
+{
+    install(*state, "ompi_info");
+    tree_write(*state, "", SITE);
+    expect(*state, "libmpi.so.40.30.4", "/a", NULL, OPEN_MPI " " UCX);
+    expect(*state, "libmpi.so.12.0.0", "/a", NULL, UCX);
+    expect(*state, NULL, "/bin/python3", NULL, OPEN_MPI);
+    expect(*state, NULL, "/bin/sh", NULL, "");
+}
+
+static void an_open_mpi_whose_site_file_is_not_found_is_left_alone(void **state)
+{
+    install(*state, "ompi_info");
+    expect(*state, "libmpi.so.40", "/a", NULL, "");
+    tree_write(*state, "", SITE);
+    expect(*state, "libmpi.so.40", "/a", "OMPI_MCA_mca_base_envar_file_prefix=elsewhere", "");
+}
+
+static void exclusions_in_a_file_are_extended_and_choices_are_kept(void **state)
+{
+    static const char *const choices[] = {"btl = self,tcp", "btl = ^vader", "pml = ^ob1",
+                                          "pml = cm",       "osc = ucx",    "btl_ofi_mode = 2"};
+    install(*state, "ompi_info");
+    tree_write(*state, "mtl = ^ofi,portals4\nbtl = ^uct,openib,ofi\npml = ^ucx\n", SITE);
+    expect(*state, NULL, "a.py", NULL, "OMPI_MCA_mtl=^ofi,portals4,psm,psm2 " ROUTES);
+    expect(*state, NULL, "a.py", "OMPI_MCA_btl_tcp_if_include=lo", "");
+    for (size_t i = 0; i < PIN_COUNT(choices); i++) {
+        tree_write(*state, choices[i], ".openmpi/mca-params.conf");
+        expect(*state, NULL, "a.py", NULL, "");
+    }
+    tree_write(*state, "", ".openmpi/mca-params.conf");
+    tree_write(*state, "mtl = ^ofi\n", "etc/openmpi-mca-params-override.conf");
+    expect(*state, NULL, "a.py", NULL, "");
+}
+
+static void the_files_of_ucx_and_libfabric_count_like_their_variables(void **state)
+{
+    install(*state, "hydra_bstrap_proxy");
+    tree_write(*state, "[A64FX]\nCPU vendor=Fujitsu\nUCX_RCACHE_OVERHEAD=1ns\n",
+               "etc/ucx/ucx.conf");
+    expect(*state, "libmpi.so.12", "/a", NULL, UCX " I_MPI_OFI_PROVIDER=tcp");
+    expect(*state, "libmpi.so.12", "/a", "UCX_TLS=self", "I_MPI_OFI_PROVIDER=tcp");
+    expect(*state, "libmpi.so.12", "/a", "FI_PROVIDER=verbs", UCX);
+    tree_write(*state, "FI_PROVIDER=psm3\n", "etc/libfabric.conf");
+    expect(*state, "libmpi.so.12", "/a", NULL, UCX);
+    tree_write(*state, "UCX_RCACHE_ENABLE : y ; a comment\r\n", "etc/ucx/ucx.conf");
+    expect(*state, "libmpi.so.12", "/a", NULL, "");
 }
 
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         tree_test(any_device_that_a_library_could_use_counts),
-        tree_test(a_library_that_the_user_has_configured_is_left_alone),
+        tree_test(a_parameter_file_reads_the_same_however_it_was_saved),
+        tree_test(only_a_program_that_loads_mpi_itself_is_tuned),
+        tree_test(an_open_mpi_whose_site_file_is_not_found_is_left_alone),
+        tree_test(exclusions_in_a_file_are_extended_and_choices_are_kept),
+        tree_test(the_files_of_ucx_and_libfabric_count_like_their_variables),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
