@@ -281,7 +281,7 @@ static const struct verb {
     {"started", ROLE_ANY, handle_started},
     {"news", ROLE_ANY, handle_news},
     {"end", ROLE_ANY, handle_end},
-{"survey", ROLE_ANY, handle_survey},
+    {"survey", ROLE_ANY, handle_survey},
     {"status", ROLE_ANY, handle_status},
     {"enter", ROLE_ANY, reserve_handle_enter},
     {"reserve", ROLE_ROOT, reserve_handle_reserve},

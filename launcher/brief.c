@@ -26,7 +26,7 @@ static const struct {
     SWITCH(tolerates.signal),
     SWITCH(tolerates.no_finalize),
     SWITCH(output.as_mpirun),
-SWITCH(output.line_buffered),
+    SWITCH(output.line_buffered),
     SWITCH(report_bindings),
     SWITCH(fabric_is_preference),
     SWITCH(output.merge_stderr),

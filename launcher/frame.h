@@ -20,8 +20,8 @@ enum frame_type {
     FRAME_RELEASE,   /* give up the cores, or the place in the queue */
     FRAME_LAUNCH,    /* the layout of layout.h */
     FRAME_SIGNAL,    /* arg goes to every rank */
-    FRAME_DISOWN, /* the job has succeeded, so its leftovers may live on */
-FRAME_INPUT,     /* bytes for stdin; none is end of file */
+    FRAME_DISOWN,    /* the job has succeeded, so its leftovers may live on */
+    FRAME_INPUT,     /* bytes for stdin; none is end of file */
     FRAME_CREDIT,    /* arg more bytes of output may be sent */
     FRAME_COLLECTED, /* a tag, NUL, and the bytes of all who took part; no other has this arg */
     FRAME_ANSWER,    /* to the FRAME_ASK with this arg: {value}, {world}, {}; no body means no */
@@ -61,8 +61,9 @@ FRAME_INPUT,     /* bytes for stdin; none is end of file */
     FRAME_ASK,       /* {verb, ...}: publish {name, value, once}, lookup {name, wait}, unpublish
                       * {name}, or spawn {rank, awaited, notes, programs: [{argv, n, env, hints}]} */
     FRAME_USED,      /* {...}: a rank has ended, as usage.h has it */
-    FRAME_LEFTOVERS, /* only those are left; FRAME_DISOWN or a signal must say what becomes of them */
-FRAME_DONE,      /* no process, file or claim of the job is left there */
+    FRAME_LEFTOVERS, /* only those are left; FRAME_DISOWN or a signal must say what becomes of them
+                      */
+    FRAME_DONE,      /* no process, file or claim of the job is left there */
     FRAME_TYPES
 };
 
@@ -70,7 +71,7 @@ enum failure {
     FAILURE_OF_HOST,    /* the head adds the host's name where there are several */
     FAILURE_OF_RANK,    /* the other ranks get a moment to end by themselves */
     FAILURE_ON_PURPOSE, /* they do not */
-FAILURE_TOLERATED, /* they run to their end */
+    FAILURE_TOLERATED,  /* they run to their end */
 };
 
 #define ALL_HOSTS UINT32_MAX

@@ -91,7 +91,8 @@ struct sweep_rules {
     bool task_is_job; /* a task needs a head and an agent of its own, not just a process */
 };
 
-/* Ways in which a rank can fail and leave the others running. The job still fails at its end. */
+/* Ways in which a rank can fail and leave the others running.  The job still fails at its end; but
+ * not for a status where that alone is tolerated, as under Open MPI. */
 struct tolerance {
     bool status;      /* other than 0 */
     bool signal;      /* that killed it */

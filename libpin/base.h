@@ -15,7 +15,7 @@
 #error "Pin needs glibc 2.28 or later"
 #endif
 
-#define PIN_VERSION "0.1.0"
+#define PIN_VERSION "0.2.0"
 
 #define PIN_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PIN_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))

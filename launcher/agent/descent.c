@@ -1,11 +1,11 @@
 #include "launcher/agent/descent.h"
 
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
-#include <fcntl.h>
 #include <sys/syscall.h>
+#include <unistd.h>
 
 #include "launcher/alloc.h"
 #include "libpin/proc.h"
@@ -32,7 +32,7 @@ static pid_t *list_children(pid_t process, pid_t thread)
 
 pid_t *descent_children(void)
 {
-return list_children(getpid(), getpid());
+    return list_children(getpid(), getpid());
 }
 
 static void walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context, int depth)

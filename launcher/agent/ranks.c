@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
+#include "launcher/agent/buffering.h"
 #include "launcher/agent/env.h"
 #include "launcher/devices.h"
 #include "launcher/exit.h"
 #include "launcher/reach/remains.h"
-#include "launcher/agent/buffering.h"
 #include "launcher/signals.h"
 
 static void remove_files(struct ranks *ranks)
@@ -161,8 +161,8 @@ static void report_bindings(const struct ranks *ranks)
     for (size_t i = 0; i < ranks->part->nranks; i++) {
         char *cpus = env_cpu_list(placement ? &placement->domains[i] : NULL);
         uplink_note(ranks->up, "rank %d pid %d host %s cpus %s%s", ranks->part->ranks[i],
-                             ranks->supervisor.pids[i], ranks->up->name, cpus,
-                             placement && !ranks->part->brief->job.floating ? "" : " (not pinned)");
+                    ranks->supervisor.pids[i], ranks->up->name, cpus,
+                    placement && !ranks->part->brief->job.floating ? "" : " (not pinned)");
         free(cpus);
     }
 }
@@ -171,7 +171,7 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
 {
     struct part *part = ranks->part;
     const struct brief *brief = part->brief;
-ranks->launched = true;
+    ranks->launched = true;
     ranks->folder = remains_folder(brief->token, ranks->share);
     ranks->ptys = xcalloc(brief->job.nsegments, sizeof *ranks->ptys);
     verdict_init(&ranks->verdict, ranks->base, part, ranks->layout.size, ranks->up);
@@ -195,7 +195,7 @@ ranks->launched = true;
                     yield);
         if (ranks->wireup)
             wireup_export(ranks->wireup, &part->programs[i].env);
-ranks->ptys[i] = buffering_prepare(&part->programs[i], brief);
+        ranks->ptys[i] = buffering_prepare(&part->programs[i], brief);
     }
 }
 
@@ -218,8 +218,8 @@ static void watch_usage(struct ranks *ranks)
     ranks->memory = (struct memory){.verdict = &ranks->verdict, .pids = ranks->supervisor.pids};
     memory_watch(&ranks->memory, ranks->base);
     if (ranks->part->brief->job.report)
-        ranks->meter =
-            meter_create(ranks->base, ranks->part, cores_placement(ranks->cores), ranks->supervisor.pids);
+        ranks->meter = meter_create(ranks->base, ranks->part, cores_placement(ranks->cores),
+                                    ranks->supervisor.pids);
 }
 
 static void watch_conduct(struct ranks *ranks, bool bound)
@@ -249,8 +249,8 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
         ranks->cores->ask.pretend ? NULL : cores_placement(ranks->cores);
     prepare(ranks, bound);
     supervise(ranks);
-watch_usage(ranks);
-bool started = start_all(ranks, bound) == 0;
+    watch_usage(ranks);
+    bool started = start_all(ranks, bound) == 0;
     pin_ask_started(&ranks->cores->ask, ranks->supervisor.pids);
     if (started && ranks->part->brief->job.report_bindings)
         report_bindings(ranks);
@@ -262,8 +262,8 @@ void ranks_obey(struct ranks *ranks, const struct frame *frame)
 {
     if (frame->type == FRAME_SIGNAL)
         take_signal(ranks, (int)frame->arg);
-else if (frame->type == FRAME_DISOWN)
-disown_leftovers(ranks);
+    else if (frame->type == FRAME_DISOWN)
+        disown_leftovers(ranks);
     else if (frame->type == FRAME_INPUT)
         streams_input(ranks->supervisor.streams, frame->body, frame->length);
     else if (frame->type == FRAME_CREDIT)

@@ -21,7 +21,7 @@ struct ranks {
     struct layout layout;
     size_t share;
     char *folder;
-bool launched;
+    bool launched;
     bool *ptys; /* by segment: whether its stdout is one */
     struct supervisor supervisor;
     struct wireup *wireup; /* NULL with --no-wireup */

@@ -1,11 +1,11 @@
 #include "launcher/agent/shift.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <stdio.h>
 
 #include "launcher/agent/env.h"
 #include "launcher/devices.h"
@@ -128,10 +128,11 @@ static struct strings lone_process_env(struct shift *shift, bool yield)
     return env;
 }
 
-void shift_init(struct shift *shift, const struct part *part, struct cores *cores, struct event *over)
+void shift_init(struct shift *shift, const struct part *part, struct cores *cores,
+                struct event *over)
 {
     const struct pin_placement *placement = cores_placement(cores);
-static const struct supervisor_calls calls = {NULL, on_exited, on_wants_terminal, on_over};
+    static const struct supervisor_calls calls = {NULL, on_exited, on_wants_terminal, on_over};
     *shift = (struct shift){.part = part,
                             .cores = cores,
                             .supervisor = {cores, NULL, 1, &calls, shift, shift->subject},
@@ -159,7 +160,8 @@ static int spawn(struct shift *shift, const struct program *program, int input)
                           .pty = brief->has_terminal || brief->job.output.line_buffered,
                           .pmi = -1,
                           .cpus = bound ? shift->whole.cpus : NULL,
-                          .mems = bound && !brief->job.sweep.task_is_job ? shift->whole.mems : NULL};
+                          .mems =
+                              bound && !brief->job.sweep.task_is_job ? shift->whole.mems : NULL};
     return supervisor_start(&shift->supervisor, 0, 0, &spawn);
 }
 
@@ -186,11 +188,11 @@ static int start_lone_process(struct shift *shift, const struct task *task)
     struct program program = {
         .segment = &segment, .file = file ? xstrdup(file) : NULL, .env = shift->env};
     int result = file || part_find_program(&program, shift->cores->up) == 0
-                    ? spawn(shift, &program, -1)
-                    : -1;
+                     ? spawn(shift, &program, -1)
+                     : -1;
     free(program.file);
     task_segment_clear(&segment);
-return result;
+    return result;
 }
 
 static json_object *brief_of_task(struct shift *shift, const struct task *task,
@@ -254,8 +256,8 @@ static int start_task_job(struct shift *shift, const struct task *task)
 static void report_binding(const struct shift *shift, const struct task *task)
 {
     char *cpus = env_cpu_list(cores_placement(shift->cores) ? &shift->whole : NULL);
-    uplink_note(shift->cores->up, "task %zu pid %d host %s cpus %s", task->number, shift->supervisor.pids[0],
-                         shift->cores->up->name, cpus);
+    uplink_note(shift->cores->up, "task %zu pid %d host %s cpus %s", task->number,
+                shift->supervisor.pids[0], shift->cores->up->name, cpus);
     free(cpus);
 }
 
@@ -263,7 +265,7 @@ void shift_start(struct shift *shift, const struct task *task)
 {
     const struct job *job = &shift->part->brief->job;
     shift->outcome = (struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER};
-shift->has_failed = shift->is_overdue = false;
+    shift->has_failed = shift->is_overdue = false;
     shift->ended_by = 0;
     shift->began = pin_now();
     snprintf(shift->subject, sizeof shift->subject, "task %zu", task->number);

@@ -11,7 +11,7 @@ struct shift {
     const struct cores *cores;
     struct pin_domain whole; /* of all its ranks together */
     struct strings env;
-struct supervisor supervisor;
+    struct supervisor supervisor;
     struct event *over, *deadline;
     bool has_disowned; /* processes live on below the slot, which can thus run no other task */
 
@@ -24,7 +24,8 @@ struct supervisor supervisor;
 
 /* Call it once the cores are granted. It binds the caller to them. `over` is made active after each
  * task, when nothing of it is left and the head has been told. */
-void shift_init(struct shift *shift, const struct part *part, struct cores *cores, struct event *over);
+void shift_init(struct shift *shift, const struct part *part, struct cores *cores,
+                struct event *over);
 
 void shift_start(struct shift *shift, const struct task *task);
 bool shift_is_busy(const struct shift *shift);

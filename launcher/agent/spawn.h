@@ -10,7 +10,7 @@ struct spawn {
     const struct brief *brief;
     const struct program *program;
     int stdio[3];
-bool pty; /* for stdout */
+    bool pty;            /* for stdout */
     int pmi, pmi_number; /* a socket, and the number that it has in the rank */
     const int *claim;    /* PIN_CLAIM_FDS of them */
     int tether;          /* a socket whose closing at the other end kills the rank's group */

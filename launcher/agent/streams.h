@@ -7,9 +7,11 @@
 
 struct streams;
 
-/* `closed` is made active when the last open output has reached its end. `pids` is by local rank, 0 unless it is running. */
-struct streams *streams_create(struct event_base *base, const struct brief *brief, const pid_t pids[], size_t nranks,
-                               const struct uplink *up, struct event *closed);
+/* `closed` is made active when the last open output has reached its end. `pids` is by local rank, 0
+ * unless it is running. */
+struct streams *streams_create(struct event_base *base, const struct brief *brief,
+                               const pid_t pids[], size_t nranks, const struct uplink *up,
+                               struct event *closed);
 
 /* Makes a rank's streams. The caller closes its three ends, whatever the result. */
 int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3]);

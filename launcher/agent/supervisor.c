@@ -3,10 +3,10 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
-#include <sys/prctl.h>
 
 #include "launcher/reach/remains.h"
 #include "launcher/signals.h"
@@ -160,8 +160,8 @@ void supervisor_init(struct supervisor *supervisor)
     supervisor->streams = streams_create(cores->base, cores->brief, supervisor->pids,
                                          supervisor->nranks, cores->up, supervisor->changed);
     /* Only now: a daemon that was started for the claim must not become this process's child. */
-prctl(PR_SET_CHILD_SUBREAPER, 1);
-event_add(watch_new(cores->base, SIGCHLD, EV_SIGNAL, on_child, supervisor), NULL);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    event_add(watch_new(cores->base, SIGCHLD, EV_SIGNAL, on_child, supervisor), NULL);
 }
 
 void supervisor_begin(struct supervisor *supervisor)

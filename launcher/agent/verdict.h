@@ -8,7 +8,7 @@
 struct attendance {
     size_t joined; /* times: a script may run one MPI program after another */
     bool inside;
-bool vanished; /* one of those programs has ended without MPI_Finalize */
+    bool vanished; /* one of those programs has ended without MPI_Finalize */
 };
 
 struct verdict {
@@ -17,12 +17,12 @@ struct verdict {
     bool has_peers;                 /* a rank is not alone in the job */
     struct attendance *attendance;  /* by local rank */
     size_t most_joined, least_left; /* as last told to the head, which compares all hosts */
-    bool failed, has_tolerated; /* only the first failure of each kind is news */
-struct event *vanished;
+    bool failed, has_tolerated;     /* only the first failure of each kind is news */
+    struct event *vanished;
 };
 
-void verdict_init(struct verdict *verdict, struct event_base *base, const struct part *part, size_t size,
-                  const struct uplink *up);
+void verdict_init(struct verdict *verdict, struct event_base *base, const struct part *part,
+                  size_t size, const struct uplink *up);
 
 /* Fails the job, unless a rank here has done so before. Takes over `what`. */
 void verdict_blame(struct verdict *verdict, size_t local_rank, enum failure kind, int status,

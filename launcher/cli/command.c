@@ -340,14 +340,12 @@ static int read_defaults(struct command *command, const struct parser *p)
                                     {home, "/.mpiexec.hydra.conf"},
                                     {home, "/.mpiexec.conf"}};
     for (size_t i = 0; i < PIN_COUNT(paths) && !p->in_rank; i++) {
-        char *path = xformat("%s%s", paths[i][0], paths[i][1]);
-        strings_add(&command->texts, path);
-        free(path);
-        path = command->texts.items[command->texts.count - 1];
-        if (access(path, R_OK) < 0)
+        free(command->defaults);
+        command->defaults = xformat("%s%s", paths[i][0], paths[i][1]);
+        if (access(command->defaults, R_OK) < 0)
             continue;
         struct reader reader = {.command = command, .p = p};
-        int result = read_file(&reader, path);
+        int result = read_file(&reader, command->defaults);
         clause_clear(&reader.open);
         return result;
     }
@@ -386,6 +384,7 @@ void command_clear(struct command *command)
         clause_clear(&command->clauses[i]);
     free(command->clauses);
     free(command->common.items);
+    free(command->defaults);
     strings_clear(&command->texts);
 }
 

@@ -29,6 +29,7 @@ struct command {
     struct clause *clauses;
     size_t nclauses; /* at least one */
     const char *file;
+    char *defaults; /* the path of the file of default options */
     struct strings texts;
 };
 

@@ -23,13 +23,13 @@ no_claim() {
         # shellcheck disable=SC2086
         start "job$((++count))" pinrun $options bash -c "${FILTER/result/result$count}"
     done
-    for job in 1 2 3 4; do
-        eventually says "job$job.err" 'waiting for .* output .* bash \(pid [0-9]+\)'
+    for n in 1 2 3 4; do
+        eventually says "job$n.err" 'waiting for .* output .* bash \(pid [0-9]+\)'
     done
     touch go
-    for job in 1 2 3 4; do
-        finishes 0 "job$job"
-        has_lines 1000 "result$job"
+    for n in 1 2 3 4; do
+        finishes 0 "job$n"
+        has_lines 1000 "result$n"
     done
     all_clear
 }
