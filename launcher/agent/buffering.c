@@ -1,34 +1,17 @@
 #include "launcher/agent/buffering.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 #include "launcher/elf.h"
-#include "launcher/mca_files.h"
 #include "launcher/own_launcher.h"
 
 #define OPEN_MPI "lib@(mpi|mpi_*|oshmem).so.@(20|40|80)"
 #define MPICH_FAMILY "lib@(mpich*.so.*|mpi?(fort|cxx).so.@(0|12))"
 
-static bool would_run_under_hydra(const struct strings *env)
-{
-    char *launcher = own_launcher(env);
-    bool is_hydra = launcher && strstr(basename(launcher), "hydra");
-    free(launcher);
-    return is_hydra;
-}
-
 static void line_buffer_open_mpi(struct program *program)
 {
     static const char *const keys[] = {"OMPI_MCA_ess_base_stream_buffering", /* release 4 */
                                        "OMPI_MCA_ompi_stream_buffering"};
-    struct strings in_files = {0};
-    mca_files_read(&program->env, program->file, &in_files);
-    for (size_t i = 0; i < PIN_COUNT(keys); i++) {
-        if (!env_get(&in_files, keys[i]))
-            env_default(&program->env, keys[i], "1");
-    }
-    strings_clear(&in_files);
+    for (size_t i = 0; i < PIN_COUNT(keys); i++)
+        site_default(&program->site, &program->env, keys[i], "1");
 }
 
 bool buffering_prepare(struct program *program, const struct brief *brief)
@@ -40,7 +23,7 @@ bool buffering_prepare(struct program *program, const struct brief *brief)
     if (elf_needs(program->file, OPEN_MPI))
         return true;
     bool is_mpich = elf_needs(program->file, MPICH_FAMILY);
-    bool under_hydra = is_mpich || would_run_under_hydra(&program->env);
+    bool under_hydra = is_mpich || own_launcher_is_hydra(&program->env);
     if (!under_hydra && (is_watched || job->output.as_mpirun))
         return true;
     env_default(&program->env, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"); /* as Hydra does */

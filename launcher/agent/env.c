@@ -243,13 +243,6 @@ void env_add_shared(struct strings *env, const struct site *site, const struct e
     add_library_settings(env, site, job);
 }
 
-void env_add_job(struct strings *env, const struct brief *brief, const char *folder, size_t size,
-                 size_t local_size, bool yield)
-{
-    env_add_shared(env, &(struct site){0},
-                   &(struct env_job){brief, folder, size, local_size, size, yield});
-}
-
 char *env_cpu_list(const struct pin_domain *domain)
 {
     hwloc_bitmap_t own = must(hwloc_bitmap_alloc());

@@ -19,8 +19,6 @@ struct env_job {
 
 /* Adds what all ranks on this host share. */
 void env_add_shared(struct strings *env, const struct site *site, const struct env_job *job);
-void env_add_job(struct strings *env, const struct brief *brief, const char *folder, size_t size,
-                 size_t local_size, bool yield);
 
 /* Sets what tells one rank from the next. `domain` is NULL if it runs unpinned. */
 void env_set_rank(struct strings *env, const struct brief *brief, int rank, size_t local_rank,

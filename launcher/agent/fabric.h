@@ -20,7 +20,5 @@ struct fabric_choice {
  * names the host. */
 int fabric_configure(struct strings *env, const struct site *site,
                      const struct fabric_choice *choice, struct pin_error *err);
-int fabric_prepare(struct strings *env, enum fabric fabric, bool is_preference,
-                   const char *interface, struct pin_error *err);
 
 #endif

@@ -191,8 +191,9 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
     for (size_t i = 0; i < brief->job.nsegments; i++) {
         if (!part->programs[i].segment)
             continue;
-        env_add_job(&part->programs[i].env, brief, ranks->folder, ranks->layout.size, part->nranks,
-                    yield);
+        env_add_shared(&part->programs[i].env, &part->programs[i].site,
+                       &(struct env_job){brief, ranks->folder, ranks->layout.size, part->nranks,
+                                         ranks->layout.standing.universe, yield});
         if (ranks->wireup)
             wireup_export(ranks->wireup, &part->programs[i].env);
         ranks->ptys[i] = buffering_prepare(&part->programs[i], brief);

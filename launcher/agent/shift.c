@@ -123,7 +123,7 @@ static struct strings lone_process_env(struct shift *shift, bool yield)
     const struct program *program = shift->part->of_rank[0];
     const struct pin_domain *domain = cores_placement(shift->cores) ? &shift->whole : NULL;
     struct strings env = strings_copy(&program->env);
-    env_add_job(&env, brief, NULL, 1, 1, yield);
+    env_add_shared(&env, &program->site, &(struct env_job){brief, NULL, 1, 1, 1, yield});
     env_set_rank(&env, brief, 0, 0, domain);
     return env;
 }

@@ -111,7 +111,7 @@ works_across_hosts() {
     clear_on n2 n3
     I_MPI_FABRICS=shm:ofa exits 0 pinrun -hosts n2,n3 -n 2 printenv I_MPI_FABRICS
     one_message err 'I_MPI_FABRICS.*no RDMA device'
-    same "$(xargs <out)" "shm:ofi shm:ofi"
+    same "$(xargs <out)" "shm:ofa shm:ofa"
 }
 
 @test "shared memory alone is refused for a job on two hosts, but may be preferred" {

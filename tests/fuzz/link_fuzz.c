@@ -43,14 +43,7 @@ static void read_share(const struct frame *frame)
     if (!state.tree)
         return;
     part_init(&part, &state.brief, frame->json, frame->length % 2, &state.up);
-    for (size_t i = 0; i < state.brief.job.nsegments; i++) {
-        free(part.programs[i].file);
-        strings_clear(&part.programs[i].env);
-    }
-    pin_request_clear(&part.request);
-    free(part.programs);
-    free(part.ranks);
-    free(part.of_rank);
+    part_clear(&part);
 }
 
 static void read_layout(const struct frame *frame)

@@ -72,8 +72,8 @@ STAND_IN(int, pin_call)(json_object *request, struct pin_reply *reply, struct pi
 
 /* Devices. */
 
-STAND_IN(int, fabric_prepare)
-(struct strings *env, enum fabric fabric, bool is_preference, const char *interface,
+STAND_IN(int, fabric_configure)
+(struct strings *env, const struct site *site, const struct fabric_choice *choice,
  struct pin_error *err)
 {
     return 0;
