@@ -73,7 +73,7 @@ struct segment {
 /* What is done to the ranks' output. launcher/decor.h explains the patterns. */
 struct output_rules {
     bool line_buffered; /* give ranks a pty */
-    bool as_mpirun;     /* also a program that links no MPI gets one, as under Open MPI */
+    bool as_mpirun;     /* pinrun has a name that Open MPI's launcher has too */
     bool merge_stderr;
     char *label;     /* a pattern to start each line with, or NULL */
     char *files[2];  /* patterns that name the files for stdout and stderr, or NULL */

@@ -31,7 +31,8 @@ struct output {
     const pid_t *reader; /* the rank's process if it reads stdin, or NULL */
     struct event *readable;
     struct evbuffer *unfinished;
-    bool redraws; /* that line has a carriage return, as a progress bar has */
+    bool shows_prompts; /* any unfinished line is taken for one */
+    bool redraws;       /* that line has a carriage return, as a progress bar has */
     struct event *prompt;
     int64_t prompt_ms;
     bool is_queued;
@@ -55,7 +56,6 @@ struct streams {
     int64_t credit;
     TAILQ_HEAD(, output) queue; /* of those that have bytes, while there is no credit */
     size_t unfinished;          /* bytes, of all outputs */
-    bool shows_prompts;         /* any unfinished line is taken for one */
     const pid_t *pids;
 
     struct input *inputs;
@@ -97,7 +97,7 @@ static void close_output(struct output *output)
 
 static bool shows_unfinished(const struct output *output)
 {
-    return output->streams->shows_prompts || output->redraws;
+    return output->shows_prompts || output->redraws;
 }
 
 static void keep_unfinished(struct output *output, const char *bytes, size_t length)
@@ -257,22 +257,28 @@ struct streams *streams_create(struct event_base *base, const struct brief *brie
                                struct event *closed)
 {
     struct streams *streams = xcalloc(1, sizeof *streams);
-    const struct job *job = &brief->job;
-    bool is_watched = brief->has_terminal || job->output.line_buffered || job->output.as_mpirun;
-    *streams = (struct streams){
-        .base = base,
-        .brief = brief,
-        .up = up,
-        .closed = closed,
-        .outputs = xcalloc(2 * nranks, sizeof *streams->outputs),
-        .noutputs = 2 * nranks,
-        .credit = OUTPUT_WINDOW,
-        .shows_prompts = is_watched && !job->sweep.values, /* nobody could answer a task */
-        .pids = pids,
-        .inputs = xcalloc(nranks, sizeof *streams->inputs),
-        .piece = must(evbuffer_new())};
+
+    *streams = (struct streams){.base = base,
+                                .brief = brief,
+                                .up = up,
+                                .closed = closed,
+                                .outputs = xcalloc(2 * nranks, sizeof *streams->outputs),
+                                .noutputs = 2 * nranks,
+                                .credit = OUTPUT_WINDOW,
+
+                                .pids = pids,
+                                .inputs = xcalloc(nranks, sizeof *streams->inputs),
+                                .piece = must(evbuffer_new())};
     TAILQ_INIT(&streams->queue);
     return streams;
+}
+
+/* Nobody could answer a task. */
+static bool is_watched(const struct brief *brief)
+{
+    const struct job *job = &brief->job;
+    return !job->sweep.values &&
+           (brief->has_terminal || job->output.line_buffered || job->output.as_mpirun);
 }
 
 int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3])
@@ -280,6 +286,7 @@ int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty,
     struct output *pair = &streams->outputs[2 * local_rank];
     pair[0] = (struct output){.streams = streams, .type = FRAME_STDOUT, .rank = rank};
     pair[1] = (struct output){.streams = streams, .type = FRAME_STDERR, .rank = rank};
+    pair[0].shows_prompts = pair[1].shows_prompts = pty && is_watched(streams->brief);
     if (reads_input(streams, rank))
         pair[0].reader = pair[1].reader = &streams->pids[local_rank];
     ends[0] = open_input(streams, rank);

@@ -170,7 +170,7 @@ static int finish_job(struct parser *p)
     if (is_one_of(p->name, "mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun") &&
         job->when_full == PIN_WHEN_FULL_DEFAULT && job->wait_timeout == NO_LIMIT)
         job->share_after = SHARE_AFTER;
-    job->output.as_mpirun = p->as_mpirun;
+    job->output.as_mpirun = p->as_mpirun || strcmp(p->name, "mpiexec") == 0;
     if (p->timestamps) {
         char *label = xformat("%%T%s", job->output.label ?: "<%s>:");
         free(job->output.label);

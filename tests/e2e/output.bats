@@ -64,10 +64,11 @@ while os.write(1, b"a line of twenty by\n"): os.sched_yield()'
     says err 'last words' '^pinrun: '
 }
 
-@test "ranks write to pipes, but to a pty with --line-buffered or under the name mpirun" {
+@test "ranks write to pipes, but to a pty with --line-buffered or in place of Open MPI's launcher" {
     quietly pinrun -n 2 test -p /dev/stdout
     quietly pinrun -n 2 --line-buffered test -t 1
     quietly "$BUILD/compat/mpirun" -n 2 test -t 1
+    quietly "$BUILD/compat/mpiexec" -n 2 test -t 1
 }
 
 @test "with --line-buffered, stdio's lines and an unfinished prompt show at once in a file" {
