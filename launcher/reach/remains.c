@@ -2,13 +2,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "libpin/proc.h"
@@ -16,7 +19,12 @@
 
 #define MEMORY "/dev/shm/"
 
-enum { TOKEN_LENGTH = PIN_KEY_SIZE - 1, OPEN_FOLDERS = 8 };
+enum { TOKEN_LENGTH = PIN_KEY_SIZE - 1, OPEN_FOLDERS = 8, NEW_SECONDS = 10 };
+
+/* Files whose names tell nothing of their job. The rank that makes one keeps it open or mapped
+ * until it removes it, which most do once all ranks are in MPI_Init. */
+static const char *const segments[] = {"Intel_MPI_*",   "mpich_shar_tmp*", "ucx_shm_posix_*",
+                                       "psm[23]_shm.*", "vader_segment.*", "sm_segment.*"};
 
 /* A child's id cannot be reused before it is reaped, so no stranger is ever hit. */
 static size_t kill_children(const struct tree *tree)
@@ -92,7 +100,53 @@ int remains_hold(const char *folder)
     return fd;
 }
 
-void remains_remove(const char *folder)
+static bool is_segment_name(const char *name)
+{
+    for (size_t i = 0; i < PIN_COUNT(segments); i++) {
+        if (fnmatch(segments[i], name, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The kernel grants a write lease only if no other process has the file open or mapped. */
+static bool is_unused(int folder, const char *name)
+{
+    int fd = openat(folder, name, O_RDONLY | O_NONBLOCK | O_NOFOLLOW | O_CLOEXEC);
+    /* Whoever opens it meanwhile causes a signal, and SIGIO would be fatal. */
+    bool unused =
+        fd >= 0 && fcntl(fd, F_SETSIG, SIGCHLD) == 0 && fcntl(fd, F_SETLEASE, F_WRLCK) == 0;
+    pin_close(&fd);
+    return unused;
+}
+
+static bool is_abandoned(int folder, const char *name, time_t since)
+{
+    struct stat info;
+    if (fstatat(folder, name, &info, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISREG(info.st_mode) ||
+        info.st_uid != geteuid() || info.st_ctime < since)
+        return false;
+    /* A file has its name a moment before it counts as open. */
+    bool may_be_opening = info.st_size == 0 && info.st_ctime > time(NULL) - NEW_SECONDS;
+    return !may_be_opening && is_unused(folder, name);
+}
+
+/* Those that are no older than the job's folder. Before Linux 5.18 its age is unknown. */
+static void remove_segments(const char *folder)
+{
+    struct statx info = {0};
+    DIR *memory = statx(AT_FDCWD, folder, 0, STATX_BTIME, &info) == 0 ? opendir(MEMORY) : NULL;
+    if (!memory)
+        return;
+    for (struct dirent *entry; (entry = readdir(memory));) {
+        if (is_segment_name(entry->d_name) &&
+            is_abandoned(dirfd(memory), entry->d_name, info.stx_btime.tv_sec))
+            unlinkat(dirfd(memory), entry->d_name, 0);
+    }
+    closedir(memory);
+}
+
+static void remove_mpich_files(const char *folder)
 {
     static const char *const kinds[] = {"shm", "vci"};
     const char *token = folder + strlen(MEMORY "pin-"), *nth = token + TOKEN_LENGTH + 1;
@@ -103,6 +157,12 @@ void remains_remove(const char *folder)
         free(file);
     }
     free(kvs);
+}
+
+void remains_remove(const char *folder)
+{
+    remove_mpich_files(folder);
+    remove_segments(folder);
     if (rmdir(folder) < 0)
         nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

@@ -17,7 +17,7 @@ char *remains_kvs_name(const char *token);
 /* Makes the folder, and returns a descriptor that marks it as in use, or -1. */
 int remains_hold(const char *folder);
 
-/* Removes the folder, and the files that MPICH keeps outside it. */
+/* Removes the folder, and the files that MPI libraries have left outside it. */
 void remains_remove(const char *folder);
 
 /* The same for all of the user's that are no longer in use, whose agents were killed. */
