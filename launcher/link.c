@@ -2,12 +2,14 @@
 
 #include <arpa/inet.h>
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "launcher/exit.h"
+#include "launcher/packets.h"
 
 enum {
     MAX_BODY = 1 << 30, /* a fence carries every rank's addresses */
@@ -24,11 +26,18 @@ struct link {
     struct evbuffer *input, *output;
     const struct link_calls *calls;
     void *context;
-    int64_t tick_length;
+    struct packets *packets; /* or NULL */
+
+    int64_t timeout, first_timeout;
     /* Counted, not timed, so that this process being stopped does not count against the other. */
     int silent_ticks;
-    bool paused;
+    bool has_answered, watches_host;
 };
+
+#define CHECK_HOST "check it and the network"
+#define SPARE_STDIN "a login script must not leave a process that reads stdin"
+
+const char link_robbed[] = "another process took bytes from the connection; " SPARE_STDIN;
 
 static void give_up(struct link *link, const char *why)
 {
@@ -53,9 +62,7 @@ static bool deliver_frames(struct link *link)
                               .arg = ntohl(header.arg),
                               .body = bytes + sizeof header,
                               .length = length};
-        if (frame.type != FRAME_PING)
-            link->paused = frame.type == FRAME_PAUSE;
-        if (frame.type > FRAME_PAUSE)
+        if (frame.type >= FRAME_SETUP)
             link->calls->received(link->context, &frame);
         evbuffer_drain(link->input, whole);
     }
@@ -64,21 +71,36 @@ static bool deliver_frames(struct link *link)
 
 static EVENT_HANDLER(on_readable, struct link, link)
 {
-    ssize_t got = buffer_read(link->input, event_get_fd(link->readable));
+    size_t before = evbuffer_get_length(link->input);
+    ssize_t got = buffer_read(link->packets ? packets_inbox(link->packets) : link->input,
+                              event_get_fd(link->readable));
     bool closed = got == 0 || (got < 0 && errno != EAGAIN && errno != EINTR);
-    link->silent_ticks = 0;
+    enum packets_state state =
+        link->packets ? packets_unpack(link->packets, link->input) : PACKETS_OPEN;
+    if (link->watches_host || evbuffer_get_length(link->input) > before) {
+        link->silent_ticks = 0;
+        link->has_answered = true;
+    }
     if (!deliver_frames(link))
-        give_up(link, "something else wrote into its connection");
-    else if (closed)
-        give_up(link, "its connection closed");
+        give_up(link, "something else wrote into its connection; " CHECK_HOST);
+    else if (state == PACKETS_MISSING)
+        give_up(link, link_robbed);
+    else if (closed || state == PACKETS_ENDED)
+        give_up(link, "its connection closed; " CHECK_HOST);
+}
+
+static int write_output(struct link *link)
+{
+    int fd = event_get_fd(link->writable);
+    return link->packets ? packets_write(link->packets, link->output, fd)
+                         : evbuffer_write(link->output, fd);
 }
 
 /* A failure shows on the reading side, after whatever the other end still said. */
 void link_flush(struct link *link)
 {
-    if (evbuffer_get_length(link->output) > 0 &&
-        evbuffer_write(link->output, event_get_fd(link->writable)) < 0 && errno != EAGAIN &&
-        errno != EINTR)
+    if (evbuffer_get_length(link->output) > 0 && write_output(link) < 0 && errno != EAGAIN &&
+        errno != EINTR && errno != ENOBUFS && errno != ENOMEM)
         evbuffer_drain(link->output, SIZE_MAX);
     if (evbuffer_get_length(link->output) > 0)
         event_add(link->writable, NULL);
@@ -91,15 +113,35 @@ static EVENT_HANDLER(on_writable, struct link, link)
     link_flush(link);
 }
 
+int64_t link_ping_interval(int64_t timeout)
+{
+    return MAX(timeout / TICKS, 1);
+}
+
+static void ping(struct link *link)
+{
+    link_send(link, &(struct frame){.type = FRAME_PING});
+    timer_start(link->tick,
+                link_ping_interval(link->has_answered ? link->timeout : link->first_timeout));
+}
+
+static bool pings_are_acknowledged(const struct link *link)
+{
+    struct tcp_info info;
+    socklen_t size = sizeof info;
+    return getsockopt(event_get_fd(link->writable), IPPROTO_TCP, TCP_INFO, &info, &size) == 0 &&
+           info.tcpi_last_ack_recv < link->timeout;
+}
+
 static EVENT_HANDLER(on_tick, struct link, link)
 {
-    if (!link->paused && ++link->silent_ticks > TICKS) {
-        give_up(link, "it has stopped answering (PIN_LINK_TIMEOUT sets how long that may last)");
-        return;
-    }
-    if (!link->paused)
-        link_send(link, &(struct frame){.type = FRAME_PING});
-    timer_start(link->tick, link->tick_length);
+    if (++link->silent_ticks <= TICKS || (link->watches_host && pings_are_acknowledged(link)))
+        ping(link);
+    else if (link->has_answered)
+        give_up(link, "it has stopped answering (PIN_LINK_TIMEOUT sets how long that may "
+                      "last); " CHECK_HOST);
+    else
+        give_up(link, "its agent started, but does not answer; " CHECK_HOST ", and " SPARE_STDIN);
 }
 
 struct link *link_create(struct event_base *base, int in, int out, struct evbuffer *early,
@@ -130,15 +172,31 @@ void link_destroy(struct link *link)
     event_close(&link->writable);
     event_close(&link->readable);
     event_drop(&link->tick);
+    packets_destroy(link->packets);
     evbuffer_free(link->input);
     evbuffer_free(link->output);
     free(link);
 }
 
-void link_keep_alive(struct link *link, int64_t milliseconds)
+void link_use_packets(struct link *link, const char *mark)
 {
-    link->tick_length = MAX(milliseconds / TICKS, 1);
-    timer_start(link->tick, link->tick_length);
+    link->packets = packets_create(mark);
+    buffer_move(packets_inbox(link->packets), link->input);
+}
+
+void link_watch_agent(struct link *link, int64_t first_timeout, int64_t timeout)
+{
+    link->first_timeout = MIN(first_timeout, timeout);
+    link->timeout = timeout;
+    ping(link);
+}
+
+void link_watch_host(struct link *link, int64_t timeout)
+{
+    link->timeout = timeout;
+    link->has_answered = link->watches_host = true;
+    ping(link);
+    link_flush(link); /* this first answer must not wait for the frames that are already here */
 }
 
 static void encode(struct evbuffer *buffer, const struct frame *frame, struct evbuffer *start)

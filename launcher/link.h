@@ -7,6 +7,9 @@
 
 struct link;
 
+/* The one reason for a break that the other end cannot see. */
+extern const char link_robbed[];
+
 struct link_calls {
     void (*received)(void *context, const struct frame *frame); /* must not destroy the link */
     void (*broken)(void *context, const char *why);             /* once; may destroy it */
@@ -18,8 +21,18 @@ struct link *link_create(struct event_base *base, int in, int out, struct evbuff
                          const struct link_calls *calls, void *context);
 void link_destroy(struct link *link); /* accepts NULL */
 
-/* Pings the other end, and breaks if nothing has come from it for this long. */
-void link_keep_alive(struct link *link, int64_t milliseconds);
+/* For descriptors that others use too; see packets.h. Both ends call it before the loop runs. */
+void link_use_packets(struct link *link, const char *mark);
+
+/* Pings the agent at the other end, and breaks if no frame has come from it for `timeout`
+ * milliseconds, or at the start for `first_timeout`. */
+void link_watch_agent(struct link *link, int64_t first_timeout, int64_t timeout);
+
+/* The same for the link towards the head, which may be stopped for hours. Any sign of its host
+ * will do: a byte of its heartbeat, or an acknowledgement by TCP. */
+void link_watch_host(struct link *link, int64_t timeout);
+
+int64_t link_ping_interval(int64_t timeout);
 
 /* Never blocks. The body is frame->json, which it takes over, or else frame->body. */
 void link_send(struct link *link, const struct frame *frame);

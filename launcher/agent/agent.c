@@ -2,17 +2,16 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "launcher/agent/crew.h"
 #include "launcher/agent/ranks.h"
 #include "launcher/exit.h"
-#include "launcher/reach/remains.h"
-#include "launcher/reach/shell.h"
+#include "launcher/reach/greeting.h"
+#include "launcher/reach/keeper.h"
+#include "libpin/proc.h"
 
 /* Each member is made when its frame comes, and lasts until the process exits: the PMIx library's
  * threads may use the job to the last. */
@@ -89,8 +88,9 @@ static void on_frame(void *context, const struct frame *frame)
 /* The head is done, or dead. */
 static void on_broken(void *context, const char *why)
 {
-    (void)why;
     struct agent *agent = context;
+    if (why == link_robbed)
+        fprintf(stderr, "pinrun: %s\n", why);
     if (agent->tree)
         ranks_clear_away(&agent->ranks);
     tree_destroy(agent->tree);
@@ -117,45 +117,45 @@ static void leave_standard_streams(void)
     close(null);
 }
 
-/* Returns in a child. The parent stays to clear up if that is killed, as the head does at home. */
-static void leave_a_keeper(void)
-{
-    pid_t agent = fork();
-    if (agent < 0)
-        die("cannot start the agent");
-    if (agent == 0)
-        return;
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-    int status = 0;
-    if (waitpid(agent, &status, 0) == agent && status != 0) {
-        remains_kill(NULL);
-        remains_sweep();
-    }
-    _exit(EXIT_SUCCESS);
-}
-
-void agent_run(int in, int out, bool remote)
+__attribute__((noreturn)) static void serve(int in, int out, const char *mark, bool remote)
 {
     static const struct link_calls calls = {on_frame, on_broken};
     static struct agent agent;
     ignore_job_signals();
     if (remote)
-        leave_a_keeper();
+        keeper_fork(out, mark);
     setpgid(0, 0); /* so that it outlives a kill of its parent's group, and clears up */
     leave_standard_streams();
     pin_raise_limit(RLIMIT_NOFILE);
+    if (mark && greeting_send(out, mark) < 0)
+        die("cannot start the agent");
     agent.remote = remote;
     agent.base = must(event_base_new());
     agent.up.link = link_create(agent.base, in, out, NULL, &calls, &agent);
+    if (mark)
+        link_use_packets(agent.up.link, mark);
     event_base_dispatch(agent.base);
     die("the agent's event loop failed");
 }
 
+void agent_run(int in, int out, bool remote)
+{
+    serve(in, out, NULL, remote);
+}
+
+/* A pipe is opened anew, or a login script's background jobs would find that it does not block. */
+static int take_stdout(void)
+{
+    int out = pin_proc_reopen(STDOUT_FILENO, O_WRONLY);
+    return out >= 0 ? out : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+}
+
 void agent_run_remote(void)
 {
-    int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0),
-        out = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
-    if (in < 0 || out < 0 || write(out, AGENT_GREETING, strlen(AGENT_GREETING)) < 0)
+    int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), out = take_stdout();
+    if (in < 0 || out < 0)
         die("cannot start the agent");
-    agent_run(in, out, true);
+    char mark[MARK_LENGTH + 1];
+    pin_random_token(mark, sizeof mark);
+    serve(in, out, mark, true);
 }

@@ -19,6 +19,6 @@ void forest_pause(const struct forest *forest)
 {
     for (size_t world = 0; world < forest->count; world++) {
         if (forest->trees[world])
-            tree_pause(forest->trees[world]);
+            tree_flush(forest->trees[world]);
     }
 }

@@ -16,7 +16,7 @@ void forest_send(const struct forest *forest, size_t world, const struct frame *
 /* To every rank of every world. */
 void forest_signal(const struct forest *forest, int signal);
 
-/* As tree_pause(). */
+/* Before the head stops itself: as tree_flush(). */
 void forest_pause(const struct forest *forest);
 
 #endif

@@ -14,11 +14,11 @@
 
 static void take_streams(const int streams[])
 {
-    int null = open("/dev/null", O_RDWR);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
-        if (dup2(streams[fd] < 0 ? null : streams[fd], fd) < 0)
+        if (dup2(streams[fd] < 0 ? open("/dev/null", O_RDWR) : streams[fd], fd) < 0)
             _exit(EXIT_LAUNCHER);
     }
+    close(STDERR_FILENO + 1); /* listing the others takes one, and there may be none left */
     if (pin_proc_close_from(STDERR_FILENO + 1) < 0)
         _exit(EXIT_LAUNCHER);
 }
@@ -29,9 +29,8 @@ pid_t child_fork(int in, int out, int errors)
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     pid_t pid = fork();
-    if (pid < 0)
-        die("cannot start a process");
-    setpgid(pid, pid);
+    if (pid >= 0)
+        setpgid(pid, pid);
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         take_streams((int[]){in, out, errors});
@@ -44,7 +43,7 @@ pid_t child_fork(int in, int out, int errors)
 pid_t child_run(char **argv, char **envp, int in, int out, int errors)
 {
     pid_t pid = child_fork(in, out, errors);
-    if (pid > 0)
+    if (pid != 0)
         return pid;
     sigset_t none;
     sigemptyset(&none);
@@ -58,14 +57,17 @@ pid_t child_run(char **argv, char **envp, int in, int out, int errors)
 bool child_signal(pid_t pid, int signal)
 {
     /* Once reaped, as by an agent's wait for its ranks, the id may be someone else's. */
-    bool there = waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
+    bool there =
+        pid > 0 && waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
     if (there)
         kill(-pid, signal);
     return there;
 }
 
-void child_end(pid_t pid)
+int child_end(pid_t pid)
 {
+    int status = -1;
     if (child_signal(pid, SIGKILL))
-        waitpid(pid, NULL, 0);
+        waitpid(pid, &status, 0);
+    return status;
 }

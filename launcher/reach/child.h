@@ -6,7 +6,7 @@
 
 /* As fork(), but the child has these standard streams (-1: /dev/null) and no other descriptor, and
  * dies with the caller. It is in a group of its own, so that Ctrl-C goes through the head instead
- * of cutting a link. All its signals are blocked. */
+ * of cutting a link. All its signals are blocked. Returns -1 if fork() does. */
 pid_t child_fork(int in, int out, int errors);
 
 /* Such a child that runs a program, or else says "cannot run" on `errors`. */
@@ -15,7 +15,7 @@ pid_t child_run(char **argv, char **envp, int in, int out, int errors);
 /* Signals its group. Returns false if it has been reaped. */
 bool child_signal(pid_t pid, int signal);
 
-/* Kills its group and reaps it, unless it has been reaped. */
-void child_end(pid_t pid);
+/* Kills its group and reaps it, unless it has been reaped. Returns its wait status, or -1. */
+int child_end(pid_t pid);
 
 #endif

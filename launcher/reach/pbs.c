@@ -65,7 +65,7 @@ static void on_admitted(void *context, int fd, const char *version)
         return;
     }
     pbs_forget(task);
-    task->calls->connected(task->context, fd, NULL);
+    task->calls->connected(task->context, fd, NULL, NULL);
 }
 
 static EVENT_HANDLER(on_deadline, struct pbs_task, task)
@@ -141,6 +141,8 @@ static EVENT_HANDLER(on_due, struct pbs, pbs)
     if (pipe2(ends, O_CLOEXEC) < 0)
         die("cannot ask PBS for tasks");
     pbs->child = child_fork(ends[1], -1, -1);
+    if (pbs->child < 0)
+        die("cannot ask PBS for tasks");
     if (pbs->child == 0)
         go_to_tm(pbs);
     close(ends[1]);

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,42 +14,38 @@
 #include "launcher/reach/child.h"
 #include "launcher/reach/site.h"
 
-#define GREETING_START "\npin-link "
 #define NO_AGENT "missing"
 
 /* $0 is pinrun's path. Nothing else of the user's ever passes through a remote shell. */
 static const char remote_script[] =
     "test -x \"$0\" && exec \"$0\" --agent; command -v pinrun >/dev/null && exec pinrun --agent; "
-    "echo; echo pin-link " NO_AGENT;
+    "printf '\\n" GREETING_WORD NO_AGENT "\\n'";
 
-/* A login script may print any amount; only the end of it can matter. */
-enum { KEPT_BYTES = 4096, MAX_GREETING = 64 };
+enum {
+    KEPT_BYTES = 4096, /* a login script may say any amount; only the end of it can matter */
+    TICK_MS = 100,
+    LONGEST_PAUSE_MS = 1000, /* between two tries, on average */
+    SSH_FAILED = 255,
+};
 
 struct shell {
+    struct event_base *base;
     const struct start_settings *settings;
-    const struct cure *cures;
+    struct shell_command command;
     const struct start_calls *calls;
     void *context;
+
+    /* The present try. */
     pid_t pid;
     struct event *output; /* until the greeting */
     struct event *errors;
-    struct event *deadline;
     struct evbuffer *heard, *complaints;
     bool connected;
-};
 
-#define TURNED_AWAY "see sshd's log there; if many jobs start at once, raise its MaxStartups"
-
-/* In OpenSSH's words. */
-static const struct cure login_cures[] = {
-    {"Could not resolve", "check the host's name"},
-    {"Permission denied", "set up a key that logs in without a prompt, as with ssh-copy-id"},
-    {"Host key verification", "log in there once by hand, and check its key"},
-    {"Connection refused", "start sshd there"},
-    {"Connection closed by", TURNED_AWAY},
-    {"Connection reset by", TURNED_AWAY},
-    {"cannot run", "install it, or name another remote shell in PIN_RSH"},
-    {"", "check that the host is up, and that you can log in there without a prompt"},
+    struct event *tick, *retry;
+    int64_t waited; /* counted in ticks, so that the time for which the head is stopped is not */
+    int64_t pause;
+    char *setback; /* why the last try failed, or NULL */
 };
 
 char *shell_quote(const char *word)
@@ -93,91 +90,149 @@ static EVENT_HANDLER(on_errors, struct shell, shell)
     read_errors(shell);
 }
 
+void shell_catch_up(struct shell *shell)
+{
+    read_errors(shell);
+}
+
 /* Takes over `why`. */
 static void fail(struct shell *shell, char *why)
 {
     event_close(&shell->output);
-    event_del(shell->deadline);
+    event_del(shell->tick);
+    event_del(shell->retry);
     shell->calls->failed(shell->context, why);
     free(why);
 }
 
-static char *last_complaint(struct shell *shell)
+/* At random, or launches that were turned away together would come back together. */
+static void retry_later(struct shell *shell)
+{
+    char digits[5];
+    pin_random_token(digits, sizeof digits);
+    shell->pause = MIN(MAX(2 * shell->pause, TICK_MS), LONGEST_PAUSE_MS);
+    timer_start(shell->retry, shell->pause / 2 + strtol(digits, NULL, 16) % shell->pause);
+}
+
+static void end_try(struct shell *shell, const char *cause, bool may_pass)
+{
+    const struct cure *cure = cure_for(shell->command.cures, cause);
+    free(shell->setback);
+    shell->setback = xformat("cannot start Pin there (%.200s); %s", cause, cure->cure);
+    if (may_pass || cure->passes)
+        retry_later(shell);
+    else
+        fail(shell, xstrdup(shell->setback));
+}
+
+static void on_hang_up(struct shell *shell)
 {
     read_errors(shell);
-    char *last = xstrdup("no reason given");
-    evbuffer_add(shell->complaints, "\n", 1);
-    for (char *line; (line = evbuffer_readln(shell->complaints, NULL, EVBUFFER_EOL_ANY));) {
-        if (*line) {
-            free(last);
-            last = xstrdup(line);
-        }
-        free(line);
+    int status = child_end(shell->pid);
+    shell->pid = 0;
+    event_close(&shell->output);
+    event_close(&shell->errors);
+    char *cause = cure_find_cause(shell->command.cures, shell->complaints);
+    /* ssh -q does not say whether it was turned away, so it gets a part of the time. */
+    bool may_pass = !cause && WIFEXITED(status) && WEXITSTATUS(status) == SSH_FAILED &&
+                    shell->waited < shell->settings->connect_timeout / 4;
+    end_try(shell, cause ?: "no reason given", may_pass);
+    free(cause);
+}
+
+static EVENT_HANDLER(on_tick, struct shell, shell)
+{
+    int64_t timeout = shell->settings->connect_timeout;
+    shell->waited += TICK_MS;
+    if (shell->waited >= timeout) {
+        char *why = shell->setback ? xstrdup(shell->setback)
+                                   : xformat("no answer within %g s; %s", (double)timeout / 1000,
+                                             cure_for(shell->command.cures, "")->cure);
+        char *text = xformat("%s, or raise PIN_CONNECT_TIMEOUT", why);
+        free(why);
+        fail(shell, text);
+        return;
     }
-    return last;
+    /* For a login script that reads a line. The agent skips those that are left. */
+    if (shell->output)
+        send(event_get_fd(shell->output), "\n", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
+    timer_start(shell->tick, TICK_MS);
 }
 
-static const char *cure_for(const struct shell *shell, const char *complaint)
+static void accept_greeting(struct shell *shell, const struct greeting *greeting)
 {
-    const struct cure *cure = shell->cures;
-    while (!strstr(complaint, cure->symptom))
-        cure++;
-    return cure->cure;
-}
-
-static void fail_to_log_in(struct shell *shell)
-{
-    char *complaint = last_complaint(shell);
-    char *why =
-        xformat("cannot start Pin there (%.200s); %s", complaint, cure_for(shell, complaint));
-    free(complaint);
-    fail(shell, why);
-}
-
-static EVENT_HANDLER(on_deadline, struct shell, shell)
-{
-    fail(shell, xformat("no answer within %g s; %s, or raise PIN_CONNECT_TIMEOUT",
-                        (double)shell->settings->connect_timeout / 1000, cure_for(shell, "")));
-}
-
-static void accept_greeting(struct shell *shell, const char *version)
-{
-    if (strcmp(version, NO_AGENT) == 0) {
+    if (strcmp(greeting->version, NO_AGENT) == 0) {
         fail(shell, xformat("Pin is not installed there; put pinrun at %s, or on that host's PATH",
                             shell->settings->agent));
-    } else if (strcmp(version, LINK_VERSION) != 0) {
-        fail(shell, xformat(OTHER_VERSION, version));
+    } else if (strcmp(greeting->version, LINK_VERSION) != 0) {
+        fail(shell, xformat(OTHER_VERSION, greeting->version));
+    } else if (!*greeting->mark) {
+        fail(shell, xstrdup("what answers there is not Pin's agent; check the login scripts"));
     } else {
         read_errors(shell); /* the login's banner is no news */
         evbuffer_drain(shell->complaints, SIZE_MAX);
         int fd = event_get_fd(shell->output);
         event_drop(&shell->output);
-        event_del(shell->deadline);
+        event_del(shell->tick);
         shell->connected = true;
-        shell->calls->connected(shell->context, fd, shell->heard);
+        shell->calls->connected(shell->context, fd, shell->heard, greeting->mark);
     }
 }
 
 static EVENT_HANDLER(on_output, struct shell, shell)
 {
-    if (buffer_read(shell->heard, event_get_fd(shell->output)) <= 0) {
-        fail_to_log_in(shell);
-        return;
+    struct greeting greeting;
+    if (buffer_read(shell->heard, event_get_fd(shell->output)) <= 0)
+        on_hang_up(shell);
+    else if (greeting_take(shell->heard, &greeting))
+        accept_greeting(shell, &greeting);
+}
+
+static void raise_file_limit_if_near(void)
+{
+    enum { SPARE = 128 };
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    int lowest_free = dup(STDERR_FILENO);
+    if (lowest_free < 0 || (rlim_t)lowest_free + SPARE > limit.rlim_cur)
+        pin_raise_limit(RLIMIT_NOFILE);
+    pin_close(&lowest_free);
+}
+
+static int run_command(struct shell *shell)
+{
+    raise_file_limit_if_near();
+    int link[2] = {-1, -1}, errors[2] = {-1, -1};
+    pid_t pid = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) == 0 &&
+        pipe2(errors, O_CLOEXEC) == 0)
+        pid = child_run(shell->command.argv.items, shell->command.env.items, link[1], link[1],
+                        errors[1]);
+    pin_close(&link[1]);
+    pin_close(&errors[1]);
+    if (pid < 0) {
+        pin_close(&link[0]);
+        pin_close(&errors[0]);
+        return -1;
     }
-    const char *heard = buffer_bytes(shell->heard);
-    const char *end = heard + evbuffer_get_length(shell->heard);
-    const char *start =
-        memmem(heard, (size_t)(end - heard), GREETING_START, strlen(GREETING_START));
-    const char *word = start ? start + strlen(GREETING_START) : end;
-    const char *newline = memchr(word, '\n', (size_t)(end - word));
-    if (!newline) {
-        keep_end(shell->heard);
+    shell->pid = pid;
+    evutil_make_socket_nonblocking(errors[0]);
+    shell->output = watch_new(shell->base, link[0], EV_READ, on_output, shell);
+    shell->errors = watch_new(shell->base, errors[0], EV_READ, on_errors, shell);
+    event_add(shell->output, NULL);
+    event_add(shell->errors, NULL);
+    evbuffer_add(shell->heard, "\n", 1);
+    return 0;
+}
+
+static EVENT_HANDLER(on_retry, struct shell, shell)
+{
+    if (run_command(shell) == 0)
         return;
-    }
-    char version[MAX_GREETING];
-    snprintf(version, sizeof version, "%.*s", (int)(newline - word), word);
-    evbuffer_drain(shell->heard, (size_t)(newline + 1 - heard));
-    accept_greeting(shell, version);
+    if (errno == EMFILE)
+        fail(shell, xstrdup("no descriptor is left for its remote shell; raise 'ulimit -Hn'"));
+    else
+        end_try(shell, strerror(errno), true);
 }
 
 struct shell_command shell_login(const struct start_settings *settings, const char *host)
@@ -213,33 +268,20 @@ struct shell *shell_start(struct event_base *base, const struct start_settings *
                           struct shell_command *command, const struct start_calls *calls,
                           void *context)
 {
-    int link[2], errors[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0 ||
-        pipe2(errors, O_CLOEXEC) < 0)
-        die("cannot start a remote shell");
     add_remote_command(command, settings->agent);
-    pid_t pid = child_run(command->argv.items, command->env.items, link[1], link[1], errors[1]);
-    strings_clear(&command->argv);
-    strings_clear(&command->env);
-    close(link[1]);
-    close(errors[1]);
-    evutil_make_socket_nonblocking(errors[0]);
-
     struct shell *shell = xcalloc(1, sizeof *shell);
-    *shell = (struct shell){.settings = settings,
-                            .cures = command->cures,
+    *shell = (struct shell){.base = base,
+                            .settings = settings,
+                            .command = *command,
                             .calls = calls,
                             .context = context,
-                            .pid = pid,
-                            .output = watch_new(base, link[0], EV_READ, on_output, shell),
-                            .errors = watch_new(base, errors[0], EV_READ, on_errors, shell),
-                            .deadline = timer_new(base, on_deadline, shell),
                             .heard = must(evbuffer_new()),
-                            .complaints = must(evbuffer_new())};
-    evbuffer_add(shell->heard, "\n", 1);
-    event_add(shell->output, NULL);
-    event_add(shell->errors, NULL);
-    timer_start(shell->deadline, settings->connect_timeout);
+                            .complaints = must(evbuffer_new()),
+                            .tick = timer_new(base, on_tick, shell),
+                            .retry = timer_new(base, on_retry, shell)};
+    timer_start(shell->tick, TICK_MS);
+    if (run_command(shell) < 0)
+        retry_later(shell);
     return shell;
 }
 
@@ -272,7 +314,11 @@ void shell_destroy(struct shell *shell, int64_t deadline)
     child_end(shell->pid);
     event_close(&shell->output);
     event_close(&shell->errors);
-    event_drop(&shell->deadline);
+    event_drop(&shell->tick);
+    event_drop(&shell->retry);
+    strings_clear(&shell->command.argv);
+    strings_clear(&shell->command.env);
+    free(shell->setback);
     evbuffer_free(shell->heard);
     evbuffer_free(shell->complaints);
     free(shell);

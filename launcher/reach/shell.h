@@ -2,21 +2,14 @@
 #ifndef PINRUN_SHELL_H
 #define PINRUN_SHELL_H
 
+#include "launcher/reach/cure.h"
+#include "launcher/reach/greeting.h"
 #include "launcher/reach/start.h"
-
-/* An agent's first words. The newline ends whatever a login script printed before them. */
-#define AGENT_GREETING "\npin-link " LINK_VERSION "\n"
-
-struct cure {
-    const char *symptom, *cure;
-};
 
 struct shell_command {
     struct strings argv; /* up to the command for the other host */
     bool keeps_words;    /* no shell there will split that command again */
     struct strings env;
-    /* Matched against the last thing that it said. The last symptom is "", and its cure also
-     * serves for silence. */
     const struct cure *cures;
 };
 
@@ -25,12 +18,16 @@ struct shell_command shell_login(const struct start_settings *settings, const ch
 
 struct shell;
 
-/* Takes over the command. The settings must outlive the result. */
+/* Takes over the command, and runs it again after a fault that passes, until the connect timeout.
+ * The settings must outlive the result. */
 struct shell *shell_start(struct event_base *base, const struct start_settings *settings,
                           struct shell_command *command, const struct start_calls *calls,
                           void *context);
 
-pid_t shell_pid(const struct shell *shell);
+pid_t shell_pid(const struct shell *shell); /* 0 between two tries */
+
+/* Passes on what has come on its stderr. */
+void shell_catch_up(struct shell *shell);
 
 /* Lets a connected shell end by itself until `deadline`, and then kills it. Accepts NULL. */
 void shell_destroy(struct shell *shell, int64_t deadline);

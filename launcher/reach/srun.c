@@ -26,10 +26,11 @@ static const char *const misleading[] = {
     "SLURM_BCAST*",       "SLURM_GPUS"};
 
 static const struct cure cures[] = {
-    {"expired", "the job is over; if this is no job's shell, unset SLURM_JOB_ID"},
-    {"Invalid job id", "if this is no job's shell, unset SLURM_JOB_ID"},
-    {"unrecognized option", "this Slurm lacks an option that Pin needs, so set PIN_RSH=ssh"},
-    {"", "check that srun can start a task there, or set PIN_RSH=ssh"},
+    {"expired", "the job is over; if this is no job's shell, unset SLURM_JOB_ID", false},
+    {"Invalid job id", "if this is no job's shell, unset SLURM_JOB_ID", false},
+    {"unrecognized option", "this Slurm lacks an option that Pin needs, so set PIN_RSH=ssh", false},
+    {"Resource temporarily unavailable", "end some processes, or raise 'ulimit -u'", true},
+    {"", "check that srun can start a task there, or set PIN_RSH=ssh", false},
 };
 
 struct shell_command srun_command(const char *srun, const char *host)

@@ -14,8 +14,9 @@ struct start_settings {
 
 /* None is made before the function that was given them returns. */
 struct start_calls {
-    /* The agent is there. Takes over `fd`; `early` holds what has been read from it, or is NULL. */
-    void (*connected)(void *context, int fd, struct evbuffer *early);
+    /* The agent is there. Takes over `fd`. From a remote shell, `early` holds what has been read
+     * from it, and `mark` is that of the link's packets; otherwise they are NULL. */
+    void (*connected)(void *context, int fd, struct evbuffer *early, const char *mark);
     /* It is not, and will not be. `why` gives the cause and the cure. May end the attempt. */
     void (*failed)(void *context, const char *why);
     /* What came on the remote shell's stderr after that. */

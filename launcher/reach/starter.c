@@ -33,13 +33,12 @@ struct starters *starters_create(struct event_base *base, const struct start_set
     *starters = (struct starters){.base = base, .settings = settings};
     if (settings->through_batch && getenv("PBS_JOBCOOKIE")) {
         starters->pbs = pbs_create(base, settings);
+        pin_raise_limit(RLIMIT_NOFILE); /* every link ends here */
     } else if (settings->through_batch && getenv("SLURM_JOB_ID")) {
         struct strings env = site_environment();
         starters->srun = site_command(&env, "srun");
         strings_clear(&env);
     }
-    if (!starters_can_relay(starters))
-        pin_raise_limit(RLIMIT_NOFILE); /* every link ends here */
     return starters;
 }
 
@@ -55,10 +54,10 @@ bool starters_can_relay(const struct starters *starters)
     return !starters->pbs && !starters->srun;
 }
 
-static void on_connected(void *context, int fd, struct evbuffer *early)
+static void on_connected(void *context, int fd, struct evbuffer *early, const char *mark)
 {
     struct attempt *attempt = context;
-    attempt->calls->connected(attempt->context, fd, early);
+    attempt->calls->connected(attempt->context, fd, early, mark);
 }
 
 static void on_failed(void *context, const char *why)
@@ -110,6 +109,12 @@ struct attempt *attempt_begin(struct starters *starters, const char *host,
 bool attempt_has_process(const struct attempt *attempt, pid_t pid)
 {
     return attempt && attempt->shell && shell_pid(attempt->shell) == pid;
+}
+
+void attempt_catch_up(const struct attempt *attempt)
+{
+    if (attempt && attempt->shell)
+        shell_catch_up(attempt->shell);
 }
 
 void attempt_dismiss(const struct attempt *attempt)

@@ -21,6 +21,9 @@ struct attempt *attempt_begin(struct starters *starters, const char *host,
 /* Whether this child of the caller carries the attempt's link. */
 bool attempt_has_process(const struct attempt *attempt, pid_t pid);
 
+/* Passes on what such a child has said by now. Accepts NULL. */
+void attempt_catch_up(const struct attempt *attempt);
+
 /* Asks such a child to hang up now. Accepts NULL. */
 void attempt_dismiss(const struct attempt *attempt);
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "launcher/job.h"
+#include "launcher/reach/heartbeat.h"
 #include "launcher/reach/starter.h"
 
 enum { FAREWELL_MS = 2000 };
@@ -22,6 +23,7 @@ struct tree {
     struct event_base *base;
     struct tree_settings settings;
     struct starters *starters;
+    struct heartbeat heartbeat;
     void (*deliver)(void *, const struct frame *);
     void *context;
     struct branch **branches;
@@ -60,6 +62,8 @@ static void on_received(void *context, const struct frame *frame)
 {
     struct branch *branch = context;
     struct tree *tree = branch->tree;
+    if (frame->type == FRAME_DONE)
+        attempt_catch_up(branch->attempt);
     if (frame->host < tree->settings.nhosts && tree->route[frame->host] == branch)
         tree->deliver(tree->context, frame);
 }
@@ -83,7 +87,8 @@ static void cut_and_kill(struct branch *branch)
 static void on_broken(void *context, const char *why)
 {
     struct branch *branch = context;
-    char *text = branch->attempt ? xformat("lost the host: %s; check it and the network", why)
+    attempt_catch_up(branch->attempt);
+    char *text = branch->attempt ? xformat("lost the host: %s", why)
                                  : xstrdup("the agent that ran its ranks was killed");
     char *through = xformat("lost %s, through which it was reached", branch->hosts[0].name);
     cut_and_kill(branch);
@@ -93,13 +98,19 @@ static void on_broken(void *context, const char *why)
     free(through);
 }
 
-static void on_connected(void *context, int fd, struct evbuffer *early)
+static void on_connected(void *context, int fd, struct evbuffer *early, const char *mark)
 {
     static const struct link_calls calls = {on_received, on_broken};
     struct branch *branch = context;
-    branch->link = link_create(branch->tree->base, fd, fd, early, &calls, branch);
+    struct tree *tree = branch->tree;
+    branch->link = link_create(tree->base, fd, fd, early, &calls, branch);
+    if (mark)
+        link_use_packets(branch->link, mark);
+    if (mark && !tree->settings.is_relay)
+        heartbeat_add(&tree->heartbeat, fd);
     if (branch->attempt)
-        link_keep_alive(branch->link, branch->tree->settings.link_timeout);
+        link_watch_agent(branch->link, tree->settings.start.connect_timeout,
+                         tree->settings.link_timeout);
     link_send(branch->link, &(struct frame){.type = FRAME_SETUP, .json = setup_for(branch)});
     link_send_encoded(branch->link, branch->queued);
     evbuffer_free(branch->queued);
@@ -162,7 +173,7 @@ void tree_start(struct tree *tree, const struct tree_host hosts[], size_t count)
 
 void tree_adopt(struct tree *tree, struct tree_host host, int socket)
 {
-    on_connected(add_branch(tree, &host, 1), socket, NULL);
+    on_connected(add_branch(tree, &host, 1), socket, NULL, NULL);
 }
 
 struct tree *tree_create(struct event_base *base, struct tree_settings *settings,
@@ -171,6 +182,7 @@ struct tree *tree_create(struct event_base *base, struct tree_settings *settings
     struct tree *tree = xcalloc(1, sizeof *tree);
     *tree = (struct tree){.base = base,
                           .settings = *settings,
+                          .heartbeat.interval = link_ping_interval(settings->link_timeout),
                           .deliver = deliver,
                           .context = context,
                           .route = xcalloc(settings->nhosts, sizeof *tree->route)};
@@ -191,11 +203,12 @@ struct tree *tree_continue(struct event_base *base, json_object *setup, struct l
                   .connect_timeout = pin_get_int(setup, "connect_timeout", JOB_MAX_TIME, NULL)},
         .link_timeout = pin_get_int(setup, "link_timeout", JOB_MAX_TIME, NULL),
         .fanout = (size_t)pin_get_int(setup, "fanout", INT32_MAX, NULL),
+        .is_relay = true,
         .nhosts = (size_t)pin_get_int(setup, "nhosts", JOB_MAX_HOSTS, NULL),
         .brief = json_object_get(pin_get(setup, "brief"))};
     struct tree *tree = tree_create(base, &settings, pass_up, up);
     if (settings.link_timeout > 0)
-        link_keep_alive(up, settings.link_timeout);
+        link_watch_host(up, settings.link_timeout);
 
     struct strings names = strings_from_json(setup, "names");
     struct tree_host *below = xcalloc(names.count, sizeof *below);
@@ -242,14 +255,11 @@ void tree_send(struct tree *tree, const struct frame *frame)
         json_object_put(frame->json);
 }
 
-void tree_pause(struct tree *tree)
+void tree_flush(struct tree *tree)
 {
     for (size_t i = 0; i < tree->nbranches; i++) {
-        struct link *link = tree->branches[i]->link;
-        if (link) {
-            link_send(link, &(struct frame){.type = FRAME_PAUSE});
-            link_flush(link);
-        }
+        if (tree->branches[i]->link)
+            link_flush(tree->branches[i]->link);
     }
 }
 
@@ -259,7 +269,7 @@ bool tree_has_process(const struct tree *tree, pid_t pid)
         if (attempt_has_process(tree->branches[i]->attempt, pid))
             return true;
     }
-    return false;
+    return pid == tree->heartbeat.pid;
 }
 
 void tree_dismiss(struct tree *tree)
@@ -273,6 +283,7 @@ void tree_destroy(struct tree *tree)
 {
     if (!tree)
         return;
+    heartbeat_stop(&tree->heartbeat);
     for (size_t i = 0; i < tree->nbranches; i++)
         cut(tree->branches[i]);
     int64_t deadline = pin_now() + FAREWELL_MS;

@@ -10,6 +10,7 @@ struct tree_settings {
     struct start_settings start;
     int64_t link_timeout;
     size_t fanout;
+    bool is_relay;      /* an agent's tree, and not the head's */
     size_t nhosts;      /* of the whole job */
     json_object *brief; /* handed to every agent */
 };
@@ -43,10 +44,10 @@ void tree_adopt(struct tree *tree, struct tree_host host, int socket);
 /* To frame->host, or to ALL_HOSTS. Takes over frame->json. */
 void tree_send(struct tree *tree, const struct frame *frame);
 
-/* Sends at once what is queued, and tells the agents that this process is about to be stopped. */
-void tree_pause(struct tree *tree);
+/* Sends what is queued, without waiting for the loop. */
+void tree_flush(struct tree *tree);
 
-/* Whether this child of the caller is one of the remote shells. */
+/* Whether this child of the caller is one of the remote shells, or their heartbeat. */
 bool tree_has_process(const struct tree *tree, pid_t pid);
 
 #endif

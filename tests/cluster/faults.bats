@@ -24,15 +24,22 @@ refused() {
     refused 125 'permission denied' '^pinrun: .*(key|password)'
 }
 
-@test "a host whose sshd has too many logins under way" {
-    sed -i 's/^MaxStartups /&1 #/' "$RIG/etc/sshd_config"
-    host boot n3
-    sed -i 's/^MaxStartups 1 #/MaxStartups /' "$RIG/etc/sshd_config"
+@test "a host whose sshd goes on having too many logins under way" {
+    sshd_with n3 'MaxStartups 1'
     local login
     exec {login}<>/dev/tcp/n3/22
     read -ru "$login" # its greeting
-    refused 125 'raise its MaxStartups'
+    PIN_CONNECT_TIMEOUT=3 refused 125 'raise its MaxStartups'
     host crash n3
+}
+
+@test "a host where nothing listens is tried once, also through a jump host" {
+    sshd_with n3 'Port 2222'
+    make_logging_shell
+    PIN_RSH=$WORK/rsh refused 125 'connection refused' 'start sshd'
+    PIN_RSH="$WORK/rsh -J n2:22" exits 125 pinrun -hosts n3 true
+    one_message err 'jump host'
+    same "$(grep -c n3 logins)" 2
 }
 
 @test "a host without Pin" {
@@ -49,7 +56,7 @@ refused() {
 
 @test "a host whose agent talks nonsense" {
     at_login n3 'echo pin-link 2; yes nonsense; exit'
-    refused 125
+    refused 125 'login script'
 }
 
 @test "a host without the directory" {
@@ -132,6 +139,18 @@ refused() {
     clear_on n2 n3
 }
 
+@test "what a remote shell says as it ends is shown" {
+    printf '#!/bin/sh\nssh "$@"\necho last words >&2\n' >rsh
+    chmod +x rsh
+    PIN_RSH=$WORK/rsh hold job 1 -hosts n3
+    kill -STOP "${pid[job]}" # so that it finds them together with the end of the link
+    host hang-up n3
+    eventually count_is 0 --runstates DRS --exact rsh
+    kill -CONT "${pid[job]}"
+    finishes 125 job
+    says job.err '^last words$' '^pinrun: .*n3'
+}
+
 @test "a host that dies in mid-run" {
     PIN_LINK_TIMEOUT=3 hold job 3 -hosts n1,n2,n3
     host crash n3
@@ -172,6 +191,16 @@ refused() {
         kill -KILL -- "$whom${pid[job]}"
         clear_on n1 n2 n3 n4
     done
+}
+
+@test "when the host of a stopped job's head is lost, the other hosts' cores come back" {
+    PIN_FANOUT=1 PIN_LINK_TIMEOUT=2 start job "$ROOT/tests/cluster/host" run n4 \
+        "${STOPPABLE[@]}" pinrun -hosts n2,n3 -n 2 "${HOLD[@]}"
+    running job 2
+    kill -TSTP "$(pgrep --ns "$(<"$RIG/n4/pid")" --nslist pid --exact pinrun)"
+    eventually count_is 2 --runstates T --exact sleep
+    host crash n4
+    clear_on n2 n3
 }
 
 @test "a host's daemon is killed in mid-run" {

@@ -13,6 +13,10 @@ HOSTS=(n1 n2 n3 n4)
 WHERE=(sh -c 'echo "$PIN_RANK $(hostname) $PIN_CPUS"')
 HOLD=(sh -c "${WHERE[2]}; exec sleep 300")
 
+# Runs a command that can stop itself, as only one under a shell with job control can. Its pid goes
+# into the file head.pid.
+STOPPABLE=(bash -c 'set -m; "$@" & echo $! >head.pid; exec sleep 301' -)
+
 setup() {
     local name hosts_pind_dir=$PIND_DIR
     [[ ${RIG-} ]] || fail "these tests need the rig: make check-cluster"
@@ -48,6 +52,24 @@ pretend_on() {
     at_login "$1" "export PIND_TOPOLOGY='$2'"
 }
 
+# sshd_with NAME SETTING: starts the host afresh, with a line at the end of sshd_config.
+sshd_with() {
+    echo "$2" >>"$RIG/etc/sshd_config"
+    host boot "$1"
+    sed -i '$d' "$RIG/etc/sshd_config"
+    pretend_on "$1" "$TWO_BY_SIX"
+}
+
+# Makes a remote shell `rsh` that logs "FROM TO" in the file `logins`.
+make_logging_shell() {
+    cat >rsh <<END
+#!/bin/sh
+echo "\$(hostname) \$(printf '%s\n' "\$@" | grep -x 'n[0-9]*')" >>$WORK/logins
+exec ssh "\$@"
+END
+    chmod +x rsh
+}
+
 # without_pin NAME: leaves it only ~/bin to find a pinrun in.
 without_pin() {
     host hide "$1" "$BUILD/bin"
@@ -70,8 +92,13 @@ status_on() {
     same "$(host run "$1" pinctl status --json | jq -cr "$2")" "$3"
 }
 
+# count_is COUNT PGREP_ARGUMENT...
+count_is() {
+    same "$(pgrep --count "${@:2}")" "$1"
+}
+
 no_launcher_left() {
-    same "$(pgrep --list-full --runstates DRST --exact 'pinrun|ssh')" ""
+    same "$(pgrep --list-full --runstates DRST --exact 'pinrun|pin-heartbeat|ssh')" ""
 }
 
 # clear_on NAME...: no rank, agent or ssh runs anywhere, and nothing holds or awaits these hosts' cores.

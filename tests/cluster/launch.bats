@@ -40,14 +40,6 @@ load helpers
     same "$(cat out)" 200000
 }
 
-@test "a login script's banner does no harm" {
-    at_login n2 'echo "Welcome to n2"; echo "Quota: 93 %" >&2'
-    at_login n3 'seq 20000; printf "\033[1mno newline"'
-    exits 0 pinrun -hosts n2,n3 -n 2 "${WHERE[@]}"
-    has_lines 2 out
-    same "$(hosts_of out)" "n2 n3"
-}
-
 @test "Pin is found on PATH where it is not at the same path" {
     without_pin n2
     cp "$BUILD"/bin/{pinrun,pind} "$RIG/n2/home/bin"
@@ -61,16 +53,6 @@ load helpers
     at_login n2 PATH=/bin
     quietly "./it's \$a b/pinrun" -hosts n2 "${WHERE[@]}"
     same "$(hosts_of out)" n2
-}
-
-# Makes a remote shell that logs "FROM TO" in the file `logins`.
-make_logging_shell() {
-    cat >rsh <<END
-#!/bin/sh
-echo "\$(hostname) \$(printf '%s\n' "\$@" | grep -x 'n[0-9]*')" >>$WORK/logins
-exec ssh "\$@"
-END
-    chmod +x rsh
 }
 
 @test "each way of naming a remote shell is followed, and this host needs none" {
@@ -106,11 +88,6 @@ END
     head -c 5000000 /dev/urandom >data
     quietly pinrun -hosts n2,n3 -n 2 cat <data
     cmp data out
-}
-
-# count_is COUNT PGREP_ARGUMENT...
-count_is() {
-    same "$(pgrep --count "${@:2}")" "$1"
 }
 
 stopped_writing() {
@@ -170,9 +147,7 @@ END
 }
 
 @test "a stopped job is stopped everywhere, and is not taken for a dead link" {
-    # Only a process under a shell with job control can stop itself.
-    PIN_LINK_TIMEOUT=2 start job bash -c 'set -m; "$@" & echo $! >head.pid; exec sleep 301' - \
-        pinrun -hosts n2,n3 -n 2 "${HOLD[@]}"
+    PIN_LINK_TIMEOUT=2 start job "${STOPPABLE[@]}" pinrun -hosts n2,n3 -n 2 "${HOLD[@]}"
     running job 2
     eventually count_is 2 --full --exact 'sleep 300'
     mapfile -t everyone < <(cat head.pid && pgrep --full --exact 'sleep 300')
@@ -184,6 +159,19 @@ END
     kill -TERM "$(<head.pid)" "${pid[job]}"
     clear_on n2 n3
     lacks job.err 'link|lost'
+}
+
+@test "a job outlives a SIGSTOP of the head's process group, however long" {
+    PIN_FANOUT=1 PIN_LINK_TIMEOUT=1.5 start job pinrun -hosts n2,n3 -n 2 sh -c \
+        'echo ready; until [ -e go ]; do sleep 0.05; done; seq 300000'
+    running job 2
+    kill -STOP -- "-${pid[job]}"
+    touch go
+    sleep 3 # longer than the link may be silent
+    kill -CONT -- "-${pid[job]}"
+    finishes 0 job
+    has_lines 600002 job.out
+    empty job.err
 }
 
 @test "what the ranks leave running is ended on every host" {

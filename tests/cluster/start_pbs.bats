@@ -116,6 +116,17 @@ awaits_agents() {
     empty 1.n1.err
 }
 
+@test "agents that PBS started outlive a SIGSTOP of the head, but not the loss of its host" {
+    site
+    qsub 1.n1 ana 'PIN_LINK_TIMEOUT=1.5 pinrun -hosts n3 sh -c "echo ready; exec sleep 300"' n2:1 n3:1
+    running 1.n1 1
+    kill -STOP "$(pgrep --ns "$(<"$RIG/n2/pid")" --nslist pid --exact pinrun)"
+    sleep 2.5 # longer than the link may be silent
+    count_is 1 --full --exact 'sleep 300'
+    host unplug n2
+    eventually count_is 0 --full --exact 'sleep 300'
+}
+
 @test "an agent obeys no head that lacks its key" {
     site
     touch pbs/slow/n3

@@ -1,6 +1,7 @@
 /* Part 0 has a frame a line: its type as in `readers`, a space and its body, in which '|' stands
  * for NUL. Part 1 is bytes that follow them. They arrive in two pieces, and each frame's body goes
- * to what reads it in the agent or the head. */
+ * to what reads it in the agent or the head. If there is a part 2, it is what a login script prints
+ * before and after the frames, which are then in packets. */
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -12,8 +13,11 @@
 #include "launcher/head/names.h"
 #include "launcher/head/offspring.h"
 #include "launcher/head/remarks.h"
+#include "launcher/packets.h"
 #include "launcher/task.h"
 #include "tests/fuzz/fuzz.h"
+
+#define MARK "mark-of-link"
 
 static struct state {
     struct event_base *base;
@@ -153,7 +157,7 @@ static struct evbuffer *encode_input(void)
     uint32_t count = 0;
     for (char *rest = parts[0].text, *line; (line = strsep(&rest, "\n")); count++) {
         const char *name = strsep(&line, " ");
-        struct frame frame = {FRAME_PAUSE, count % 2, 2, line ?: "", strlen(line ?: ""), NULL};
+        struct frame frame = {FRAME_PING, count % 2, 2, line ?: "", strlen(line ?: ""), NULL};
         for (enum frame_type type = 0; type < FRAME_TYPES; type++) {
             if (readers[type].name && strcmp(name, readers[type].name) == 0)
                 frame.type = type;
@@ -166,6 +170,18 @@ static struct evbuffer *encode_input(void)
     return bytes;
 }
 
+static void pack_amid_noise(struct evbuffer *bytes, const int ends[2])
+{
+    struct packets *packets = packets_create(MARK);
+    packets_write(packets, bytes, ends[1]);
+    packets_destroy(packets);
+    evbuffer_drain(bytes, SIZE_MAX);
+    evbuffer_add(bytes, parts[2].text, parts[2].length);
+    while (buffer_read(bytes, ends[0]) > 0)
+        continue;
+    evbuffer_add(bytes, parts[2].text, parts[2].length);
+}
+
 void fuzz(void)
 {
     static const struct link_calls calls = {on_frame, on_broken};
@@ -173,9 +189,13 @@ void fuzz(void)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) < 0)
         die("cannot make a link");
     struct evbuffer *bytes = encode_input(), *early = must(evbuffer_new());
+    if (parts[2].length > 0)
+        pack_amid_noise(bytes, ends);
     evbuffer_remove_buffer(bytes, early, evbuffer_get_length(bytes) / 2);
     state = (struct state){.base = state.base ?: must(event_base_new()), .up.name = (char *)"a"};
     state.up.link = link_create(state.base, ends[0], ends[0], early, &calls, NULL);
+    if (parts[2].length > 0)
+        link_use_packets(state.up.link, MARK);
     event_base_loop(state.base, EVLOOP_ONCE);
     if (!event_base_got_break(state.base)) {
         evbuffer_write(bytes, ends[1]);

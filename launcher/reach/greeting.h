@@ -1,0 +1,24 @@
+/* An agent's first words on the stdout of a remote shell, amid whatever a login script prints: a
+ * line of GREETING_WORD, its LINK_VERSION and the mark of its packets. */
+#ifndef PINRUN_GREETING_H
+#define PINRUN_GREETING_H
+
+#include "launcher/frame.h"
+#include "launcher/packets.h"
+
+#define GREETING_WORD "pin-link "
+
+/* All but the mark. The newline ends whatever was printed before. */
+#define AGENT_GREETING "\n" GREETING_WORD LINK_VERSION " "
+
+struct greeting {
+    char version[24];
+    char mark[MARK_LENGTH + 1]; /* empty if it gave none */
+};
+
+int greeting_send(int fd, const char *mark);
+
+/* Drains `heard` up to the end of a greeting. If it has none, keeps only what could start one. */
+bool greeting_take(struct evbuffer *heard, struct greeting *greeting);
+
+#endif
