@@ -125,18 +125,24 @@ static bool read_list(const struct reader *reader, const char *list)
     return all;
 }
 
-/* The folder of the site's file for the installation under `prefix`, or NULL. */
-static char *site_under(const char *prefix)
+static char *folder_with_site_file(const char *prefix, const char *folder)
 {
-    bool packaged = fnmatch("/usr?(/lib*)", prefix, FNM_EXTMATCH) == 0;
-    char *pattern =
-        xformat("{%s%s}/etc{,/openmpi,/openmpi*}/" SITE_FILE, prefix, packaged ? "," : "");
+    char *pattern = xformat("%s/%s/" SITE_FILE, prefix, folder);
     glob_t found;
-    char *folder =
-        glob(pattern, GLOB_BRACE, NULL, &found) == 0 ? xstrdup(dirname(found.gl_pathv[0])) : NULL;
+    char *path = glob(pattern, 0, NULL, &found) == 0 ? xstrdup(dirname(found.gl_pathv[0])) : NULL;
     globfree(&found);
     free(pattern);
-    return folder;
+    return path;
+}
+
+/* Distributions keep the file in /etc/openmpi or the like, whatever the prefix under /usr. */
+static char *site_under(const char *prefix)
+{
+    char *site =
+        folder_with_site_file(prefix, "etc") ?: folder_with_site_file(prefix, "etc/openmpi");
+    if (site || fnmatch("/usr?(/lib*)", prefix, FNM_EXTMATCH) != 0)
+        return site;
+    return folder_with_site_file("", "etc/openmpi") ?: folder_with_site_file("", "etc/openmpi*");
 }
 
 /* The folder of the site's files, or NULL. */
