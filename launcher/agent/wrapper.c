@@ -12,45 +12,34 @@
 enum { MAX_BYTES = 64 << 10, MAX_FILES = 16, MAX_WORDS_TRIED = 64 };
 
 #define SEPARATORS " \t\r\n;&|<>()[]{}'\"`,="
+#define MPI_LIBRARIES "lib?(p)mpi*"
 
-struct signs {
-    const char *const *programs; /* patterns, for words of a command line or a script */
-    const char *const *texts;    /* for those, and for compiled programs too */
-};
+/* Each list ends with NULL. The first three are patterns for a word, and the last is of texts. */
 
-/* These close descriptors for the programs that they start. */
-static const struct signs of_closing = {
-    (const char *const[]){"python", "python[23]*", "pypy*", "*.py", "perl", "ruby", "node", "java",
-                          "julia", "podman*", "docker", "sudo", "doas", "systemd-run", NULL},
-    (const char *const[]){"closefrom", "close_range", NULL}};
+static const char *const closers[] = {"podman*", "docker", "sudo", "doas", "systemd-run", NULL};
 
-/* These use the socket, or lead to another network or user, for which the port is shut. */
-static const struct signs of_socket = {(const char *const[]){"unshare", "nsenter", "netns", "bwrap",
-                                                             "firejail", "setpriv", "runuser",
-                                                             "--preserve-fds", NULL},
-                                       (const char *const[]){"PMI_FD", NULL}};
+/* Most of these close descriptors for a child, but they may as well be the MPI program. */
+static const char *const interpreters[] = {"python", "python[23]*", "pypy*", "*.py",  "perl",
+                                           "ruby",   "node",        "java",  "julia", NULL};
+
+/* These pass the socket on, or lead to another network or user, for which the port is shut. */
+static const char *const socket_users[] = {"--preserve-fds", "unshare", "nsenter", "netns", "bwrap",
+                                           "firejail",       "setpriv", "runuser", NULL};
+
+static const char *const closing_calls[] = {"closefrom", "close_range", "closerange", NULL};
 
 struct search {
     const char *directory;
     struct strings files; /* to be read, or done */
     size_t words_tried;
-    bool closes, needs_socket;
+    bool closes, interprets, interpreter_runs_mpi, needs_socket;
 };
 
-static bool has_text(const struct signs *signs, const char *bytes, size_t length)
-{
-    for (const char *const *text = signs->texts; *text; text++) {
-        if (memmem(bytes, length, *text, strlen(*text)))
-            return true;
-    }
-    return false;
-}
-
-static bool has_program(const struct signs *signs, const char *word)
+static bool matches(const char *const patterns[], const char *word)
 {
     const char *name = basename(word);
-    for (const char *const *pattern = signs->programs; *pattern; pattern++) {
-        if ((**pattern == '*' || **pattern == *name) && fnmatch(*pattern, name, 0) == 0)
+    for (; *patterns; patterns++) {
+        if ((**patterns == '*' || **patterns == *name) && fnmatch(*patterns, name, 0) == 0)
             return true;
     }
     return false;
@@ -72,18 +61,22 @@ static void add_if_program(struct search *search, const char *word)
 
 static void search_bytes(struct search *search, const char *bytes, size_t length)
 {
-    search->closes |= has_text(&of_closing, bytes, length);
-    search->needs_socket |= has_text(&of_socket, bytes, length);
+    search->needs_socket |= memmem(bytes, length, "PMI_FD", strlen("PMI_FD")) != NULL;
+    for (const char *const *call = closing_calls; *call; call++)
+        search->closes |= memmem(bytes, length, *call, strlen(*call)) != NULL;
 }
 
 /* Cuts up the text. A word that begins with `file_prefix`, if any, may name another script. */
-static void search_words(struct search *search, char *text, const char *file_prefix)
+static void search_text(struct search *search, char *text, const char *file_prefix)
 {
-    search->closes |= strstr(text, ">&-") || strstr(text, "<&-");
+    search_bytes(search, text, strlen(text));
+    search->closes |= strstr(text, ">&-") || strstr(text, "<&-") ||
+                      (strstr(text, "subprocess") && !strstr(text, "mpi4py"));
     for (char *rest, *word = strtok_r(text, SEPARATORS, &rest); word;
          word = strtok_r(NULL, SEPARATORS, &rest)) {
-        search->closes |= has_program(&of_closing, word);
-        search->needs_socket |= has_program(&of_socket, word);
+        search->closes |= matches(closers, word);
+        search->interprets |= matches(interpreters, word);
+        search->needs_socket |= matches(socket_users, word);
         if (file_prefix && *word != '-' && strncmp(word, file_prefix, strlen(file_prefix)) == 0)
             add_if_program(search, word);
     }
@@ -93,32 +86,33 @@ static void search_file(struct search *search, const char *path)
 {
     char *bytes = must(malloc(MAX_BYTES + 1));
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    ssize_t length = read(fd, bytes, MAX_BYTES);
+    ssize_t got = read(fd, bytes, MAX_BYTES);
+    size_t length = (size_t)MAX(got, 0);
     pin_close(&fd);
-    if (length > 0) {
-        bytes[length] = '\0';
-        search_bytes(search, bytes, (size_t)length);
-        if (!memchr(bytes, '\0', (size_t)length))
-            search_words(search, bytes, "./");
-    }
+    bytes[length] = '\0';
+    if (strlen(bytes) == length)
+        search_text(search, bytes, "./");
+    else if (search->interprets && elf_needs(path, MPI_LIBRARIES))
+        search->interpreter_runs_mpi = true;
+    else if (!matches(interpreters, path))
+        search_bytes(search, bytes, length);
     free(bytes);
 }
 
 bool wrapper_needs_port(const struct program *program)
 {
-    if (!program->file || elf_needs(program->file, "lib?(p)mpi*"))
+    if (!program->file || elf_needs(program->file, MPI_LIBRARIES))
         return false;
     const struct strings *argv = &program->segment->argv;
     struct search search = {.directory = program->segment->directory};
     add_if_program(&search, program->file);
     for (size_t i = 0; i < argv->count; i++) {
         char *text = xstrdup(argv->items[i]);
-        search_bytes(&search, text, strlen(text));
-        search_words(&search, text, i > 0 ? "" : NULL);
+        search_text(&search, text, i > 0 ? "" : NULL);
         free(text);
     }
     for (size_t i = 0; i < search.files.count && !search.needs_socket; i++)
         search_file(&search, search.files.items[i]);
     strings_clear(&search.files);
-    return search.closes && !search.needs_socket;
+    return (search.closes || search.interpreter_runs_mpi) && !search.needs_socket;
 }

@@ -171,3 +171,11 @@ dynamic_library() {
     one_message err 'spawned world 1: n4: '
     clear_on n2
 }
+
+@test "PMI-2 joins hosts, and keeps each host's attributes to it" {
+    cc -o pmi2_client "$ROOT/tests/programs/wireup/pmi2_client.c" -lpmi2
+    quietly pinrun -hosts n2,n3 -ppn 2 -n 4 -pmi-port ./pmi2_client
+    says out '^rank=1 size=4 .* next=\[a;b =2;\] mapping=\(vector,\(0,2,2\)\) leader=0$' \
+        '^rank=3 size=4 .* next=\[a;b =0;\] .* leader=2$'
+    clear_on n2 n3
+}

@@ -76,12 +76,13 @@ time.sleep(300)' "$(probe_of mpich4)" crash
 
 @test "a script runs one MPI program after another" {
     for library in openmpi4 ${PIN_TEST_MPI_ROOT:+openmpi5 mpich5}; do
-        quietly pinrun -n 2 sh -c '"$0" && "$0"' "$(probe_of "$library")"
+        exits 0 pinrun -n 2 sh -c '"$0" && "$0"' "$(probe_of "$library")"
+        lacks err '^pinrun' # a library may have remarks of its own on the host's network
         same "$(sort out | uniq -c | xargs)" "2 rank 0 of 2 2 rank 1 of 2"
     done
 }
 
-@test "a script may send each PMI request from another subshell" {
+@test "a script may send each PMI request from another subshell, and finds PMI_dead_processes" {
     quietly pinrun -n 2 bash -c 'ask() { echo "cmd=$*" >&"$PMI_FD" && read -r r <&"$PMI_FD" && echo "$r"; }
         for request in "init pmi_version=1" get_maxes barrier_in "get key=PMI_dead_processes" finalize; do
             (ask "$request")
@@ -105,7 +106,8 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     printf '#!/usr/bin/env python3\nimport subprocess\nsubprocess.call("./show")\n' >driver
     printf '#!/bin/sh\r\n./driver\n' >outer
     printf 'eval "exec 9>&-"; ./show\n' >closing
-    printf 'import os\nos.environ["PMI_FD"]\nos.system("./show")\n' >client.py
+    printf 'import os, subprocess\nos.environ["PMI_FD"]\nos.system("./show")\n' >client.py
+    printf 'import os, subprocess # and mpi4py\nos.system("./show")\n' >solver.py
     chmod +x driver
     same "$(offered ./show)" FD
     same "$(offered sh -c ./show)" FD
@@ -113,13 +115,16 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     same "$(offered env A=1 sh outer)" PORT
     same "$(offered sh closing)" PORT
     same "$(offered python3 client.py)" FD
+    same "$(offered python3 solver.py)" FD
+    same "$(offered perl -e 'system "./show"')" FD
+    same "$(offered perl -e 'system "./show"' "$(probe_of mpich4)")" PORT
     same "$(offered sh -c 'true "$PMI_FD"; ./driver')" FD
     same "$(offered -n 1 ./show : -n 1 ./driver | tr ' ' '\n' | sort | xargs)" "FD PORT"
 }
 
 @test "ranks keep the socket in a network of their own, and on a host without loopback" {
     unshare --net true || skip "needs network namespaces"
-    same "$(offered unshare --net python3 -c 'import os; os.system("./show")')" FD
+    same "$(offered unshare --net python3 -c 'import subprocess; subprocess.call("./show")')" FD
     exits 0 unshare --net pinrun -pmi-port ./show
     says out '^PMI_FD='
     one_message err 'pmi-port is ignored .*loopback'

@@ -96,10 +96,15 @@ static void describe_job(struct list *job)
     ADD_NUMBER(job, PMIX_JOB_SIZE, config->layout->size);
     ADD_NUMBER(job, PMIX_UNIV_SIZE, config->layout->standing.universe);
     ADD_NUMBER(job, PMIX_MAX_PROCS, config->layout->size);
+    ADD_NUMBER(job, PMIX_NODE_SIZE, config->part->nranks);
+    ADD_RANK(job, PMIX_NPROC_OFFSET, 0);
     ADD_TEXT(job, PMIX_TMPDIR, xstrdup(config->folder));
     ADD_TEXT(job, PMIX_NSDIR, xstrdup(config->folder));
     add(job, (pmix_info_t)INFO_TRUE(PMIX_TDIR_RMCLEAN));
     ADD_TEXT(job, PMIX_HWLOC_XML_V2, xml ? xstrdup(xml) : NULL);
+    /* Only its first number is read. Without it, Open MPI 4.0.2 with CUDA hangs in MPI_Init. */
+    ADD_TEXT(job, PMIX_TOPOLOGY_SIGNATURE,
+             xformat("%dN", hwloc_get_nbobjs_by_type(machine_topology(), HWLOC_OBJ_NUMANODE)));
 }
 
 static void describe_apps(struct list *job, const struct apps *apps)

@@ -31,6 +31,10 @@ int main(void)
     setvbuf(stdout, NULL, _IOLBF, 0);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     print_info(rank, MPI_INFO_ENV);
+    MPI_Info hints;
+    MPI_Comm_get_info(MPI_COMM_WORLD, &hints);
+    print_info(rank, hints);
+    MPI_Info_free(&hints);
     print_attribute(rank, "appnum", MPI_APPNUM);
     print_attribute(rank, "universe", MPI_UNIVERSE_SIZE);
 #ifdef OPEN_MPI
