@@ -188,13 +188,18 @@ static void export_gpus(struct strings *env, enum pin_vendor vendor, hwloc_const
     }
 }
 
-void devices_export(struct strings *env, const struct pin_placement *placement, size_t local_rank)
+void devices_export_gpus(struct strings *env, const struct pin_placement *placement,
+                         size_t local_rank)
 {
     if (local_rank >= placement->nranks)
         return;
     const struct pin_domain *domain = &placement->domains[local_rank];
     if (domain->gpus && !hwloc_bitmap_iszero(domain->gpus))
         export_gpus(env, placement->gpu_vendor, domain->gpus);
+}
+
+void devices_export_cards(struct strings *env, const struct pin_domain *domain)
+{
     if (domain->ports && !devices_cards_are_chosen(env)) {
         env_set(env, "UCX_NET_DEVICES", "%s", domain->ports);
         env_set(env, "OMPI_MCA_btl_openib_if_include", "%s", domain->ports);

@@ -16,8 +16,12 @@ void devices_describe_under(const char *root, struct pin_request *request,
 /* Whether these settings name cards, or transports without InfiniBand. */
 bool devices_cards_are_chosen(const struct strings *env);
 
-/* Points a rank at its GPUs and its nearest cards. Call it once the fabric's variables are in
- * `env`: a choice of card or transport that is already there is left alone. */
-void devices_export(struct strings *env, const struct pin_placement *placement, size_t local_rank);
+/* Points a rank at its GPUs. */
+void devices_export_gpus(struct strings *env, const struct pin_placement *placement,
+                         size_t local_rank);
+
+/* Points a rank at its nearest cards. Call it once the fabric's variables are in `env`: a choice of
+ * card or transport that is already there is left alone. */
+void devices_export_cards(struct strings *env, const struct pin_domain *domain);
 
 #endif

@@ -9,7 +9,6 @@
 enum frame_type {
     /* Between neighbours only. */
     FRAME_PING,
-    FRAME_PAUSE, /* silence is to be expected until the next frame */
     FRAME_SETUP, /* {host, hosts, ...}: the first frame that an agent gets; see tree.c */
 
     /* From the head to `host`, or to all. */

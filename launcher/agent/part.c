@@ -136,13 +136,17 @@ static int prepare_program(struct part *part, struct program *program, bool alon
 
 static void describe_devices(struct part *part)
 {
+    const struct job *job = &part->brief->job;
     devices_describe(&part->request, &part->of_rank[0]->env);
-    for (size_t i = 0; i < part->brief->job.nsegments; i++) {
+    /* A launcher would carry this host's cards to others. */
+    part->deals_cards = !job->no_wireup || pin_request_ngpus(&part->request) > 0;
+    for (size_t i = 0; i < job->nsegments; i++) {
         const struct site *site = &part->programs[i].site;
-        if (site->is_incomplete || devices_cards_are_chosen(&site->files) ||
-            devices_cards_are_chosen(&site->fixed))
-            part->request.ports.count = 0;
+        part->deals_cards &= !site->is_incomplete && !devices_cards_are_chosen(&site->files) &&
+                             !devices_cards_are_chosen(&site->fixed);
     }
+    if (!part->deals_cards)
+        part->request.ports.count = 0;
 }
 
 int part_init(struct part *part, const struct brief *brief, json_object *share, bool remote,

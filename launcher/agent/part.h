@@ -23,6 +23,7 @@ struct part {
     struct program *programs;       /* by segment */
     struct strings tuning;          /* the start-up variables that were set for any of them */
     bool hands_topology;
+    bool deals_cards;
 };
 
 /* Finds out before anything is claimed whether the programs can run here. Tells the head and

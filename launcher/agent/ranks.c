@@ -110,9 +110,10 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     const struct pin_placement *placement = cores_placement(ranks->cores);
     const struct pin_domain *domain = placement ? &placement->domains[local_rank] : NULL;
     env_set_rank(env, part->brief, part->ranks[local_rank], local_rank, domain);
-    /* A launcher would carry this host's cards to others. */
-    if (placement && (!part->brief->job.no_wireup || pin_request_ngpus(&part->request) > 0))
-        devices_export(env, placement, local_rank);
+    if (placement)
+        devices_export_gpus(env, placement, local_rank);
+    if (domain && part->deals_cards)
+        devices_export_cards(env, domain);
 }
 
 static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_placement *bound)

@@ -176,7 +176,7 @@ static struct segment fit_to_task(struct shift *shift, const struct task *task, 
         env_set(env, "PWD", "%s", segment.directory);
     task_export(task, &segment.settings, env);
     if (placement)
-        devices_export(
+        devices_export_gpus(
             env, &(struct pin_placement){&shift->whole, 1, .gpu_vendor = placement->gpu_vendor}, 0);
     return segment;
 }

@@ -31,6 +31,8 @@ struct output {
     const pid_t *reader; /* the rank's process if it reads stdin, or NULL */
     struct event *readable;
     struct evbuffer *unfinished;
+    bool is_pty;
+    bool ends_block; /* that line was cut where a buffer was full, so its writer means no prompt */
     bool shows_prompts; /* any unfinished line is taken for one */
     bool redraws;       /* that line has a carriage return, as a progress bar has */
     struct event *prompt;
@@ -97,7 +99,7 @@ static void close_output(struct output *output)
 
 static bool shows_unfinished(const struct output *output)
 {
-    return output->shows_prompts || output->redraws;
+    return (output->shows_prompts && !output->ends_block) || output->redraws;
 }
 
 static void keep_unfinished(struct output *output, const char *bytes, size_t length)
@@ -134,8 +136,9 @@ static size_t read_output(struct output *output)
         output->redraws = false;
     }
     if (rest > 0) {
-        /* At the end of a block, it is more likely the first half of CRLF. */
-        output->redraws |= memchr(chunk + whole, '\r', rest - (got % BLOCK == 0)) != NULL;
+        output->ends_block = !output->is_pty && got % BLOCK == 0;
+        /* There, a last CR is more likely the first half of CRLF. */
+        output->redraws |= memchr(chunk + whole, '\r', rest - output->ends_block) != NULL;
         keep_unfinished(output, chunk + whole, rest);
     }
     return (size_t)got;
@@ -286,7 +289,8 @@ int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty,
     struct output *pair = &streams->outputs[2 * local_rank];
     pair[0] = (struct output){.streams = streams, .type = FRAME_STDOUT, .rank = rank};
     pair[1] = (struct output){.streams = streams, .type = FRAME_STDERR, .rank = rank};
-    pair[0].shows_prompts = pair[1].shows_prompts = pty && is_watched(streams->brief);
+    pair[0].shows_prompts = pair[1].shows_prompts = is_watched(streams->brief);
+    pair[0].is_pty = pty;
     if (reads_input(streams, rank))
         pair[0].reader = pair[1].reader = &streams->pids[local_rank];
     ends[0] = open_input(streams, rank);

@@ -15,7 +15,7 @@ void forest_signal(const struct forest *forest, int signal)
                     &(struct frame){FRAME_SIGNAL, ALL_HOSTS, .arg = (uint32_t)signal});
 }
 
-void forest_pause(const struct forest *forest)
+void forest_flush(const struct forest *forest)
 {
     for (size_t world = 0; world < forest->count; world++) {
         if (forest->trees[world])

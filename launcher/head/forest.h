@@ -17,6 +17,6 @@ void forest_send(const struct forest *forest, size_t world, const struct frame *
 void forest_signal(const struct forest *forest, int signal);
 
 /* Before the head stops itself: as tree_flush(). */
-void forest_pause(const struct forest *forest);
+void forest_flush(const struct forest *forest);
 
 #endif

@@ -12,7 +12,7 @@ enum { ECHO_MS = 20 };
 static void stop_with_ranks(const struct ending *ending)
 {
     forest_signal(ending->forest, SIGTSTP);
-    forest_pause(ending->forest);
+    forest_flush(ending->forest);
     struct sigaction handler;
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &handler);
     raise(SIGTSTP);

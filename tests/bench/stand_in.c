@@ -9,11 +9,13 @@
 #include <unistd.h>
 
 #include "launcher/link.h"
-#include "launcher/reach/shell.h"
+#include "launcher/reach/greeting.h"
 
 #define TAG "pmi"
 
 enum { HEADER_BYTES = 16 };
+
+#define MARK "stand-in-pin"
 
 struct branch {
     struct link *link;
@@ -95,11 +97,12 @@ int main(int argc, char **argv)
 {
     static const struct link_calls calls = {on_frame, on_broken};
     static struct branch branch;
-    if (argc < 2 || write(STDOUT_FILENO, AGENT_GREETING, strlen(AGENT_GREETING)) < 0)
+    if (argc < 2 || greeting_send(STDOUT_FILENO, MARK) < 0)
         return EXIT_FAILURE;
     branch.address_bytes = strtoul(argv[1], NULL, 10);
     branch.addresses = memcpy(xcalloc(sizeof TAG + branch.address_bytes, 1), TAG, sizeof TAG);
     struct event_base *base = must(event_base_new());
     branch.link = link_create(base, STDIN_FILENO, STDOUT_FILENO, NULL, &calls, &branch);
+    link_use_packets(branch.link, MARK);
     return event_base_dispatch(base);
 }

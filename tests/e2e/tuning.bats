@@ -177,6 +177,19 @@ ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$
     empty out
 }
 
+@test "ranks are not pointed at their nearest cards if a file chooses cards" {
+    recorded_machine power9-smt4-cpuless-numa
+    local show=(printenv UCX_NET_DEVICES OMPI_MCA_btl_openib_if_include)
+    quietly pinrun "${show[@]}"
+    echo UCX_NET_DEVICES=mlx5_3:1 >ucx.conf
+    exits 1 pinrun --no-tuning "${show[@]}"
+    empty out
+    rm ucx.conf
+    echo 'btl_openib_if_exclude = mlx5_0' >home/.openmpi/mca-params.conf
+    exits 1 pinrun --no-tuning "${show[@]}"
+    empty out
+}
+
 @test "on a host with a GPU, --fabric leaves UCX its transports, and nothing is tuned" {
     unshare --mount true || skip "needs mount namespaces"
     library mpich4
@@ -215,6 +228,15 @@ ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$
     library intel
     PSM3_HAL=loopback PSM3_DEVICES=self I_MPI_OFI_PROVIDER=psm3 quietly pinrun "$probe"
     same "$(<out)" "rank 0 of 1"
+}
+
+@test "a spawned world has its parents' key for psm, and another job has not" {
+    library openmpi4
+    local note=(sh -c 'echo "$I_MPI_HYDRA_UUID $OMPI_MCA_orte_precondition_transports" >>keys
+        exec "$@"' -)
+    exits 0 pinrun "${note[@]}" "${probe%/*}/dynamic" spawn 1 "${note[@]}" "${probe%/*}/dynamic" child
+    quietly pinrun "${note[@]}" true
+    same "$(uniq -c keys | awk '{ print $1 }' | xargs)" "2 1"
 }
 
 @test "a user's variables that only resemble a launcher's reach the ranks" {

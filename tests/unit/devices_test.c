@@ -74,7 +74,8 @@ static void print_ranks(FILE *out, const struct pin_placement *placement, const 
 {
     for (size_t r = 0; r < placement->nranks; r++) {
         struct strings env = env_from(inherited);
-        devices_export(&env, placement, r);
+        devices_export_gpus(&env, placement, r);
+        devices_export_cards(&env, &placement->domains[r]);
         fprintf(out, "%s%s:", r ? " | " : "", pin_set_brief(placement->domains[r].cpus).text);
         for (size_t i = 0; i < env.count; i++)
             fprintf(out, " %s", env.items[i]);
