@@ -63,6 +63,21 @@ load helpers
     same "$(xargs <logins)" "n1 n2 n1 n3 n1 n4"
 }
 
+@test "an sshd on another port is reached with each launcher's arguments for ssh, also by agents" {
+    sshd_with n2 'Port 12345'
+    sshd_with n3 'Port 12345'
+    local line=(-hosts 'n2,n3' -n 2 "${WHERE[@]}")
+    export PIN_FANOUT=1
+    quietly pinrun -mca plm_rsh_args '-p 12345' "${line[@]}"
+    same "$(hosts_of out)" "n2 n3"
+    quietly pinrun -bootstrap-exec-args '-p 12345' "${line[@]}"
+    same "$(hosts_of out)" "n2 n3"
+    for variable in HYDRA_LAUNCHER_EXTRA_ARGS I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS; do
+        quietly env "$variable=-p 12345" pinrun "${line[@]}"
+        same "$(hosts_of out)" "n2 n3"
+    done
+}
+
 @test "beyond a few dozen hosts, agents start further agents" {
     make_logging_shell
     for name in n{5..36}; do
@@ -174,7 +189,9 @@ END
     empty job.err
 }
 
-@test "what the ranks leave running is ended on every host" {
-    quietly pinrun -hosts n2,n3 -n 2 sh -c 'setsid sleep 300 &'
-    clear_on n2 n3
+@test "what the ranks leave running outlives the agents and ssh, all down a tree" {
+    PIN_FANOUT=1 quietly pinrun -hosts n2,n3,n4 -n 3 sh -c \
+        'cd /; sleep 303 >/dev/null 2>&1 & setsid sleep 303 >/dev/null 2>&1 &'
+    clear_on n2 n3 n4
+    eventually count_is 6 --runstates S --full --exact 'sleep 303'
 }

@@ -68,10 +68,13 @@ load helpers
     same "$(cat out "$RIG/n2/home/answers" | xargs)" "input []"
 }
 
-@test "a login script that leaves a process to take the agent's input is named as the cause" {
-    at_login n2 'while :; do cat; done <&0 &>/dev/null &'
-    PIN_CONNECT_TIMEOUT=2 exits 125 pinrun -hosts n2 cksum </dev/zero
-    says err 'login script.*stdin'
+@test "a login script whose process takes all or some of the agent's input is named as the cause" {
+    at_login n2 'exec < <(cat >/dev/null; true)'
+    PIN_CONNECT_TIMEOUT=2 exits 125 pinrun -hosts n2 true
+    one_message err 'n2: .*login script.*stdin'
+    at_login n3 'exec < <(dd bs=1 count=1000 status=none; head -c 8192 >/dev/null; cat)'
+    LARGE=$(printf '%100000s' '') exits 125 pinrun -hosts n3 true
+    says err 'took bytes.*login script.*stdin'
 }
 
 @test "a login script's process that holds the connection is neither awaited nor killed" {
