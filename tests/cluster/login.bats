@@ -6,6 +6,7 @@ load helpers
 
 @test "40 launches at once all run on a host whose sshd has the default MaxStartups" {
     sshd_with n2 'MaxStartups 10:30:100'
+    pretend_on n2 'package:2 core:20 pu:1'
     kill -STOP "$(<"$RIG/n2/pid")" # so that they all arrive at once
     for job in job{1..40}; do
         start "$job" pinrun -hosts n2 hostname
