@@ -22,8 +22,7 @@ EVERYWHERE, CASES = read_table(HERE / "cases")
 @dataclass
 class Verdict:
     faults: list[str] = field(default_factory=list)
-    seen: set[str] = field(default_factory=set)
-    """The names of the listed differences that occurred."""
+    seen: set[Difference] = field(default_factory=set)
     notes: list[str] = field(default_factory=list)
 
 
@@ -36,20 +35,18 @@ def shorten(text: str) -> str:
 def compare(case: Case, library: str, own: Facts, pin: Facts) -> Verdict:
     verdict = Verdict()
     listed = [each for each in case.differences + EVERYWHERE if library in each.libraries]
-    occurred: list[Difference] = []
     for fact in sorted(own | pin):
         theirs, ours = own.get(fact, ABSENT), pin.get(fact, ABSENT)
         if theirs == ours:
             continue
         name = "explanation" if fact == "messages" and pin["status"] != "0" else fact
         covering = [each for each in listed if each.covers(name, theirs, ours)]
-        occurred += covering
+        verdict.seen.update(covering)
         if not covering:
             verdict.faults.append(f"{name}: own {shorten(theirs)}, Pin {shorten(ours)}")
     for each in listed:
-        if each.certain and each in case.differences and each not in occurred:
+        if each.certain and each in case.differences and each not in verdict.seen:
             verdict.faults.append(f"'{each.name}' is listed for {each.fact}, but did not occur")
-    verdict.seen = {each.name for each in occurred}
     return verdict
 
 
@@ -89,7 +86,7 @@ def report(number: int, title: str, verdicts: dict[str, Verdict]) -> bool:
     return passed
 
 
-def check_manual(seen: set[str], complete: bool) -> Verdict:
+def check_manual(seen: set[Difference], complete: bool) -> Verdict:
     entries = re.findall(r'(?:^\.\\" difference: (.+)\n)?^\.It (.+)', MANUAL.read_text(), re.M)
     explained = [name or heading for name, heading in entries]
     listed = {each.name for each in EVERYWHERE + [d for case in CASES for d in case.differences]}
@@ -97,8 +94,10 @@ def check_manual(seen: set[str], complete: bool) -> Verdict:
         "is not explained": listed - set(explained),
         "is explained twice": {name for name in explained if explained.count(name) > 1},
         "is in no case": set(explained) - listed,
-        "never occurred": listed - seen if complete else set(),
     }
+    if complete:
+        wrong["never occurred"] = listed - {each.name for each in seen}
+        wrong["lists too much"] = {d.name for d in EVERYWHERE if d.certain and d not in seen}
     return Verdict([f"'{name}' {fault}" for fault, names in wrong.items() for name in names])
 
 
@@ -119,7 +118,7 @@ def main() -> int:
     ]
     print(f"1..{len(chosen) + 1}", flush=True)
     passed = True
-    seen: set[str] = set()
+    seen: set[Difference] = set()
     with Pool(options.jobs) as pool:
         results = pool.imap(judge, [(case, name) for case, names in chosen for name in names])
         for number, (case, names) in enumerate(chosen, 1):

@@ -24,7 +24,7 @@ await_shared_memory() {
 # status, without the shell's report of a signal.
 start() {
     {
-        setsid env --default-signal "$@" 2>&3 3>&- &
+        perl -e 'setpgrp; exec @ARGV' env --default-signal "$@" 2>&3 3>&- &
         echo $! >/run/pid.new && mv /run/pid{.new,}
         wait $!
     } 3>&2 2>/dev/null &
@@ -34,6 +34,11 @@ start() {
 # send SIGNAL: to the command that was started.
 send() {
     kill -s "$1" "$(</run/pid)" 2>/dev/null
+}
+
+# send_group SIGNAL: as a terminal does.
+send_group() {
+    kill -s "$1" -- "-$(</run/pid)"
 }
 
 has_ended() {

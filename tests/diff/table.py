@@ -14,7 +14,7 @@ GROUPS = {"all": LIBRARIES, "openmpi": OPEN_MPI, "mpich": MPICH, "hydra": [*MPIC
 @dataclass(frozen=True)
 class Difference:
     name: str
-    libraries: list[str]
+    libraries: frozenset[str]
     fact: str
     own: str
     pin: str
@@ -34,9 +34,9 @@ class Case:
     differences: list[Difference] = field(default_factory=list)
 
 
-def libraries_in(words: str) -> list[str]:
-    names = [name for word in words.split(",") for name in GROUPS.get(word, [word])]
-    if not set(names) <= set(LIBRARIES):
+def libraries_in(words: str) -> frozenset[str]:
+    names = frozenset(name for word in words.split(",") for name in GROUPS.get(word, [word]))
+    if not names <= set(LIBRARIES):
         raise ValueError(f"'{words}' names no library")
     return names
 

@@ -79,6 +79,13 @@ static void print_universe(void)
         printf("%d\n", *size);
 }
 
+static int print_variables(char **variable)
+{
+    for (; *variable; variable++)
+        printf("%s%c", *variable, 0);
+    return 0;
+}
+
 static void sum_input(void)
 {
     long sum = 0;
@@ -101,11 +108,12 @@ static const struct mode {
     {"terminals", print_terminals, "say which streams are terminals"},
     {"info", print_info, "print MPI_INFO_ENV"},
     {"universe", print_universe, "print MPI_UNIVERSE_SIZE"},
+    {"variables", NULL, "print the environment, instead of calling MPI_Init"},
     {"sum", sum_input, "rank 1 prints the sum of the numbers that rank 0 reads"},
     {0},
 };
 
-int main(int argc, char **argv)
+int main(int argc, char **argv, char **envp)
 {
     const struct mode *mode = modes;
     while (mode->name && (argc < 2 || strcmp(mode->name, argv[1]) != 0))
@@ -115,6 +123,8 @@ int main(int argc, char **argv)
             fprintf(stderr, "habits %-10s %s\n", mode->name, mode->help);
         return 2;
     }
+    if (!mode->run)
+        return print_variables(envp);
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
     mode->run();
