@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 LIBDIR ?= lib
 BUILD ?= build
 CFLAGS ?= -O2 -g
-VERSION := $(shell awk -F'"' '/define PIN_VERSION/ { print $$2 }' libpin/base.h)
+VERSION := $(shell awk -F'"' '/define PIN_VERSION/ { print $$2 }' libpin/sys/base.h)
 
 # SANITIZE=1 builds with the address and undefined-behaviour sanitizers, in a folder of its own.
 # Linked statically, gcc's two write to the same log.
@@ -34,10 +34,10 @@ PIN_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
 LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
-LIBPIN = $(call objects,libpin/*.c libpin/*/*.c)
+LIBPIN = $(call objects,libpin/*/*.c)
 PIND = $(call objects,daemon/*.c)
-PINCTL = $(call objects,daemon/pinctl/*.c daemon/pinctl/*/*.c)
-PINRUN = $(call objects,launcher/*.c launcher/*/*.c launcher/*/*/*.c)
+PINCTL = $(call objects,pinctl/*.c pinctl/*/*.c)
+PINRUN = $(call objects,launcher/*.c launcher/*/*.c launcher/*/*/*.c launcher/*/*/*/*.c)
 
 PROGRAMS = $(addprefix $(BUILD)/bin/,pind pinctl pinrun)
 LIBRARY = $(BUILD)/lib/libpin.so.0
@@ -70,7 +70,7 @@ $(PROGRAMS):
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 # It holds only what the public functions need.
-$(LIBRARY): libpin/pin.map $(BUILD)/obj/libpin/pin.o $(BUILD)/obj/libpin.a
+$(LIBRARY): libpin/pin.map $(BUILD)/obj/libpin/client/pin.o $(BUILD)/obj/libpin.a
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(LDFLAGS) -shared -Wl,-soname,$(@F),--version-script,$< -o $@ \
 		$(filter-out $<,$^) $(LIBS)
@@ -87,7 +87,7 @@ $(LINKS): | $(BUILD)/bin/pinrun
 	@mkdir -p $(@D)
 	ln -sfr $| $@
 
-$(MODULEFILE): launcher/modulefile
+$(MODULEFILE): scripts/modulefile
 	install -D -m 644 $< $@
 
 # The job hooks get copied to where a batch system wants them, so they hold pinctl's full path.

@@ -2,7 +2,7 @@
 #ifndef PIND_CGROUP_H
 #define PIND_CGROUP_H
 
-#include "libpin/cpuset.h"
+#include "libpin/sys/cpuset.h"
 
 /* Readies the folder `path` and returns its descriptor. NULL stands for the daemon's own cgroup,
  * which is used only if it has the cpuset controller and no other process. */

@@ -4,8 +4,8 @@
 
 #include <sys/queue.h>
 
-#include "libpin/place.h"
-#include "libpin/proto.h"
+#include "libpin/client/proto.h"
+#include "libpin/place/place.h"
 
 enum { CLAIM_RECORD_VERSION = 1, CLAIM_MAX_ENTRANTS = 4096 };
 

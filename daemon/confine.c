@@ -5,7 +5,7 @@
 #include "daemon/cgroup.h"
 #include "daemon/family.h"
 #include "daemon/log.h"
-#include "libpin/proc.h"
+#include "libpin/sys/proc.h"
 
 /* Returns how many threads it moved. One that is bound within the CPUs stays as it is. */
 static size_t bind_strays(pid_t pid, hwloc_const_bitmap_t cpus)

@@ -2,7 +2,7 @@
 #ifndef PIND_CPULOAD_H
 #define PIND_CPULOAD_H
 
-#include "libpin/cputime.h"
+#include "libpin/sys/cputime.h"
 
 struct cpuload {
     /* By CPU number. */

@@ -156,7 +156,7 @@ static int check_and_widen(const struct drains *drains, hwloc_bitmap_t cpus, str
             !hwloc_bitmap_isset(topo->offline, (unsigned)cpu) &&
             !hwloc_bitmap_isset(drains->cpus, (unsigned)cpu))
             return pin_fail(err, PIN_INVALID, "there is no CPU %d; this node has %s", cpu,
-                            pin_set_brief(topo->cpus).text);
+                            pin_set_text(topo->cpus).text);
     }
     return widen(topo, cpus, err);
 }
@@ -201,7 +201,7 @@ struct drains_note drains_describe(const struct drains *drains, hwloc_const_bitm
         const char *reason = reason_for(drains, among);
         snprintf(note.text, sizeof note.text,
                  *reason ? "drained CPU%s %.40s (%.50s)" : "drained CPU%s %.40s%s",
-                 PIN_PLURAL(hwloc_bitmap_weight(among)), pin_set_brief(among).text, reason);
+                 PIN_PLURAL(hwloc_bitmap_weight(among)), pin_set_text(among).text, reason);
         pin_make_printable(note.text);
     }
     hwloc_bitmap_free(among);

@@ -3,8 +3,8 @@
 #ifndef PIND_DRAINS_H
 #define PIND_DRAINS_H
 
-#include "libpin/json.h"
-#include "libpin/topo.h"
+#include "libpin/sys/json.h"
+#include "libpin/topo/topo.h"
 
 #define DRAINS_FILE "drains.json"
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "libpin/proc.h"
+#include "libpin/sys/proc.h"
 
 /* Only a guard against a circle, which pids reused in mid-walk could make. */
 enum { MAX_GENERATIONS = 256 };

@@ -4,7 +4,7 @@
 
 #include "daemon/cpuload.h"
 #include "daemon/queue.h"
-#include "libpin/procscan.h"
+#include "libpin/sys/procscan.h"
 
 struct foreign {
     const struct ledger *ledger;

@@ -69,7 +69,7 @@ bool hotplug_follow(struct node *node)
         return false;
     }
     if (changed)
-        LOG("the online CPUs are now %s", pin_set_brief(online).text);
+        LOG("the online CPUs are now %s", pin_set_text(online).text);
     hwloc_bitmap_free(node->online);
     node->online = online;
     return changed;

@@ -3,7 +3,7 @@
 #include <fcntl.h>
 
 #include "daemon/record.h"
-#include "libpin/proc.h"
+#include "libpin/sys/proc.h"
 
 int locks_open(int dir)
 {

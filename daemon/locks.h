@@ -4,7 +4,7 @@
 #ifndef PIND_LOCKS_H
 #define PIND_LOCKS_H
 
-#include "libpin/cpuset.h"
+#include "libpin/sys/cpuset.h"
 
 /* Opens the machine's lock file, or that of the folder `dir` unless it is -1. Returns -1 if it
  * cannot, which the other functions take as a file on which nothing is ever locked. */

@@ -9,8 +9,8 @@
 #include "daemon/options.h"
 #include "daemon/server.h"
 #include "daemon/store.h"
-#include "libpin/proc.h"
-#include "libpin/rundir.h"
+#include "libpin/client/rundir.h"
+#include "libpin/sys/proc.h"
 
 /* What was meant for the first client's job must not spoil the daemon for all later ones. */
 static void shed_circumstances(void)

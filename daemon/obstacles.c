@@ -45,8 +45,8 @@ static void list_holders(struct listing *listing, const struct ledger *ledger,
         }
         list(listing, "job %s (%s, %.30s%s) on CPUs %.40s%s%s", holder->job,
              pin_user_name(holder->uid).text, holder->reservation ? "a batch job" : holder->command,
-             job_is_stopped(holder) ? ", stopped" : "", pin_set_brief(held->cpus).text,
-             gpus ? " and GPUs " : "", gpus ? pin_set_brief(held->gpus).text : "");
+             job_is_stopped(holder) ? ", stopped" : "", pin_set_text(held->cpus).text,
+             gpus ? " and GPUs " : "", gpus ? pin_set_text(held->gpus).text : "");
     }
 }
 
@@ -69,10 +69,10 @@ static void list_strangers(struct listing *listing, struct node *node, const str
         if (!hwloc_bitmap_intersects(core, cpus) || !hwloc_bitmap_intersects(core, load.taken))
             continue;
         if (!process)
-            list(listing, "another user's job on CPU %s", pin_set_brief(core).text);
+            list(listing, "another user's job on CPU %s", pin_set_text(core).text);
         else if (process != named)
             list(listing, "%s (pid %d, %s) on CPU %s", process->info.command, process->pid,
-                 user_of_process(process->pid).text, pin_set_brief(core).text);
+                 user_of_process(process->pid).text, pin_set_text(core).text);
         named = process;
     }
 }

@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "libpin/proto.h"
+#include "libpin/client/proto.h"
 
 enum { SAFELY = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC };
 

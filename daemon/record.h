@@ -2,7 +2,7 @@
 #ifndef PIND_RECORD_H
 #define PIND_RECORD_H
 
-#include "libpin/json.h"
+#include "libpin/sys/json.h"
 
 /* What a daemon that died in record_write() leaves after the name. */
 #define RECORD_DRAFT ".new"

@@ -12,7 +12,7 @@
 #include "daemon/obstacles.h"
 #include "daemon/offer.h"
 #include "daemon/store.h"
-#include "libpin/proc.h"
+#include "libpin/sys/proc.h"
 
 /* Returns -1 unless the message names a job. */
 static int read_job(struct call *call, char job[PIN_NAME_SIZE])

@@ -13,7 +13,7 @@
 #include "daemon/limits.h"
 #include "daemon/record.h"
 #include "daemon/store.h"
-#include "libpin/rundir.h"
+#include "libpin/client/rundir.h"
 
 enum { ARRIVALS_AT_ONCE = 512 };
 static const struct timeval accept_pause = {.tv_usec = 100000};

@@ -2,7 +2,7 @@
 #ifndef PIND_SITE_H
 #define PIND_SITE_H
 
-#include "libpin/base.h"
+#include "libpin/sys/base.h"
 
 struct site {
     bool system; /* it serves every user */

@@ -10,7 +10,7 @@
 
 #include "daemon/log.h"
 #include "daemon/record.h"
-#include "libpin/proc.h"
+#include "libpin/sys/proc.h"
 
 #define LIFELINE ".fifo"
 #define RECORD ".json"

@@ -243,7 +243,7 @@ static json_object *change_drains(struct call *call, const char *reason)
     if (!call->err.code && (reason ? drains_add(&node->drains, cpus, reason, &call->err)
                                    : drains_remove(&node->drains, cpus, &call->err)) == 0) {
         LOG("uid %u %s CPUs %s", call->exchange->peer.uid, reason ? "drained" : "resumed",
-            pin_set_brief(cpus).text);
+            pin_set_text(cpus).text);
         node_refit_waiters(node);
         reply = PIN_OBJECT({"jobs", jobs_on(&node->ledger, cpus)},
                            {"system", pin_json_bool(node->site.system)});

@@ -1,6 +1,6 @@
 #include "daemon/who.h"
 
-#include "libpin/proc.h"
+#include "libpin/sys/proc.h"
 
 struct pin_user_name user_of_process(pid_t pid)
 {

@@ -3,7 +3,7 @@
 #define PIND_WHO_H
 
 #include "daemon/claim.h"
-#include "libpin/user.h"
+#include "libpin/sys/user.h"
 
 struct pin_user_name user_of_process(pid_t pid);
 

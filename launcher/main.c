@@ -10,17 +10,17 @@
 
 #include "launcher/agent/agent.h"
 #include "launcher/cli/cli.h"
-#include "launcher/exit.h"
 #include "launcher/fabric/probe.h"
 #include "launcher/head/head.h"
-#include "launcher/pid_file.h"
-#include "launcher/preview.h"
+#include "launcher/head/pid_file.h"
+#include "launcher/head/preview.h"
+#include "launcher/job/task.h"
 #include "launcher/reach/gate.h"
 #include "launcher/sweep/autotune.h"
-#include "launcher/sweep/rehearsal.h"
+#include "launcher/sweep/dry_run.h"
 #include "launcher/sweep/sweep.h"
 #include "launcher/sweep/task_job.h"
-#include "launcher/task.h"
+#include "launcher/util/exit.h"
 
 /* A closed one would be taken by the next file that is opened. */
 static void open_standard_streams(void)
@@ -64,7 +64,7 @@ static int run(struct job *job, bool census)
     }
     if (job->sweep.values && !job->dry_run)
         return sweep_run(job, agent_run);
-    if (job->sweep.values && rehearse_sweep(job) < 0)
+    if (job->sweep.values && sweep_dry_run(job) < 0)
         return EXIT_LAUNCHER;
     if (job->topology) {
         setenv("HWLOC_PLUGINS_PATH", "", 1); /* they are slow to load, and Pin uses none */

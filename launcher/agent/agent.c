@@ -6,12 +6,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/agent/crew.h"
 #include "launcher/agent/ranks.h"
-#include "launcher/exit.h"
 #include "launcher/reach/greeting.h"
-#include "launcher/reach/keeper.h"
-#include "libpin/proc.h"
+#include "launcher/reach/watchdog.h"
+#include "launcher/sweep/workers.h"
+#include "launcher/util/exit.h"
+#include "libpin/sys/proc.h"
 
 /* Each member is made when its frame comes, and lasts until the process exits: the PMIx library's
  * threads may use the job to the last. */
@@ -20,12 +20,12 @@ struct agent {
     bool remote;
     struct uplink up;
     struct tree *tree;
-    struct brief brief;
+    struct jobspec jobspec;
     struct cores cores;
     struct part part;
     bool has_part;
     struct ranks ranks;
-    struct crew crew; /* in a sweep, in place of `cores` and `ranks` */
+    struct workers workers; /* in a sweep, in place of `cores` and `ranks` */
 };
 
 static void set_up(void *context, const struct frame *frame)
@@ -34,19 +34,19 @@ static void set_up(void *context, const struct frame *frame)
     struct pin_error err;
     struct strings names = strings_from_json(frame->json, "names");
     if (frame->type != FRAME_SETUP || names.count == 0 ||
-        brief_from_json(&agent->brief, pin_get(frame->json, "brief"), &err) < 0)
+        jobspec_from_json(&agent->jobspec, pin_get(frame->json, "brief"), &err) < 0)
         _exit(EXIT_LAUNCHER);
     agent->up.host = (uint32_t)json_object_get_int(pin_get_item(frame->json, "hosts", 0));
     agent->up.name = xstrdup(names.items[0]);
     strings_clear(&names);
     agent->tree = tree_continue(agent->base, frame->json, agent->up.link);
-    cores_init(&agent->cores, agent->base, &agent->brief, &agent->up);
+    cores_init(&agent->cores, agent->base, &agent->jobspec, &agent->up);
     agent->ranks = (struct ranks){.base = agent->base,
                                   .up = &agent->up,
                                   .tree = agent->tree,
                                   .part = &agent->part,
                                   .cores = &agent->cores};
-    agent->crew = (struct crew){.base = agent->base, .up = &agent->up, .part = &agent->part};
+    agent->workers = (struct workers){.base = agent->base, .up = &agent->up, .part = &agent->part};
 }
 
 /* An agent with no part, which only passes frames on, ignores what is meant for all. */
@@ -55,15 +55,15 @@ static void obey(void *context, const struct frame *frame)
     struct agent *agent = context;
     if (agent->ranks.launched)
         ranks_obey(&agent->ranks, frame);
-    else if (agent->brief.job.sweep.values && agent->has_part)
-        crew_obey(&agent->crew, frame);
+    else if (agent->jobspec.job.sweep.values && agent->has_part)
+        workers_obey(&agent->workers, frame);
     else if (frame->type == FRAME_SURVEY)
         cores_survey(&agent->cores);
-    else if (frame->type == FRAME_CENSUS)
+    else if (frame->type == FRAME_GET_STATUS)
         cores_census(&agent->cores);
-    else if (frame->type == FRAME_SHARE)
+    else if (frame->type == FRAME_PART)
         agent->has_part =
-            part_init(&agent->part, &agent->brief, frame->json, agent->remote, &agent->up) == 0;
+            part_init(&agent->part, &agent->jobspec, frame->json, agent->remote, &agent->up) == 0;
     else if (frame->type == FRAME_CLAIM && agent->has_part)
         cores_claim(&agent->cores, &agent->part, frame);
     else if (frame->type == FRAME_RELEASE)
@@ -123,7 +123,7 @@ __attribute__((noreturn)) static void serve(int in, int out, const char *mark, b
     static struct agent agent;
     ignore_job_signals();
     if (remote)
-        keeper_fork(out, mark);
+        watchdog_fork(out, mark);
     setpgid(0, 0); /* so that it outlives a kill of its parent's group, and clears up */
     leave_standard_streams();
     pin_raise_limit(RLIMIT_NOFILE);

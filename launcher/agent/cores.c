@@ -7,20 +7,20 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "launcher/exit.h"
-#include "libpin/cgroup.h"
+#include "launcher/util/exit.h"
+#include "libpin/sys/cgroup.h"
 
-void cores_init(struct cores *cores, struct event_base *base, const struct brief *brief,
+void cores_init(struct cores *cores, struct event_base *base, const struct jobspec *jobspec,
                 const struct uplink *up)
 {
-    *cores = (struct cores){.up = up, .brief = brief, .base = base};
+    *cores = (struct cores){.up = up, .jobspec = jobspec, .base = base};
     pin_ask_init(&cores->ask);
-    cores->ask.job = brief->id;
-    cores->ask.shape_only = !brief->job.pick_hosts;
+    cores->ask.job = jobspec->id;
+    cores->ask.shape_only = !jobspec->job.pick_hosts;
     /* An agent that came by ssh is not itself in the batch job. */
-    const struct strings *inherited = &brief->job.segments[0].inherited;
+    const struct strings *inherited = &jobspec->job.segments[0].inherited;
     cores->ask.batch_job = env_get(inherited, "PBS_JOBID") ?: env_get(inherited, "SLURM_JOB_ID") ?: cores->ask.batch_job;
-    if (brief->job.ignore_inherited_mask)
+    if (jobspec->job.ignore_inherited_mask)
         pin_affinity_widen();
 }
 
@@ -66,7 +66,7 @@ static struct pin_error explain_mask(const struct cores *cores, const char *text
         pin_fail(&explained, PIN_OK,
                  "%s (pinrun inherited the CPU mask %s from its caller; --ignore-inherited-mask "
                  "uses %s)",
-                 text, pin_set_brief(mask).text, pin_set_brief(cpuset).text);
+                 text, pin_set_text(mask).text, pin_set_text(cpuset).text);
     else
         pin_fail(&explained, PIN_OK, "%s", text);
     hwloc_bitmap_free(mask);
@@ -78,7 +78,7 @@ void cores_survey(struct cores *cores)
 {
     struct pin_request request = {.groups = &(struct pin_group){.nranks = 1},
                                   .ngroups = 1,
-                                  .excluded = cores->brief->job.excluded};
+                                  .excluded = cores->jobspec->job.excluded};
     add_what_was_given(&request);
     cores->ask.request = &request;
     json_object *survey = pin_ask_survey(&cores->ask, &cores->absent);
@@ -124,7 +124,7 @@ static void report_refusal(struct cores *cores, const struct pin_error *err)
         uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_FULL,
                     "no free cores: the job %s; try later, or use --when-full wait or share",
                     err->text);
-    } else if (err->code == PIN_INVALID || cores->brief->job.dry_run) {
+    } else if (err->code == PIN_INVALID || cores->jobspec->job.dry_run) {
         uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s",
                     strstr(err->text, "PIND_") ? err->text : explain_mask(cores, err->text).text);
     } else {
@@ -146,10 +146,11 @@ static void report_preview(struct cores *cores)
     uplink_send(cores->up, FRAME_GRANTED, cores->attempt, must(json));
 }
 
-static EVENT_HANDLER(ask, struct cores, cores)
+static void ask(void *context)
 {
+    struct cores *cores = context;
     struct pin_error err;
-    bool dry_run = cores->brief->job.dry_run;
+    bool dry_run = cores->jobspec->job.dry_run;
     event_drop(&cores->news);
     if ((dry_run ? pin_ask_preview : pin_ask_claim)(&cores->ask, &err) < 0) {
         report_refusal(cores, &err);
@@ -178,7 +179,7 @@ void cores_claim(struct cores *cores, struct part *part, const struct frame *fra
     if (cores->absent.code) /* one wait for a daemon that hangs is enough */
         report_refusal(cores, &cores->absent);
     else
-        ask_body(cores);
+        ask(cores);
 }
 
 int cores_hear_news(struct cores *cores)
@@ -193,8 +194,9 @@ int cores_hear_news(struct cores *cores)
     return 0;
 }
 
-static EVENT_HANDLER(on_news, struct cores, cores)
+static void on_news(void *context)
 {
+    struct cores *cores = context;
     enum { RECONNECT_MS = 30000 };
     event_drop(&cores->news);
     if (cores_hear_news(cores) == 0) {
@@ -230,7 +232,7 @@ static bool warn_of_quota(const struct cores *cores)
     const struct pin_placement *placement = &cores->ask.placement;
     size_t wanted = 0;
     for (size_t i = 0; i < placement->nranks; i++)
-        wanted += cores->brief->job.floating ? 1 : placement->domains[i].width;
+        wanted += cores->jobspec->job.floating ? 1 : placement->domains[i].width;
     double quota = wanted > 1 && !cores->ask.pretend ? pin_cpu_quota("") : 0;
     if (quota <= 0 || (double)wanted <= quota)
         return false;

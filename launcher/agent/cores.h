@@ -2,12 +2,12 @@
 #ifndef PINRUN_AGENT_CORES_H
 #define PINRUN_AGENT_CORES_H
 
-#include "launcher/agent/part.h"
-#include "libpin/ask.h"
+#include "launcher/agent/setup/part.h"
+#include "libpin/client/ask.h"
 
 struct cores {
     const struct uplink *up;
-    const struct brief *brief;
+    const struct jobspec *jobspec;
     struct event_base *base;
     struct pin_ask ask;
     const struct part *part; /* once it is claimed for */
@@ -17,7 +17,7 @@ struct cores {
     struct pin_error absent; /* why the job runs unpinned, if it does */
 };
 
-void cores_init(struct cores *cores, struct event_base *base, const struct brief *brief,
+void cores_init(struct cores *cores, struct event_base *base, const struct jobspec *jobspec,
                 const struct uplink *up);
 
 /* Each answers the head's frame of the same name. */

@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/agent/descent.h"
-#include "libpin/proc.h"
+#include "launcher/util/proctree.h"
+#include "libpin/sys/proc.h"
 
 enum { MOST_NAMED = 8 };
 
@@ -28,13 +28,13 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct
     struct leftovers found = {0};
     if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0)
         return found;
-    pid_t *children = descent_children();
+    pid_t *children = proctree_children();
     for (const pid_t *child = children; *child; child++) {
         bool is_known = tree && tree_has_process(tree, *child);
         for (size_t i = 0; !is_known && i < nranks; i++)
             is_known = ranks[i] == *child;
         if (!is_known)
-            descent_walk(*child, add_if_alive, &found);
+            proctree_walk(*child, add_if_alive, &found);
     }
     free(children);
     return found;
@@ -104,6 +104,6 @@ void leftovers_unbind(const struct leftovers *leftovers, hwloc_const_bitmap_t cl
 {
     struct unbinding unbinding = {claimed, allowed, must(hwloc_bitmap_alloc())};
     for (size_t i = 0; i < leftovers->count; i++)
-        descent_walk(leftovers->pids[i], unbind_thread, &unbinding);
+        proctree_walk(leftovers->pids[i], unbind_thread, &unbinding);
     hwloc_bitmap_free(unbinding.mask);
 }

@@ -2,19 +2,19 @@
 
 #include <stdlib.h>
 
-#include "launcher/agent/buffering.h"
-#include "launcher/agent/env.h"
-#include "launcher/devices.h"
-#include "launcher/exit.h"
-#include "launcher/reach/remains.h"
-#include "launcher/signals.h"
+#include "launcher/agent/devices/devices.h"
+#include "launcher/agent/setup/buffering.h"
+#include "launcher/agent/setup/env.h"
+#include "launcher/reach/cleanup.h"
+#include "launcher/util/exit.h"
+#include "launcher/util/signals.h"
 
 static void remove_files(struct ranks *ranks)
 {
-    event_drop(&ranks->conduct.timer);
+    event_drop(&ranks->thread_watch.timer);
     event_drop(&ranks->memory.timer);
-    remains_remove(ranks->folder);
-    remains_sweep(); /* a launch inside a rank may just have been killed */
+    cleanup_remove(ranks->folder);
+    cleanup_sweep(); /* a launch inside a rank may just have been killed */
 }
 
 void ranks_clear_away(struct ranks *ranks)
@@ -72,7 +72,7 @@ static void on_mpi_event(void *context, const struct mpi_event *event)
     struct ranks *ranks = context;
     if (event->kind == MPI_EVENT_ABORTED || event->kind == MPI_EVENT_UNSUPPORTED)
         streams_catch_up(ranks->supervisor.streams, event->local_rank);
-    verdict_on_event(&ranks->verdict, event);
+    failures_on_event(&ranks->failures, event);
 }
 
 static void on_exiting(void *context, size_t local_rank)
@@ -92,7 +92,7 @@ static void on_exited(void *context, size_t local_rank, int status, const struct
         wireup_catch_up(ranks->wireup, local_rank);
     if (ranks->supervisor.phase != SUPERVISOR_KILLED)
         memory_on_exit(&ranks->memory, local_rank, status, used);
-    verdict_on_exit(&ranks->verdict, local_rank, status);
+    failures_on_exit(&ranks->failures, local_rank, status);
 }
 
 static void on_wants_terminal(void *context, size_t local_rank)
@@ -109,7 +109,7 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     const struct part *part = ranks->part;
     const struct pin_placement *placement = cores_placement(ranks->cores);
     const struct pin_domain *domain = placement ? &placement->domains[local_rank] : NULL;
-    env_set_rank(env, part->brief, part->ranks[local_rank], local_rank, domain);
+    env_set_rank(env, part->jobspec, part->ranks[local_rank], local_rank, domain);
     if (placement)
         devices_export_gpus(env, placement, local_rank);
     if (domain && part->deals_cards)
@@ -122,8 +122,8 @@ static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_p
     struct program program = *part->of_rank[local_rank];
     program.env = strings_copy(&program.env);
     complete_environment(ranks, &program.env, local_rank);
-    struct spawn spawn = {
-        .brief = part->brief,
+    struct exec exec = {
+        .jobspec = part->jobspec,
         .program = &program,
         .stdio = {-1, -1, -1},
         .pty = ranks->ptys[part->of_rank[local_rank] - part->programs],
@@ -132,11 +132,11 @@ static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_p
         .cpus = bound ? bound->domains[local_rank].cpus : NULL,
         .mems = bound ? bound->domains[local_rank].mems : NULL};
     int result = -1;
-    if (ranks->wireup && spawn.pmi < 0)
-        spawn_refuse_descriptors(ranks->up);
+    if (ranks->wireup && exec.pmi < 0)
+        exec_refuse_descriptors(ranks->up);
     else
-        result = supervisor_start(&ranks->supervisor, local_rank, part->ranks[local_rank], &spawn);
-    pin_close(&spawn.pmi);
+        result = supervisor_start(&ranks->supervisor, local_rank, part->ranks[local_rank], &exec);
+    pin_close(&exec.pmi);
     strings_clear(&program.env);
     return result;
 }
@@ -163,7 +163,7 @@ static void report_bindings(const struct ranks *ranks)
         char *cpus = env_cpu_list(placement ? &placement->domains[i] : NULL);
         uplink_note(ranks->up, "rank %d pid %d host %s cpus %s%s", ranks->part->ranks[i],
                     ranks->supervisor.pids[i], ranks->up->name, cpus,
-                    placement && !ranks->part->brief->job.floating ? "" : " (not pinned)");
+                    placement && !ranks->part->jobspec->job.floating ? "" : " (not pinned)");
         free(cpus);
     }
 }
@@ -171,33 +171,33 @@ static void report_bindings(const struct ranks *ranks)
 static void prepare(struct ranks *ranks, const struct pin_placement *bound)
 {
     struct part *part = ranks->part;
-    const struct brief *brief = part->brief;
+    const struct jobspec *jobspec = part->jobspec;
     ranks->launched = true;
-    ranks->folder = remains_folder(brief->token, ranks->share);
-    ranks->ptys = xcalloc(brief->job.nsegments, sizeof *ranks->ptys);
-    verdict_init(&ranks->verdict, ranks->base, part, ranks->layout.size, ranks->up);
-    if (!brief->job.no_wireup) {
+    ranks->folder = cleanup_folder(jobspec->token, ranks->node_id);
+    ranks->ptys = xcalloc(jobspec->job.nsegments, sizeof *ranks->ptys);
+    failures_init(&ranks->failures, ranks->base, part, ranks->layout.size, ranks->up);
+    if (!jobspec->job.no_wireup) {
         /* Held until the agent exits. If it fails, only an MPI library will mind, and say so. */
-        remains_hold(ranks->folder);
+        cleanup_hold(ranks->folder);
         ranks->wireup = wireup_create(&(struct pmix_config){ranks->base,
                                                             ranks->up,
                                                             part,
                                                             &ranks->layout,
-                                                            ranks->share,
+                                                            ranks->node_id,
                                                             bound,
                                                             ranks->folder,
                                                             {on_mpi_event, ranks}});
     }
     bool yield = cores_warn(ranks->cores);
-    for (size_t i = 0; i < brief->job.nsegments; i++) {
+    for (size_t i = 0; i < jobspec->job.nsegments; i++) {
         if (!part->programs[i].segment)
             continue;
         env_add_shared(&part->programs[i].env, &part->programs[i].site,
-                       &(struct env_job){brief, ranks->folder, ranks->layout.size, part->nranks,
-                                         ranks->layout.standing.universe, yield});
+                       &(struct env_job){jobspec, ranks->folder, ranks->layout.size, part->nranks,
+                                         ranks->layout.world_info.universe, yield});
         if (ranks->wireup)
             wireup_export(ranks->wireup, &part->programs[i].env);
-        ranks->ptys[i] = buffering_prepare(&part->programs[i], brief);
+        ranks->ptys[i] = buffering_prepare(&part->programs[i], jobspec);
     }
 }
 
@@ -217,25 +217,25 @@ static void supervise(struct ranks *ranks)
 
 static void watch_usage(struct ranks *ranks)
 {
-    ranks->memory = (struct memory){.verdict = &ranks->verdict, .pids = ranks->supervisor.pids};
+    ranks->memory = (struct memory){.failures = &ranks->failures, .pids = ranks->supervisor.pids};
     memory_watch(&ranks->memory, ranks->base);
-    if (ranks->part->brief->job.report)
+    if (ranks->part->jobspec->job.report)
         ranks->meter = meter_create(ranks->base, ranks->part, cores_placement(ranks->cores),
                                     ranks->supervisor.pids);
 }
 
-static void watch_conduct(struct ranks *ranks, bool bound)
+static void watch_thread_watch(struct ranks *ranks, bool bound)
 {
     const struct pin_placement *placement = cores_placement(ranks->cores);
-    if (!placement || ranks->part->brief->job.floating)
+    if (!placement || ranks->part->jobspec->job.floating)
         return;
-    conduct_check_programs(ranks->part, ranks->up);
-    ranks->conduct = (struct conduct){.up = ranks->up,
-                                      .part = ranks->part,
-                                      .placement = placement,
-                                      .pids = ranks->supervisor.pids,
-                                      .bound = bound};
-    conduct_watch(&ranks->conduct, ranks->base);
+    thread_watch_check_programs(ranks->part, ranks->up);
+    ranks->thread_watch = (struct thread_watch){.up = ranks->up,
+                                                .part = ranks->part,
+                                                .placement = placement,
+                                                .pids = ranks->supervisor.pids,
+                                                .bound = bound};
+    thread_watch_start(&ranks->thread_watch, ranks->base);
 }
 
 void ranks_launch(struct ranks *ranks, json_object *layout)
@@ -246,7 +246,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
         uplink_send(ranks->up, FRAME_DONE, 0, NULL);
         return;
     }
-    ranks->share = layout_run_of(&ranks->layout, (size_t)ranks->part->ranks[0])->share;
+    ranks->node_id = layout_run_of(&ranks->layout, (size_t)ranks->part->ranks[0])->node_id;
     const struct pin_placement *bound =
         ranks->cores->ask.pretend ? NULL : cores_placement(ranks->cores);
     prepare(ranks, bound);
@@ -254,10 +254,10 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     watch_usage(ranks);
     bool started = start_all(ranks, bound) == 0;
     pin_ask_started(&ranks->cores->ask, ranks->supervisor.pids);
-    if (started && ranks->part->brief->job.report_bindings)
+    if (started && ranks->part->jobspec->job.report_bindings)
         report_bindings(ranks);
     cores_watch(ranks->cores);
-    watch_conduct(ranks, bound != NULL);
+    watch_thread_watch(ranks, bound != NULL);
 }
 
 void ranks_obey(struct ranks *ranks, const struct frame *frame)

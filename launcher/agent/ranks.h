@@ -2,13 +2,13 @@
 #ifndef PINRUN_AGENT_RANKS_H
 #define PINRUN_AGENT_RANKS_H
 
-#include "launcher/agent/conduct.h"
 #include "launcher/agent/cores.h"
-#include "launcher/agent/memory.h"
-#include "launcher/agent/meter.h"
 #include "launcher/agent/supervisor.h"
-#include "launcher/agent/verdict.h"
-#include "launcher/agent/wireup.h"
+#include "launcher/agent/watch/failures.h"
+#include "launcher/agent/watch/memory.h"
+#include "launcher/agent/watch/meter.h"
+#include "launcher/agent/watch/threads.h"
+#include "launcher/agent/wireup/wireup.h"
 #include "launcher/reach/tree.h"
 
 struct ranks {
@@ -19,14 +19,14 @@ struct ranks {
     struct cores *cores;
 
     struct layout layout;
-    size_t share;
+    size_t node_id;
     char *folder;
     bool launched;
     bool *ptys; /* by segment: whether its stdout is one */
     struct supervisor supervisor;
     struct wireup *wireup; /* NULL with --no-wireup */
-    struct conduct conduct;
-    struct verdict verdict;
+    struct thread_watch thread_watch;
+    struct failures failures;
     struct memory memory;
     struct meter *meter; /* NULL without --report */
 };

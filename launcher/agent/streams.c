@@ -11,7 +11,7 @@
 #include <termios.h>
 #include <unistd.h>
 
-#include "launcher/agent/descent.h"
+#include "launcher/util/proctree.h"
 
 enum {
     MAX_LINE = 4 << 20,        /* a longer one is passed on in pieces */
@@ -49,7 +49,7 @@ struct input {
 
 struct streams {
     struct event_base *base;
-    const struct brief *brief;
+    const struct jobspec *jobspec;
     const struct uplink *up;
     struct event *closed;
 
@@ -144,8 +144,9 @@ static size_t read_output(struct output *output)
     return (size_t)got;
 }
 
-static EVENT_HANDLER(on_output, struct output, output)
+static void on_output(void *context)
 {
+    struct output *output = context;
     if (output->streams->credit > 0) {
         read_output(output);
         return;
@@ -157,11 +158,12 @@ static EVENT_HANDLER(on_output, struct output, output)
 
 static bool asks_for_input(const struct output *output)
 {
-    return output->reader && *output->reader > 0 && descent_waits_for_input(*output->reader);
+    return output->reader && *output->reader > 0 && proctree_waits_for_input(*output->reader);
 }
 
-static EVENT_HANDLER(on_prompt, struct output, output)
+static void on_prompt(void *context)
 {
+    struct output *output = context;
     /* The line's end may only be held up, by a slow reader or by this process. */
     if (output->streams->credit <= 0 || !(shows_unfinished(output) || asks_for_input(output))) {
         output->prompt_ms = MIN(2 * output->prompt_ms, LAST_PROMPT_MS);
@@ -180,7 +182,7 @@ static void drain(struct output *output)
         total += got;
 }
 
-static int open_pty(const struct brief *brief, int ends[2])
+static int open_pty(const struct jobspec *jobspec, int ends[2])
 {
     struct termios raw;
     ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
@@ -188,7 +190,7 @@ static int open_pty(const struct brief *brief, int ends[2])
         cfmakeraw(&raw); /* bytes unchanged */
         tcsetattr(ends[0], TCSANOW, &raw);
         ioctl(ends[0], TIOCSWINSZ,
-              &(struct winsize){.ws_row = brief->rows, .ws_col = brief->columns});
+              &(struct winsize){.ws_row = jobspec->rows, .ws_col = jobspec->columns});
         if ((ends[1] = ioctl(ends[0], TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0)
             return 0;
     }
@@ -200,7 +202,7 @@ static int open_pty(const struct brief *brief, int ends[2])
 static int open_output(struct streams *streams, struct output *output, bool pty)
 {
     int ends[2];
-    if (!(pty && open_pty(streams->brief, ends) == 0) && pipe2(ends, O_CLOEXEC) < 0)
+    if (!(pty && open_pty(streams->jobspec, ends) == 0) && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     output->unfinished = must(evbuffer_new());
@@ -219,8 +221,9 @@ static void acknowledge_input(struct streams *streams)
     uplink_send(streams->up, FRAME_READY, wanted, NULL);
 }
 
-static EVENT_HANDLER(on_input_room, struct input, input)
+static void on_input_room(void *context)
 {
+    struct input *input = context;
     struct streams *streams = input->streams;
     size_t length = evbuffer_get_length(streams->piece);
     ssize_t sent = write(event_get_fd(input->writable),
@@ -237,7 +240,7 @@ static EVENT_HANDLER(on_input_room, struct input, input)
 
 static bool reads_input(const struct streams *streams, int rank)
 {
-    int reader = streams->brief->job.stdin_rank;
+    int reader = streams->jobspec->job.stdin_rank;
     return reader == rank || reader == STDIN_ALL;
 }
 
@@ -255,14 +258,14 @@ static int open_input(struct streams *streams, int rank)
     return ends[0];
 }
 
-struct streams *streams_create(struct event_base *base, const struct brief *brief,
+struct streams *streams_create(struct event_base *base, const struct jobspec *jobspec,
                                const pid_t pids[], size_t nranks, const struct uplink *up,
                                struct event *closed)
 {
     struct streams *streams = xcalloc(1, sizeof *streams);
 
     *streams = (struct streams){.base = base,
-                                .brief = brief,
+                                .jobspec = jobspec,
                                 .up = up,
                                 .closed = closed,
                                 .outputs = xcalloc(2 * nranks, sizeof *streams->outputs),
@@ -277,11 +280,11 @@ struct streams *streams_create(struct event_base *base, const struct brief *brie
 }
 
 /* Nobody could answer a task. */
-static bool is_watched(const struct brief *brief)
+static bool is_watched(const struct jobspec *jobspec)
 {
-    const struct job *job = &brief->job;
+    const struct job *job = &jobspec->job;
     return !job->sweep.values &&
-           (brief->has_terminal || job->output.line_buffered || job->output.as_mpirun);
+           (jobspec->has_terminal || job->output.line_buffered || job->output.as_mpirun);
 }
 
 int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3])
@@ -289,14 +292,14 @@ int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty,
     struct output *pair = &streams->outputs[2 * local_rank];
     pair[0] = (struct output){.streams = streams, .type = FRAME_STDOUT, .rank = rank};
     pair[1] = (struct output){.streams = streams, .type = FRAME_STDERR, .rank = rank};
-    pair[0].shows_prompts = pair[1].shows_prompts = is_watched(streams->brief);
+    pair[0].shows_prompts = pair[1].shows_prompts = is_watched(streams->jobspec);
     pair[0].is_pty = pty;
     if (reads_input(streams, rank))
         pair[0].reader = pair[1].reader = &streams->pids[local_rank];
     ends[0] = open_input(streams, rank);
     ends[1] = open_output(streams, &pair[0], pty);
-    ends[2] = streams->brief->job.output.merge_stderr ? fcntl(ends[1], F_DUPFD_CLOEXEC, 0)
-                                                      : open_output(streams, &pair[1], false);
+    ends[2] = streams->jobspec->job.output.merge_stderr ? fcntl(ends[1], F_DUPFD_CLOEXEC, 0)
+                                                        : open_output(streams, &pair[1], false);
     return ends[0] < 0 || ends[1] < 0 || ends[2] < 0 ? -1 : 0;
 }
 

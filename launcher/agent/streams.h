@@ -2,14 +2,14 @@
 #ifndef PINRUN_AGENT_STREAMS_H
 #define PINRUN_AGENT_STREAMS_H
 
-#include "launcher/agent/uplink.h"
-#include "launcher/brief.h"
+#include "launcher/job/jobspec.h"
+#include "launcher/wire/uplink.h"
 
 struct streams;
 
 /* `closed` is made active when the last open output has reached its end. `pids` is by local rank, 0
  * unless it is running. */
-struct streams *streams_create(struct event_base *base, const struct brief *brief,
+struct streams *streams_create(struct event_base *base, const struct jobspec *jobspec,
                                const pid_t pids[], size_t nranks, const struct uplink *up,
                                struct event *closed);
 

@@ -8,8 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/reach/remains.h"
-#include "launcher/signals.h"
+#include "launcher/reach/cleanup.h"
+#include "launcher/util/signals.h"
 
 enum {
     LINGER_MS = 250,  /* for a filter that a signal has not reached, to pass on its last lines */
@@ -60,8 +60,9 @@ static void name_what_is_ended(struct supervisor *supervisor)
     free(found.pids);
 }
 
-static EVENT_HANDLER(on_notice, struct supervisor, supervisor)
+static void on_notice(void *context)
 {
+    struct supervisor *supervisor = context;
     struct leftovers found = find_leftovers(supervisor);
     leftovers_keep_writers(&found, supervisor->streams);
     char *names = leftovers_name(&found);
@@ -74,8 +75,9 @@ static EVENT_HANDLER(on_notice, struct supervisor, supervisor)
     free(found.pids);
 }
 
-static EVENT_HANDLER(conclude, struct supervisor, supervisor)
+static void conclude(void *context)
 {
+    struct supervisor *supervisor = context;
     supervisor->is_over = true;
     event_del(supervisor->linger);
     event_del(supervisor->notice);
@@ -95,12 +97,13 @@ static bool have_exited(struct supervisor *supervisor)
     return true;
 }
 
-static EVENT_HANDLER(on_change, struct supervisor, supervisor)
+static void on_change(void *context)
 {
+    struct supervisor *supervisor = context;
     if (supervisor->phase == SUPERVISOR_IDLE || supervisor->is_over || !have_exited(supervisor))
         return;
     if (streams_are_closed(supervisor->streams))
-        conclude_body(supervisor);
+        conclude(supervisor);
     else if (supervisor->phase != SUPERVISOR_WORKING &&
              !event_pending(supervisor->linger, EV_TIMEOUT, NULL))
         timer_start(supervisor->linger, LINGER_MS);
@@ -128,8 +131,9 @@ static bool peek_at_child(siginfo_t *child)
            child->si_pid > 0;
 }
 
-static EVENT_HANDLER(on_child, struct supervisor, supervisor)
+static void on_child(void *context)
 {
+    struct supervisor *supervisor = context;
     for (siginfo_t child; peek_at_child(&child);) {
         size_t i = 0;
         while (i < supervisor->nranks && supervisor->pids[i] != child.si_pid)
@@ -143,7 +147,7 @@ static EVENT_HANDLER(on_child, struct supervisor, supervisor)
         else
             waitid(P_PID, (id_t)child.si_pid, &child, (stopped ? WSTOPPED : WEXITED) | WNOHANG);
     }
-    on_change_body(supervisor);
+    on_change(supervisor);
 }
 
 void supervisor_init(struct supervisor *supervisor)
@@ -151,13 +155,13 @@ void supervisor_init(struct supervisor *supervisor)
     const struct cores *cores = supervisor->cores;
     supervisor->pids = xcalloc(supervisor->nranks, sizeof *supervisor->pids);
     supervisor->groups = xcalloc(supervisor->nranks, sizeof *supervisor->groups);
-    supervisor->tethers = xcalloc(supervisor->nranks, sizeof *supervisor->tethers);
+    supervisor->kill_sockets = xcalloc(supervisor->nranks, sizeof *supervisor->kill_sockets);
     for (size_t i = 0; i < supervisor->nranks; i++)
-        supervisor->tethers[i][0] = supervisor->tethers[i][1] = -1;
+        supervisor->kill_sockets[i][0] = supervisor->kill_sockets[i][1] = -1;
     supervisor->changed = timer_new(cores->base, on_change, supervisor);
     supervisor->linger = timer_new(cores->base, conclude, supervisor);
     supervisor->notice = timer_new(cores->base, on_notice, supervisor);
-    supervisor->streams = streams_create(cores->base, cores->brief, supervisor->pids,
+    supervisor->streams = streams_create(cores->base, cores->jobspec, supervisor->pids,
                                          supervisor->nranks, cores->up, supervisor->changed);
     /* Only now: a daemon that was started for the claim must not become this process's child. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -172,32 +176,31 @@ void supervisor_begin(struct supervisor *supervisor)
 }
 
 static int connect_rank(struct supervisor *supervisor, size_t local_rank, int rank,
-                        struct spawn *spawn)
+                        struct exec *exec)
 {
-    int input = spawn->stdio[0], *tether = supervisor->tethers[local_rank];
-    int result = streams_open(supervisor->streams, local_rank, rank, spawn->pty, spawn->stdio);
+    int input = exec->stdio[0], *kill_socket = supervisor->kill_sockets[local_rank];
+    int result = streams_open(supervisor->streams, local_rank, rank, exec->pty, exec->stdio);
     if (input >= 0) {
-        pin_close(&spawn->stdio[0]);
-        spawn->stdio[0] = input;
+        pin_close(&exec->stdio[0]);
+        exec->stdio[0] = input;
     }
-    if (result < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, tether) < 0)
+    if (result < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0)
         return -1;
-    spawn->tether = tether[1];
-    spawn->claim = supervisor->cores->ask.reply.fds;
+    exec->kill_socket = kill_socket[1];
+    exec->claim = supervisor->cores->ask.reply.fds;
     return 0;
 }
 
-int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank,
-                     struct spawn *spawn)
+int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec)
 {
     const struct uplink *up = supervisor->cores->up;
     pid_t pid = -1;
-    if (connect_rank(supervisor, local_rank, rank, spawn) < 0)
-        spawn_refuse_descriptors(up);
+    if (connect_rank(supervisor, local_rank, rank, exec) < 0)
+        exec_refuse_descriptors(up);
     else
-        pid = spawn_rank(spawn, up);
-    for (size_t i = 0; i < PIN_COUNT(spawn->stdio); i++)
-        pin_close(&spawn->stdio[i]);
+        pid = exec_rank(exec, up);
+    for (size_t i = 0; i < PIN_COUNT(exec->stdio); i++)
+        pin_close(&exec->stdio[i]);
     if (pid < 0)
         return -1;
     supervisor->pids[local_rank] = supervisor->groups[local_rank] = pid;
@@ -224,7 +227,7 @@ void supervisor_signal(struct supervisor *supervisor, int signal)
     }
     signal_groups(supervisor, signal);
     supervisor->phase = MAX(supervisor->phase, phase_after(signal));
-    on_change_body(supervisor);
+    on_change(supervisor);
 }
 
 bool supervisor_awaits_output(const struct supervisor *supervisor)
@@ -237,11 +240,11 @@ bool supervisor_awaits_output(const struct supervisor *supervisor)
 static void let_go(struct supervisor *supervisor)
 {
     for (size_t i = 0; i < supervisor->nranks; i++) {
-        int *tether = supervisor->tethers[i];
-        if (tether[1] >= 0)
-            fcntl(tether[1], F_SETFL, 0);
-        pin_close(&tether[1]);
-        pin_close(&tether[0]);
+        int *kill_socket = supervisor->kill_sockets[i];
+        if (kill_socket[1] >= 0)
+            fcntl(kill_socket[1], F_SETFL, 0);
+        pin_close(&kill_socket[1]);
+        pin_close(&kill_socket[0]);
         supervisor->pids[i] = supervisor->groups[i] = 0;
     }
     supervisor->nrunning = 0;
@@ -258,7 +261,7 @@ void supervisor_kill(struct supervisor *supervisor)
     if (supervisor->phase != SUPERVISOR_KILLED) /* or they may be dying of that */
         name_what_is_ended(supervisor);
     signal_groups(supervisor, SIGKILL);
-    remains_kill(supervisor->tree);
+    cleanup_kill(supervisor->tree);
     let_go(supervisor);
 }
 

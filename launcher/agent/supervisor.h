@@ -11,7 +11,7 @@
 
 #include "launcher/agent/cores.h"
 #include "launcher/agent/leftovers.h"
-#include "launcher/agent/spawn.h"
+#include "launcher/agent/setup/exec.h"
 #include "launcher/agent/streams.h"
 
 struct supervisor_calls {
@@ -41,9 +41,9 @@ struct supervisor {
     const char *subject; /* of messages: "the ranks", or "task 3" */
 
     struct streams *streams;
-    pid_t *pids;       /* by local rank; 0 unless it is running */
-    pid_t *groups;     /* by local rank: its process group, which may have emptied; or 0 */
-    int (*tethers)[2]; /* by local rank: this end, and a copy of the rank's */
+    pid_t *pids;            /* by local rank; 0 unless it is running */
+    pid_t *groups;          /* by local rank: its process group, which may have emptied; or 0 */
+    int (*kill_sockets)[2]; /* by local rank: this end, and a copy of the rank's */
     size_t nrunning;
     enum supervisor_phase phase;
     bool is_over, has_named_leftovers;
@@ -56,10 +56,9 @@ void supervisor_init(struct supervisor *supervisor);
 /* Call it before the first of a set of processes is started. `over` follows even if none is. */
 void supervisor_begin(struct supervisor *supervisor);
 
-/* Adds the streams, the tether and the claim to `spawn`, and starts it. A stdio[0] other than -1 is
+/* Adds the streams, the tether and the claim to `exec`, and starts it. A stdio[0] other than -1 is
  * taken over as its input. Tells the head and returns -1 if it cannot. */
-int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank,
-                     struct spawn *spawn);
+int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec);
 
 void supervisor_signal(struct supervisor *supervisor, int signal);
 

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/lines.h"
 #include "launcher/cli/qstat.h"
-#include "launcher/cli/value.h"
 #include "launcher/reach/site.h"
+#include "launcher/util/lines.h"
+#include "launcher/util/value.h"
 
 struct allocation {
     struct host_list *list;

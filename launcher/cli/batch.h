@@ -2,7 +2,7 @@
 #ifndef PINRUN_CLI_BATCH_H
 #define PINRUN_CLI_BATCH_H
 
-#include "launcher/cli/hostlist.h"
+#include "launcher/job/hostlist.h"
 
 /* Open MPI's names for the batch system, as for is_one_of(); NULL outside a batch job. */
 const char *batch_components(const struct strings *env);

@@ -95,7 +95,7 @@ static struct hints read_hints(const struct parser *p, const struct segment *seg
 static int read_segment(struct parser *p, struct command *command, size_t index)
 {
     struct segment *segment = p->segment = &p->job->segments[index];
-    wishes_clear(&p->wishes);
+    affinity_clear(&p->affinity);
     p->passed = NULL;
     strings_clear(&p->withheld);
     if (p->exec_agent && command->clauses[index].argv.count)
@@ -109,10 +109,10 @@ static int read_segment(struct parser *p, struct command *command, size_t index)
         return refuse(p->err,
                       "no program to run%s; write: %.40s [OPTIONS] PROGRAM [ARGS], or see --help",
                       index ? " after the last ':'" : "", p->name);
-    if (p->wishes.rank_by_host)
-        segment->deal.order = DEAL_BY_HOST;
+    if (p->affinity.rank_by_host)
+        segment->distribution.order = DIST_BY_HOST;
     environment_fill(p);
-    return wishes_resolve(&p->wishes, read_hints(p, segment), p->job, segment, p->err);
+    return affinity_resolve(&p->affinity, read_hints(p, segment), p->job, segment, p->err);
 }
 
 static int read_segments(struct parser *p, struct command *command)
@@ -125,7 +125,7 @@ static int read_segments(struct parser *p, struct command *command)
         if (read_segment(p, command, i) < 0 ||
             job_count_segment(&job->bytes, &job->segments[i], p->err) < 0)
             return -1;
-        floating += wishes_float(&p->wishes);
+        floating += affinity_float(&p->affinity);
     }
     job->floating = floating > 0;
     if (floating && floating < job->nsegments)
@@ -139,20 +139,20 @@ static void reduce_to_fabric_check(struct job *job)
 {
     struct segment *first = &job->segments[0];
     struct segment kept = {
-        .inherited = first->inherited, .settings = first->settings, .deal.quota = 1};
+        .inherited = first->inherited, .settings = first->settings, .distribution.quota = 1};
     struct job dropped = {.segments = job->segments,
                           .nsegments = job->nsegments,
                           .entries = job->entries,
-                          .seats = job->seats,
-                          .nseats = job->nseats};
+                          .locations = job->locations,
+                          .nlocations = job->nlocations};
     first->inherited = first->settings = (struct strings){0};
     job_clear(&dropped);
     job->segments = xcalloc(1, sizeof kept);
     job->segments[0] = kept;
     job->nsegments = 1;
     job->floating = true; /* a full node can be checked too */
-    job->seats = NULL;
-    job->nseats = 0;
+    job->locations = NULL;
+    job->nlocations = 0;
     job->entries = (struct host_list){0};
     for (size_t i = 0; i < job->hosts.count; i++)
         host_list_append(&job->entries, (struct host_entry){.host = i});
@@ -188,7 +188,7 @@ static void parser_clear(struct parser *p)
     for (enum layer layer = 0; layer < LAYERS; layer++)
         strings_clear(&p->layers[layer]);
     strings_clear(&p->shared_env);
-    wishes_clear(&p->wishes);
+    affinity_clear(&p->affinity);
     host_names_clear(&p->known);
     strings_clear(&p->withheld);
     strings_clear(&p->withheld_from_all);

@@ -2,7 +2,7 @@
 #ifndef PINRUN_CLI_H
 #define PINRUN_CLI_H
 
-#include "launcher/job.h"
+#include "launcher/job/job.h"
 
 /* Returns 0 if the job is to run, 1 after printing the help or the version, and -1 on bad input.
  * argv[0] is the name that pinrun answers to. The caller clears *job, whatever the result. The

@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/cli/lines.h"
 #include "launcher/cli/tables.h"
+#include "launcher/util/lines.h"
 
 enum { MAX_WORDS = 16 * JOB_MAX_SEGMENTS }; /* in a configuration file */
 

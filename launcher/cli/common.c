@@ -2,26 +2,26 @@
 
 #include <string.h>
 
-#include "launcher/decor.h"
+#include "launcher/head/redirect.h"
 
 int set_ranks_per_host(struct parser *p, const char *value)
 {
-    struct deal_rule *deal = &p->segment->deal;
-    p->wishes.quota_yields = !p->typed;
+    struct dist_rule *distribution = &p->segment->distribution;
+    p->affinity.quota_yields = !p->typed;
     if (is_one_of(value, "all allcores")) {
-        deal->quota = 1;
-        deal->per = is_one_of(value, "all") ? PIN_LEVEL_THREAD : PIN_LEVEL_CORE;
-        p->wishes.counts_threads |= deal->per == PIN_LEVEL_THREAD;
+        distribution->quota = 1;
+        distribution->per = is_one_of(value, "all") ? PIN_LEVEL_THREAD : PIN_LEVEL_CORE;
+        p->affinity.counts_threads |= distribution->per == PIN_LEVEL_THREAD;
         return 0;
     }
-    deal->per = PIN_LEVEL_MACHINE;
-    return read_count(value, PIN_MAX_HOST_RANKS, &deal->quota, p->err);
+    distribution->per = PIN_LEVEL_MACHINE;
+    return read_count(value, PIN_MAX_HOST_RANKS, &distribution->quota, p->err);
 }
 
 int set_width(struct parser *p, const char *value)
 {
-    p->wishes.width_owner = OWNER_NONE;
-    return read_count(value, PIN_MAX_CPUS, &p->wishes.width, p->err);
+    p->affinity.width_owner = OWNER_NONE;
+    return read_count(value, PIN_MAX_CPUS, &p->affinity.width, p->err);
 }
 
 int set_gpus(struct parser *p, const char *value)
@@ -62,10 +62,10 @@ int set_pinning(struct parser *p, const char *value)
     if (read_switch(value, &on, p->err) < 0)
         return -1;
     if (p->typed) {
-        p->wishes.off_by_variable = false;
-        p->wishes.off_by_option = !on;
+        p->affinity.off_by_variable = false;
+        p->affinity.off_by_option = !on;
     } else {
-        p->wishes.off_by_variable |= !on;
+        p->affinity.off_by_variable |= !on;
     }
     return 0;
 }
@@ -135,7 +135,7 @@ int set_path(struct parser *p, const char *value)
 int set_pattern(struct parser *p, char **field, const char *pattern)
 {
     for (const char *at = strchr(pattern, '%'); at; at = strchr(at + 2, '%')) {
-        if (!at[1] || !strchr(DECOR_PATTERN_LETTERS, at[1]))
+        if (!at[1] || !strchr(REDIRECT_PATTERN_LETTERS, at[1]))
             return refuse(p->err,
                           "'%.2s' means nothing; write %%r for the rank, %%h for the host, "
                           "%%t for the time or %%%% for a percent sign",

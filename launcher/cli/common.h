@@ -10,7 +10,7 @@ setter set_default_hostfile, set_default_hosts, set_nolocal;
 setter set_going_on; /* whether the other ranks do, however one fails */
 setter set_directory, set_path;
 
-/* These fill a field of job->output with one of the patterns of launcher/decor.h. */
+/* These fill a field of job->output with one of the patterns of launcher/head/redirect.h. */
 int set_pattern(struct parser *p, char **field, const char *pattern);
 int set_file_pattern(struct parser *p, char **field, const char *pattern);
 

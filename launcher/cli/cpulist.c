@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/value.h"
+#include "launcher/util/value.h"
 
 void cpulist_clear(struct cpulist *list)
 {

@@ -2,7 +2,7 @@
 #ifndef PINRUN_CLI_CPULIST_H
 #define PINRUN_CLI_CPULIST_H
 
-#include "launcher/job.h"
+#include "launcher/job/job.h"
 
 struct cpulist {
     struct pin_named *items;

@@ -7,34 +7,34 @@
 #include "launcher/cli/rankfile.h"
 
 /* A host file, with each host's entries summed up for selecting from it. */
-struct roster {
+struct hostfile {
     const char *path;
     struct host_list list;
     struct host_entry *totals; /* by host; here `host` counts the entries */
     size_t ntotals;
 };
 
-static void roster_clear(struct roster *roster)
+static void hostfile_clear(struct hostfile *hostfile)
 {
-    host_list_clear(&roster->list);
-    free(roster->totals);
-    *roster = (struct roster){0};
+    host_list_clear(&hostfile->list);
+    free(hostfile->totals);
+    *hostfile = (struct hostfile){0};
 }
 
 /* Does nothing if this is the file that was read last, which may have been a pipe. */
-static int roster_load(struct roster *roster, struct parser *p, const char *path)
+static int hostfile_load(struct hostfile *hostfile, struct parser *p, const char *path)
 {
-    if (roster->path && strcmp(roster->path, path) == 0)
+    if (hostfile->path && strcmp(hostfile->path, path) == 0)
         return 0;
-    roster_clear(roster);
-    roster->path = path;
-    if (host_list_read_file(&roster->list, &p->known, path, p->err) < 0)
+    hostfile_clear(hostfile);
+    hostfile->path = path;
+    if (host_list_read_file(&hostfile->list, &p->known, path, p->err) < 0)
         return -1;
-    roster->ntotals = p->known.names.count;
-    roster->totals = xcalloc(roster->ntotals, sizeof *roster->totals);
-    for (size_t i = 0; i < roster->list.count; i++) {
-        const struct host_entry *entry = &roster->list.entries[i];
-        struct host_entry *total = &roster->totals[entry->host];
+    hostfile->ntotals = p->known.names.count;
+    hostfile->totals = xcalloc(hostfile->ntotals, sizeof *hostfile->totals);
+    for (size_t i = 0; i < hostfile->list.count; i++) {
+        const struct host_entry *entry = &hostfile->list.entries[i];
+        struct host_entry *total = &hostfile->totals[entry->host];
         total->slots = total->host++ ? MAX(total->slots, 1) + MAX(entry->slots, 1) : entry->slots;
         total->max_slots += entry->max_slots;
     }
@@ -68,18 +68,19 @@ static bool has_repeats(const struct host_list *list)
 }
 
 /* The listed hosts keep the file's counts, unless the list has its own or counts by repeating. */
-static int select_from(struct host_list *list, const struct roster *roster, const struct parser *p)
+static int select_from(struct host_list *list, const struct hostfile *hostfile,
+                       const struct parser *p)
 {
     bool repeats = has_repeats(list);
     for (size_t i = 0; i < list->count; i++) {
         struct host_entry *entry = &list->entries[i];
-        if (entry->host >= roster->ntotals || !roster->totals[entry->host].host)
+        if (entry->host >= hostfile->ntotals || !hostfile->totals[entry->host].host)
             return refuse(p->err, "host %s is not in %.200s; add it there, or drop the host file",
-                          p->known.names.items[entry->host], roster->path);
+                          p->known.names.items[entry->host], hostfile->path);
         if (!entry->slots && !repeats)
-            entry->slots = roster->totals[entry->host].slots;
+            entry->slots = hostfile->totals[entry->host].slots;
         if (!repeats)
-            entry->max_slots = roster->totals[entry->host].max_slots;
+            entry->max_slots = hostfile->totals[entry->host].max_slots;
     }
     return 0;
 }
@@ -93,12 +94,12 @@ static void note_rank_per_core(struct host_list *list, const struct parser *p)
 }
 
 static int make_list(struct host_list *list, const struct host_list *listed, const char *file,
-                     struct roster *roster, struct parser *p)
+                     struct hostfile *hostfile, struct parser *p)
 {
-    if (file && roster_load(roster, p, file) < 0)
+    if (file && hostfile_load(hostfile, p, file) < 0)
         return -1;
-    copy_list(list, listed->count ? listed : &roster->list);
-    if (file && listed->count && select_from(list, roster, p) < 0)
+    copy_list(list, listed->count ? listed : &hostfile->list);
+    if (file && listed->count && select_from(list, hostfile, p) < 0)
         return -1;
     note_rank_per_core(list, p);
     return 0;
@@ -137,12 +138,13 @@ static int take_this_host(struct host_list *list, struct parser *p)
     return 0;
 }
 
-static int make_job_list(struct parser *p, const struct host_choice *choice, struct roster *roster)
+static int make_job_list(struct parser *p, const struct host_choice *choice,
+                         struct hostfile *hostfile)
 {
     struct host_list *list = &p->job->entries;
     bool batch_first = p->default_hosts.batch_first;
     if (choice->file || choice->listed.count)
-        return make_list(list, &choice->listed, choice->file, roster, p);
+        return make_list(list, &choice->listed, choice->file, hostfile, p);
     if ((batch_first ? take_batch_hosts : take_default_hosts)(list, p) < 0)
         return -1;
     if (!list->count && (batch_first ? take_default_hosts : take_batch_hosts)(list, p) < 0)
@@ -172,22 +174,22 @@ static int make_lists(struct parser *p, struct host_choice own[])
 {
     struct job *job = p->job;
     struct host_choice *common = &own[job->nsegments];
-    struct roster roster = {0};
+    struct hostfile hostfile = {0};
     bool job_list_used = p->rankfile;
     int result = 0;
     promote_first(common, own, job->nsegments);
     for (size_t i = 0, total = 0; i < job->nsegments && result == 0; i++) {
         if (own[i].file || own[i].listed.count)
             result = make_list(&job->segments[i].hosts, &own[i].listed, own[i].file ?: common->file,
-                               &roster, p);
+                               &hostfile, p);
         else
             job_list_used = true;
         if ((total += job->segments[i].hosts.count) > JOB_MAX_RANKS)
             result = host_list_refuse_size(p->err);
     }
     if (result == 0 && job_list_used)
-        result = make_job_list(p, common, &roster);
-    roster_clear(&roster);
+        result = make_job_list(p, common, &hostfile);
+    hostfile_clear(&hostfile);
     return result;
 }
 
@@ -259,11 +261,11 @@ static void keep_used_hosts(struct parser *p, const size_t *batch_cpus)
     struct renumbering map = {p, xcalloc(p->known.names.count, sizeof *map.numbers), batch_cpus};
     if (batch_cpus)
         job->batch_cpus = xcalloc(p->known.names.count, sizeof *job->batch_cpus);
-    for (size_t rank = 0; rank < job->nseats; rank++)
-        renumber(&map, &job->seats[rank].host);
+    for (size_t rank = 0; rank < job->nlocations; rank++)
+        renumber(&map, &job->locations[rank].host);
     for (size_t i = 0; i <= job->nsegments; i++) {
         struct host_list *list = list_number(job, i);
-        if (job->nseats)
+        if (job->nlocations)
             host_list_clear(list);
         for (size_t n = 0; n < list->count; n++)
             renumber(&map, &list->entries[n].host);
@@ -279,8 +281,8 @@ static bool leaves_slots(const struct job *job, size_t *cpus_per_slot)
     for (size_t i = 0; i < job->nsegments; i++) {
         const struct segment *segment = &job->segments[i];
         nranks += segment->group.nranks;
-        filling &= segment->group.nranks > 1 && !segment->hosts.count && !segment->deal.quota &&
-                   segment->deal.order == DEAL_FILLING;
+        filling &= segment->group.nranks > 1 && !segment->hosts.count &&
+                   !segment->distribution.quota && segment->distribution.order == DIST_FILLING;
     }
     for (size_t i = 0; i < job->entries.count; i++)
         slots[job->entries.entries[i].host] += MAX(job->entries.entries[i].slots, 1);
@@ -302,7 +304,8 @@ static bool has_rank_a_host(const struct job *job)
         slots += MAX(job->entries.entries[i].slots, 1);
     if (job->nsegments > 1 || segment->group.nranks > job->hosts.count)
         return false;
-    return segment->group.nranks == 1 || (segment->deal.quota ?: slots / job->hosts.count) == 1;
+    return segment->group.nranks == 1 ||
+           (segment->distribution.quota ?: slots / job->hosts.count) == 1;
 }
 
 /* In place of the threads that the batch system made up, ranks get a part of the job's share.
@@ -365,7 +368,7 @@ int hosts_resolve(struct parser *p, const struct command *command)
         job->starter = START_SHELL;
     for (size_t i = 0; i < job->nsegments; i++) {
         struct segment *segment = &job->segments[i];
-        if (job->nseats || (job->batch_cpus && segment->divides_batch_cpus))
+        if (job->nlocations || (job->batch_cpus && segment->divides_batch_cpus))
             segment->width_unasked = false;
     }
     return 0;

@@ -39,12 +39,12 @@ static int set_domain(struct parser *p, const char *value)
         result = refuse_word(strchr(value, ':') + 1, layouts, p->err);
     } else if (*value == '[') {
         binding.kind = BIND_NAMED;
-        p->wishes.names_are_own = p->own;
-        result = cpulist_read_masks(&p->wishes.bound, fields.items[0], p->err);
+        p->affinity.names_are_own = p->own;
+        result = cpulist_read_masks(&p->affinity.bound, fields.items[0], p->err);
     } else {
         result = read_domain(p, fields.items[0], &binding);
     }
-    wishes_bind(&p->wishes, binding, p->typed);
+    affinity_bind(&p->affinity, binding, p->typed);
     strings_clear(&fields);
     return result;
 }
@@ -65,7 +65,7 @@ static int set_order(struct parser *p, const char *value)
 
 static int set_cell(struct parser *p, const char *value)
 {
-    p->wishes.cell_is_core = is_one_of(value, "core");
+    p->affinity.cell_is_core = is_one_of(value, "core");
     return is_one_of(value, "core unit") ? 0 : refuse_word(value, "core unit", p->err);
 }
 
@@ -86,15 +86,15 @@ static int read_processor_word(struct parser *p, const char *word)
 
 static int set_processors(struct parser *p, const char *value)
 {
-    p->wishes.off_by_variable &= !p->typed;
+    p->affinity.off_by_variable &= !p->typed;
     if (*value >= '0' && *value <= '9' && !strchr(value, '=')) {
-        p->wishes.names_are_own = p->own;
-        return cpulist_read_each(&p->wishes.listed, value, PIN_NUMBERING_OS, p->err);
+        p->affinity.names_are_own = p->own;
+        return cpulist_read_each(&p->affinity.listed, value, PIN_NUMBERING_OS, p->err);
     }
     struct strings words = split(value, ":,");
     int result = 0;
-    cpulist_clear(&p->wishes.listed);
-    p->wishes.expects_wide = true;
+    cpulist_clear(&p->affinity.listed);
+    p->affinity.expects_wide = true;
     if (strcasestr(value, "grain=") || strcasestr(value, "shift="))
         result = refuse(p->err, "grain= and shift= are not supported; " HINT_NAME_CPUS);
     for (size_t i = 0; i < words.count && result == 0; i++)
@@ -137,12 +137,12 @@ static int set_either_binding(struct parser *p, const char *value)
     bool off = false;
     int result = 0;
     for (size_t i = 0; i < parts.count && result == 0; i++) {
-        p->wishes.off_by_option = false;
+        p->affinity.off_by_option = false;
         if (*parts.items[i])
             result = read_binding_part(p, parts.items[i]);
-        off |= p->wishes.off_by_option;
+        off |= p->affinity.off_by_option;
     }
-    p->wishes.off_by_option = off;
+    p->affinity.off_by_option = off;
     strings_clear(&parts);
     return result;
 }

@@ -8,8 +8,8 @@
 #include "launcher/cli/dialect.h"
 #include "launcher/cli/keys.h"
 #include "launcher/cli/variables.h"
-#include "launcher/mca_files.h"
-#include "launcher/own_launcher.h"
+#include "launcher/mpi/mca_files.h"
+#include "launcher/mpi/own_launcher.h"
 
 static bool is_key(const char *assignment)
 {

@@ -6,8 +6,8 @@
 
 static int set_cpu_mapping(struct parser *p, const char *value)
 {
-    p->wishes.names_are_own = p->own;
-    return cpulist_read_sets(&p->wishes.listed, value, ":", ',', p->err);
+    p->affinity.names_are_own = p->own;
+    return cpulist_read_sets(&p->affinity.listed, value, ":", ',', p->err);
 }
 
 static int set_level(struct parser *p, const char *value)
@@ -15,7 +15,7 @@ static int set_level(struct parser *p, const char *value)
     struct binding binding = {.kind = BIND_LEVEL, .level = level_named(value)};
     if (binding.level == PIN_LEVELS)
         return refuse_word(value, "core socket numanode", p->err);
-    wishes_bind(&p->wishes, binding, p->typed);
+    affinity_bind(&p->affinity, binding, p->typed);
     return 0;
 }
 

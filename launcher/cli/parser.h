@@ -2,9 +2,9 @@
 #ifndef PINRUN_CLI_PARSER_H
 #define PINRUN_CLI_PARSER_H
 
-#include "launcher/cli/hostlist.h"
-#include "launcher/cli/value.h"
-#include "launcher/cli/wishes.h"
+#include "launcher/cli/affinity.h"
+#include "launcher/job/hostlist.h"
+#include "launcher/util/value.h"
 
 /* Where variables come from, weakest first. */
 enum layer { LAYER_FILES, LAYER_INHERITED, LAYER_GENV, LAYER_ENV, LAYER_GMCA, LAYER_MCA, LAYERS };
@@ -50,7 +50,7 @@ struct parser {
 
     /* The segment being read. */
     struct segment *segment;
-    struct wishes wishes;
+    struct affinity affinity;
     struct host_choice *choice;
     const char *passed; /* names of the variables that it inherits, with commas; NULL for all */
     struct strings withheld;   /* patterns for those that it does not */

@@ -17,9 +17,9 @@ static int set_ranks(struct parser *p, const char *value)
 static int set_cores_per_rank(struct parser *p, const char *value)
 {
     /* Unlike another launcher's spelling, this can only be meant for Pin. */
-    p->wishes.off_by_variable = false;
+    p->affinity.off_by_variable = false;
     if (p->job->no_wireup) /* the list is for the launcher that is being run */
-        cpulist_clear(&p->wishes.listed);
+        cpulist_clear(&p->affinity.listed);
     return set_width(p, value);
 }
 

@@ -7,28 +7,28 @@
 
 void lay_out(struct parser *p, enum pin_order order, enum pin_level level)
 {
-    p->wishes.layout = (struct layout){.said = true, .order = order, .level = level};
+    p->affinity.layout = (struct layout){.said = true, .order = order, .level = level};
 }
 
 void map_per_object(struct parser *p, size_t count, enum pin_level level)
 {
-    if (level == PIN_LEVEL_MACHINE || !p->segment->deal.quota || p->wishes.quota_yields) {
-        p->segment->deal.quota = count;
-        p->segment->deal.per = level;
-        p->wishes.quota_yields = true;
+    if (level == PIN_LEVEL_MACHINE || !p->segment->distribution.quota || p->affinity.quota_yields) {
+        p->segment->distribution.quota = count;
+        p->segment->distribution.per = level;
+        p->affinity.quota_yields = true;
     }
     if (level != PIN_LEVEL_MACHINE)
-        p->wishes.layout = (struct layout){true, PIN_ORDER_PER_OBJECT, level, count, 0};
-    p->wishes.counts_threads |= level == PIN_LEVEL_THREAD;
+        p->affinity.layout = (struct layout){true, PIN_ORDER_PER_OBJECT, level, count, 0};
+    p->affinity.counts_threads |= level == PIN_LEVEL_THREAD;
 }
 
 int set_pool(struct parser *p, const char *value)
 {
-    p->wishes.pool_ordered = false;
-    p->wishes.pool_owner = OWNER_NONE;
-    p->wishes.names_are_own = p->own;
-    p->wishes.off_by_variable &= !p->typed;
-    return cpulist_read_each(&p->wishes.pool, value, PIN_NUMBERING_LOGICAL, p->err);
+    p->affinity.pool_ordered = false;
+    p->affinity.pool_owner = OWNER_NONE;
+    p->affinity.names_are_own = p->own;
+    p->affinity.off_by_variable &= !p->typed;
+    return cpulist_read_each(&p->affinity.pool, value, PIN_NUMBERING_LOGICAL, p->err);
 }
 
 int set_ranks_per_socket(struct parser *p, const char *value)
@@ -42,13 +42,13 @@ int set_ranks_per_socket(struct parser *p, const char *value)
 
 int set_counts_threads(struct parser *p, const char *value)
 {
-    return read_switch(value, &p->wishes.counts_threads, p->err);
+    return read_switch(value, &p->affinity.counts_threads, p->err);
 }
 
 int set_rankfile(struct parser *p, const char *value)
 {
     replace_text(&p->rankfile, value);
-    p->wishes.off_by_variable &= !p->typed;
+    p->affinity.off_by_variable &= !p->typed;
     return 0;
 }
 
@@ -90,21 +90,21 @@ static int read_modifier(struct parser *p, const char *word)
 {
     const char *count = after_prefix(word, "pe=");
     if (count) {
-        p->wishes.width_owner = OWNER_MAPPING;
-        if (read_count(count, PIN_MAX_CPUS, &p->wishes.width, p->err) < 0)
+        p->affinity.width_owner = OWNER_MAPPING;
+        if (read_count(count, PIN_MAX_CPUS, &p->affinity.width, p->err) < 0)
             return refuse(p->err, "after PE=, %s", p->err->text);
     } else if (is_one_of(word, "oversubscribe")) {
         set_crowding_by_modifier(p, PIN_CROWDING_ALLOW);
     } else if (is_one_of(word, "nooversubscribe")) {
         set_crowding_by_modifier(p, PIN_CROWDING_REFUSE);
     } else if (is_one_of(word, "hwtcpus corecpus")) {
-        p->wishes.counts_threads = is_one_of(word, "hwtcpus");
+        p->affinity.counts_threads = is_one_of(word, "hwtcpus");
     } else if (is_one_of(word, "nolocal")) {
         p->leave_this_host = true;
     } else if (is_one_of(word, "report display")) {
         p->job->report_bindings = true;
     } else if (is_one_of(word, "ordered")) {
-        p->wishes.pool_ordered = true;
+        p->affinity.pool_ordered = true;
     } else if (*word >= '0' && *word <= '9') {
         return refuse(p->err, "a count is not supported here; " HINT_NAME_CPUS);
     } else if (!is_one_of(
@@ -124,7 +124,7 @@ static int read_modifiers(struct parser *p, char *const fields[])
         const char *pool = after_prefix(*fields, "pe-list=");
         if (pool) {
             result = set_pool(p, pool);
-            p->wishes.pool_owner = OWNER_MAPPING;
+            p->affinity.pool_owner = OWNER_MAPPING;
             continue;
         }
         struct strings words = split(*fields, ",");
@@ -166,7 +166,7 @@ static int map_by_rankfile(struct parser *p, char *const fields[])
     if (!path)
         return refuse(p->err, "name the file, as in rankfile:file=PATH");
     replace_text(&p->rankfile, path);
-    p->wishes.off_by_variable &= !p->typed;
+    p->affinity.off_by_variable &= !p->typed;
     return 0;
 }
 
@@ -181,9 +181,9 @@ static int read_mapping(struct parser *p, char *const fields[])
     if (after_prefix(policy, "pe-list=") || after_prefix(policy, "pe="))
         return read_modifiers(p, fields);
     if (is_one_of(policy, "node"))
-        p->segment->deal.order = DEAL_BY_HOST;
+        p->segment->distribution.order = DIST_BY_HOST;
     else if (is_one_of(policy, "seq"))
-        p->segment->deal.order = DEAL_ONE_BY_ENTRY;
+        p->segment->distribution.order = DIST_ONE_BY_ENTRY;
     else if (is_one_of(policy, "slot") || level == PIN_LEVEL_CORE || level == PIN_LEVEL_THREAD)
         lay_out(p, PIN_ORDER_PACKED, 0);
     else if (level != PIN_LEVELS && level != PIN_LEVEL_MACHINE)
@@ -191,7 +191,7 @@ static int read_mapping(struct parser *p, char *const fields[])
     else if (level == PIN_LEVELS && !is_one_of(policy, "none") && (*policy || !fields[1]))
         return refuse_object(p, policy, OBJECTS " slot node seq ppr:N:OBJECT");
     if ((level == PIN_LEVEL_CORE || level == PIN_LEVEL_THREAD) && fields[1] &&
-        read_count(fields[1], PIN_MAX_CPUS, &p->wishes.layout.stride, NULL) == 0)
+        read_count(fields[1], PIN_MAX_CPUS, &p->affinity.layout.stride, NULL) == 0)
         fields++;
     return read_modifiers(p, fields + 1);
 }
@@ -208,14 +208,14 @@ static int read_fields(struct parser *p, const char *value,
 int set_mapping(struct parser *p, const char *value)
 {
     if (*value != ':') { /* modifiers alone add to the mapping before */
-        p->wishes.layout = (struct layout){0};
-        p->segment->deal.order = DEAL_FILLING;
-        if (p->wishes.width_owner == OWNER_MAPPING)
-            p->wishes.width = 0;
-        if (p->wishes.pool_owner == OWNER_MAPPING)
-            cpulist_clear(&p->wishes.pool);
-        if (p->wishes.quota_yields)
-            p->segment->deal = (struct deal_rule){0};
+        p->affinity.layout = (struct layout){0};
+        p->segment->distribution.order = DIST_FILLING;
+        if (p->affinity.width_owner == OWNER_MAPPING)
+            p->affinity.width = 0;
+        if (p->affinity.pool_owner == OWNER_MAPPING)
+            cpulist_clear(&p->affinity.pool);
+        if (p->affinity.quota_yields)
+            p->segment->distribution = (struct dist_rule){0};
     }
     return read_fields(p, value, read_mapping);
 }
@@ -224,12 +224,12 @@ static int read_ranking(struct parser *p, char *const fields[])
 {
     if (level_named(fields[0]) == PIN_LEVELS && !is_one_of(fields[0], "slot fill span"))
         return refuse_word(fields[0], OBJECTS " slot node fill span", p->err);
-    p->wishes.rank_by_host = is_one_of(fields[0], "node");
-    p->wishes.rank_by_core = is_one_of(fields[0], "core hwthread fill");
+    p->affinity.rank_by_host = is_one_of(fields[0], "node");
+    p->affinity.rank_by_core = is_one_of(fields[0], "core hwthread fill");
     while (*++fields) {
         if (!is_one_of(*fields, "fill span"))
             return refuse_word(*fields, "fill span", p->err);
-        p->wishes.rank_by_core |= is_one_of(*fields, "fill");
+        p->affinity.rank_by_core |= is_one_of(*fields, "fill");
     }
     return 0;
 }
@@ -248,8 +248,8 @@ static int bind_to_several(struct parser *p, enum pin_level level, const char *t
     if (level < PIN_LEVEL_CORE && count > 1)
         return refuse(p->err, "only cores and hardware threads can be counted; " HINT_NAME_CPUS);
     if (level >= PIN_LEVEL_CORE) {
-        p->wishes.width = count;
-        p->wishes.width_owner = OWNER_BINDING;
+        p->affinity.width = count;
+        p->affinity.width_owner = OWNER_BINDING;
     }
     return 0;
 }
@@ -266,7 +266,7 @@ static int read_binding(struct parser *p, char *const fields[])
         binding.kind = *fields && is_one_of(*fields, "ordered") ? BIND_POOL_ORDER : BIND_UNSAID;
     else if (binding.level == PIN_LEVELS)
         return refuse_object(p, policy, "none " OBJECTS " rr user:CPUS cpu-list:ordered");
-    wishes_bind(&p->wishes, binding, p->typed);
+    affinity_bind(&p->affinity, binding, p->typed);
     if (binding.kind == BIND_POOL_ORDER)
         fields++;
     else if (binding.kind == BIND_LEVEL && *fields && **fields >= '0' && **fields <= '9' &&
@@ -277,9 +277,9 @@ static int read_binding(struct parser *p, char *const fields[])
 
 int bind_to_sets(struct parser *p, const char *cpus, const char *between, char within)
 {
-    wishes_bind(&p->wishes, (struct binding){.kind = BIND_NAMED}, p->typed);
-    p->wishes.names_are_own = p->own;
-    return cpulist_read_sets(&p->wishes.bound, cpus, between, within, p->err);
+    affinity_bind(&p->affinity, (struct binding){.kind = BIND_NAMED}, p->typed);
+    p->affinity.names_are_own = p->own;
+    return cpulist_read_sets(&p->affinity.bound, cpus, between, within, p->err);
 }
 
 int set_binding(struct parser *p, const char *value)

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/cli/value.h"
-#include "launcher/loop.h"
 #include "launcher/reach/child.h"
 #include "launcher/reach/site.h"
+#include "launcher/util/loop.h"
+#include "launcher/util/value.h"
 
 enum { PATIENCE_MS = 5000 };
 

@@ -2,7 +2,7 @@
 #ifndef PINRUN_CLI_QSTAT_H
 #define PINRUN_CLI_QSTAT_H
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 
 /* In the order of the request; a host may have several. */
 struct chunks {

@@ -4,8 +4,8 @@
 #include <string.h>
 
 #include "launcher/cli/cpulist.h"
-#include "launcher/cli/lines.h"
-#include "launcher/cli/value.h"
+#include "launcher/util/lines.h"
+#include "launcher/util/value.h"
 
 #define NO_HOST SIZE_MAX
 
@@ -65,16 +65,16 @@ static int read_slot(const struct rankfile *file, const char *text, struct pin_n
     return 0;
 }
 
-static struct seat *seat_of(struct job *job, size_t rank)
+static struct location *location_of(struct job *job, size_t rank)
 {
-    while (job->nseats <= rank) {
-        job->seats = xgrow(job->seats, job->nseats, sizeof *job->seats);
-        job->seats[job->nseats++].host = NO_HOST;
+    while (job->nlocations <= rank) {
+        job->locations = xgrow(job->locations, job->nlocations, sizeof *job->locations);
+        job->locations[job->nlocations++].host = NO_HOST;
     }
-    return &job->seats[rank];
+    return &job->locations[rank];
 }
 
-static int read_seat(void *context, char *line, size_t number, struct pin_error *err)
+static int read_location(void *context, char *line, size_t number, struct pin_error *err)
 {
     const struct rankfile *file = context;
     const char *at = without_comment(line);
@@ -88,15 +88,15 @@ static int read_seat(void *context, char *line, size_t number, struct pin_error 
                       line);
     if (rank >= JOB_MAX_RANKS)
         return refuse(err, "a job has at most %d ranks; number them from 0", JOB_MAX_RANKS);
-    struct seat *seat = seat_of(file->job, rank);
-    if (seat->host != NO_HOST)
+    struct location *location = location_of(file->job, rank);
+    if (location->host != NO_HOST)
         return refuse(err, "rank %zu has a line already; give each rank one", rank);
     char *name = must(strndup(at, name_length));
-    int result = read_host(file, name, &seat->host, err);
+    int result = read_host(file, name, &location->host, err);
     free(name);
-    if (result < 0 || read_slot(file, slot, &seat->cpus, err) < 0)
+    if (result < 0 || read_slot(file, slot, &location->cpus, err) < 0)
         return -1;
-    return job_count_set(&file->job->bytes, seat->cpus.numbers, err);
+    return job_count_set(&file->job->bytes, location->cpus.numbers, err);
 }
 
 static void list_hosts(struct rankfile *file)
@@ -118,14 +118,14 @@ int rankfile_read(struct job *job, struct host_names *known, const char *path, b
 {
     struct rankfile file = {.job = job, .known = known, .physical = physical};
     list_hosts(&file);
-    int result = lines_read(path, read_seat, &file, err);
+    int result = lines_read(path, read_location, &file, err);
     free(file.hosts);
     if (result < 0)
         return -1;
     size_t rank = 0;
-    while (rank < job->nseats && job->seats[rank].host != NO_HOST)
+    while (rank < job->nlocations && job->locations[rank].host != NO_HOST)
         rank++;
-    if (rank < MAX(job->nseats, 1))
+    if (rank < MAX(job->nlocations, 1))
         return refuse(err, "%.200s has no line for rank %zu; add one, as in: rank %zu=HOST slot=0",
                       path, rank, rank);
     return 0;

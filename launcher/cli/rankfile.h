@@ -2,9 +2,9 @@
 #ifndef PINRUN_CLI_RANKFILE_H
 #define PINRUN_CLI_RANKFILE_H
 
-#include "launcher/cli/hostlist.h"
+#include "launcher/job/hostlist.h"
 
-/* Fills job->seats, whose hosts are indexes in known->names. "+nN" counts the distinct hosts of
+/* Fills job->locations, whose hosts are indexes in known->names. "+nN" counts the distinct hosts of
  * job->entries. `physical` makes the numbers the operating system's. */
 int rankfile_read(struct job *job, struct host_names *known, const char *path, bool physical,
                   struct pin_error *err);

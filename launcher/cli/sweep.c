@@ -5,7 +5,7 @@
 
 #include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/task.h"
+#include "launcher/job/task.h"
 
 enum { ROUNDS = 5, LEAST_ROUNDS = 3, MOST_ROUNDS = 1000 };
 
@@ -119,12 +119,12 @@ static bool is_one_file_for_all(const char *pattern)
            strcmp(pattern, "/dev/null") != 0;
 }
 
-static bool deals_ranks(const struct job *job)
+static bool distributes_ranks(const struct job *job)
 {
-    bool deals = job->nseats > 0;
+    bool distributes = job->nlocations > 0;
     for (size_t i = 0; i < job->nsegments; i++)
-        deals |= job->segments[i].hosts.count > 0 || job->segments[i].deal.quota > 0;
-    return deals;
+        distributes |= job->segments[i].hosts.count > 0 || job->segments[i].distribution.quota > 0;
+    return distributes;
 }
 
 static int check_sweep(const struct job *job, struct pin_error *err)
@@ -138,7 +138,7 @@ static int check_sweep(const struct job *job, struct pin_error *err)
         {job->pick_hosts, "a sweep uses whichever hosts have room; drop --pick-hosts"},
         {job->stdin_rank != 0 && job->stdin_rank != STDIN_NONE,
          "a sweep's tasks have no input; drop --stdin, and pass a file's name as the value"},
-        {deals_ranks(job),
+        {distributes_ranks(job),
          "all ranks of a task run on one host, whichever has room; use -n in place of -ppn, ppr, a "
          "rank file or a segment's own hosts, and limit a host as in -hosts a:4"},
         {is_one_file_for_all(job->output.files[0]) || is_one_file_for_all(job->output.files[1]),
@@ -156,9 +156,9 @@ static int check_autotune(const struct parser *p)
         {job->dry_run || job->check_fabric || job->report,
          "drop --dry-run, --check-fabric and --report"},
         {job->nsegments > 1, "give one program"},
-        {job->floating || job->nseats > 0 || group->nnamed > 0 || group->fills ||
+        {job->floating || job->nlocations > 0 || group->nnamed > 0 || group->fills ||
              group->pool.numbers || group->order != PIN_ORDER_BALANCED ||
-             group->unit != PIN_UNIT_CORE || segment->deal.quota > 0,
+             group->unit != PIN_UNIT_CORE || segment->distribution.quota > 0,
          "drop the options and variables that map or bind ranks, such as --map-by, --bind-to and "
          "-ppn"},
         {job->hosts.count > 1 || !host_is_here(job->hosts.items[0]),

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/alloc.h"
-#include "launcher/exit.h"
+#include "launcher/util/alloc.h"
+#include "launcher/util/exit.h"
 
 /* In hexadecimal, with its key, a piece still fits the shortest line that servers take. */
 enum { PIECE = 256, LINE = 1024 };

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 
 /* A lost packet is sent again after 4 us * 2^18, about a second. Six tries end within the
  * deadline; seven would mean for ever on some devices. */

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 
 static bool is_admitted(const struct pin_port *port, const char *wanted)
 {

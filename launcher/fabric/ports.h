@@ -2,7 +2,7 @@
 #ifndef PINRUN_FABRIC_PORTS_H
 #define PINRUN_FABRIC_PORTS_H
 
-#include "libpin/ports.h"
+#include "libpin/topo/ports.h"
 
 /* Picks an active port, InfiniBand before Ethernet, among those that `wanted` (a value of
  * UCX_NET_DEVICES, or NULL) admits. If there is none, returns -1 with the reason and the cure;

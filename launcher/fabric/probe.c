@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
-#include "launcher/alloc.h"
 #include "launcher/fabric/board.h"
 #include "launcher/fabric/report.h"
 #include "launcher/fabric/transfer.h"
+#include "launcher/util/alloc.h"
 
 /* The hosts that have a working port form a ring, in which link i runs from member i to the next.
  * A host is on one link at a time, so that none slows another: even links take the first turn, odd

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/alloc.h"
 #include "launcher/fabric/explain.h"
+#include "launcher/util/alloc.h"
 
 enum fact { HOST, PORT, BOARD, STATE, LINK_LAYER, RATE, MTU, FIRMWARE, LOCKED_MEMORY, NFACTS };
 

@@ -2,7 +2,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "libpin/base.h"
+#include "libpin/sys/base.h"
 
 static const char lengths[] =
     "the MTU on both hosts and in the MPI library's settings; after a change of cards, also "

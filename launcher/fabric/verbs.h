@@ -5,7 +5,7 @@
 
 #include <infiniband/verbs.h>
 
-#include "libpin/base.h"
+#include "libpin/sys/base.h"
 
 /* clang-format off */
 #define VERBS_FUNCTIONS(X) \

@@ -4,19 +4,19 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/exit.h"
+#include "launcher/util/exit.h"
 
 enum { REMINDER_MS = 60000, HOLD_MS = 60000 };
 
-void acquire_send_share(struct tree *tree, const struct share *share, size_t nhosts)
+void acquire_send_part(struct tree *tree, const struct planned_part *part, size_t nhosts)
 {
     json_object *ranks = json_object_new_array();
-    for (size_t i = 0; i < share->nranks; i++)
-        pin_json_append(&ranks, PIN_OBJECT({"rank", pin_json_int(share->ranks[i].rank)},
-                                           {"segment", pin_json_int(share->ranks[i].segment)}));
-    json_object *json = PIN_OBJECT({"request", pin_request_to_json(&share->request)},
+    for (size_t i = 0; i < part->nranks; i++)
+        pin_json_append(&ranks, PIN_OBJECT({"rank", pin_json_int(part->ranks[i].rank)},
+                                           {"segment", pin_json_int(part->ranks[i].segment)}));
+    json_object *json = PIN_OBJECT({"request", pin_request_to_json(&part->request)},
                                    {"ranks", ranks}, {"alone", pin_json_bool(nhosts == 1)});
-    tree_send(tree, &(struct frame){FRAME_SHARE, (uint32_t)share->host, .json = must(json)});
+    tree_send(tree, &(struct frame){FRAME_PART, (uint32_t)part->host, .json = must(json)});
 }
 
 static void set_state(struct acquire *acquire, struct bid *bid, enum bid_state state)
@@ -27,7 +27,7 @@ static void set_state(struct acquire *acquire, struct bid *bid, enum bid_state s
 
 static void ask_those(struct acquire *acquire, enum bid_state state)
 {
-    for (struct bid *bid = acquire->bids; bid < acquire->bids + acquire->plan->nshares; bid++) {
+    for (struct bid *bid = acquire->bids; bid < acquire->bids + acquire->plan->nparts; bid++) {
         if (bid->state != state)
             continue;
         set_state(acquire, bid, BID_ASKED);
@@ -45,24 +45,27 @@ static void release(struct acquire *acquire, struct bid *bid)
     set_state(acquire, bid, BID_IDLE);
 }
 
-static EVENT_HANDLER(on_hold_limit, struct acquire, acquire)
+static void on_hold_limit(void *context)
 {
-    for (size_t i = 0; i < acquire->plan->nshares; i++) {
+    struct acquire *acquire = context;
+    for (size_t i = 0; i < acquire->plan->nparts; i++) {
         if (acquire->bids[i].state == BID_GRANTED)
             release(acquire, &acquire->bids[i]);
     }
 }
 
-static EVENT_HANDLER(on_wait_limit, struct acquire, acquire)
+static void on_wait_limit(void *context)
 {
+    struct acquire *acquire = context;
     ending_fail(acquire->ending, FAILURE_OF_HOST, EXIT_FULL,
                 "no free cores within the --wait-timeout of %g s%s; try later%s",
                 (double)acquire->job->wait_timeout / 1000, acquire->reason,
                 acquire->when_full == PIN_WHEN_FULL_SHARE ? "" : ", or use --when-full share");
 }
 
-static EVENT_HANDLER(on_share_limit, struct acquire, acquire)
+static void on_share_limit(void *context)
 {
+    struct acquire *acquire = context;
     acquire->when_full = PIN_WHEN_FULL_SHARE;
     ask_those(acquire, BID_ASKED);
 }
@@ -79,30 +82,30 @@ void acquire_start(struct acquire *acquire, struct event_base *base, const struc
         (struct acquire){.job = job,
                          .plan = plan,
                          .ending = ending,
-                         .tree = ending->forest->trees[plan->standing.world],
+                         .tree = ending->world_trees->trees[plan->world_info.world],
                          .when_full = job->when_full,
-                         .bids = xcalloc(plan->nshares, sizeof *acquire->bids),
+                         .bids = xcalloc(plan->nparts, sizeof *acquire->bids),
                          .bid_of_host = xcalloc(job->hosts.count, sizeof *acquire->bid_of_host),
-                         .placements = xcalloc(plan->nshares, sizeof *acquire->placements),
-                         .in_state[BID_IDLE] = plan->nshares,
+                         .placements = xcalloc(plan->nparts, sizeof *acquire->placements),
+                         .in_state[BID_IDLE] = plan->nparts,
                          .hold_limit = timer_new(base, on_hold_limit, acquire),
                          .wait_limit = timer_new(base, on_wait_limit, acquire),
                          .share_limit = timer_new(base, on_share_limit, acquire)};
-    for (size_t i = 0; i < plan->nshares; i++) {
-        size_t host = plan->shares[i].host;
+    for (size_t i = 0; i < plan->nparts; i++) {
+        size_t host = plan->parts[i].host;
         acquire->bids[i] = (struct bid){
-            .host = (uint32_t)host, .share = i, .order = orders[host] ? orders[host] : ""};
-        acquire_send_share(acquire->tree, &plan->shares[i], plan->nshares);
+            .host = (uint32_t)host, .part = i, .order = orders[host] ? orders[host] : ""};
+        acquire_send_part(acquire->tree, &plan->parts[i], plan->nparts);
     }
-    qsort(acquire->bids, plan->nshares, sizeof *acquire->bids, by_order);
-    for (size_t i = 0; i < plan->nshares; i++)
+    qsort(acquire->bids, plan->nparts, sizeof *acquire->bids, by_order);
+    for (size_t i = 0; i < plan->nparts; i++)
         acquire->bid_of_host[acquire->bids[i].host] = i;
     ask_those(acquire, BID_IDLE);
 }
 
 void acquire_clear(struct acquire *acquire)
 {
-    for (size_t i = 0; acquire->plan && i < acquire->plan->nshares; i++)
+    for (size_t i = 0; acquire->plan && i < acquire->plan->nparts; i++)
         pin_placement_clear(&acquire->placements[i]);
     event_drop(&acquire->wait_limit);
     event_drop(&acquire->share_limit);
@@ -147,7 +150,7 @@ bool acquire_receive(struct acquire *acquire, const struct frame *frame)
     if (bid->host != frame->host || bid->attempt != frame->arg || bid->state != BID_ASKED)
         return false;
     if (frame->type == FRAME_WAITING) {
-        while (++position < acquire->plan->nshares)
+        while (++position < acquire->plan->nparts)
             release(acquire, &acquire->bids[position]);
         if (!event_pending(acquire->hold_limit, EV_TIMEOUT, NULL))
             timer_start(acquire->hold_limit, HOLD_MS);
@@ -156,7 +159,7 @@ bool acquire_receive(struct acquire *acquire, const struct frame *frame)
     }
     struct pin_error err = {0};
     if (acquire->job->dry_run &&
-        pin_placement_from_json(&acquire->placements[bid->share], frame->json, &err) < 0) {
+        pin_placement_from_json(&acquire->placements[bid->part], frame->json, &err) < 0) {
         ending_fail(acquire->ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
         return false;
     }

@@ -5,13 +5,13 @@
 #define PINRUN_HEAD_ACQUIRE_H
 
 #include "launcher/head/ending.h"
-#include "launcher/plan.h"
+#include "launcher/job/plan.h"
 
 enum bid_state { BID_IDLE, BID_ASKED, BID_GRANTED, BID_STATES };
 
 struct bid {
     uint32_t host;
-    size_t share;
+    size_t part;
     const char *order;
     enum bid_state state;
     uint32_t attempt;
@@ -43,6 +43,6 @@ void acquire_clear(struct acquire *acquire); /* also of a zeroed one */
 bool acquire_receive(struct acquire *acquire, const struct frame *frame);
 
 /* Tells a host its part of a job that has `nhosts`. */
-void acquire_send_share(struct tree *tree, const struct share *share, size_t nhosts);
+void acquire_send_part(struct tree *tree, const struct planned_part *part, size_t nhosts);
 
 #endif

@@ -72,20 +72,21 @@ static bool awaits(const struct collective *collective, size_t world, const stru
                  : collective->nparties < count_worlds(collective->tag);
 }
 
-static void tell(const struct party *party, const struct forest *forest, struct frame result)
+static void tell(const struct party *party, const struct world_trees *world_trees,
+                 struct frame result)
 {
     if (party->is_whole_world) {
-        forest_send(forest, party->world, &result);
+        world_trees_send(world_trees, party->world, &result);
         return;
     }
     PIN_FOREACH (host, party->hosts) {
         result.host = (uint32_t)host;
-        forest_send(forest, party->world, &result);
+        world_trees_send(world_trees, party->world, &result);
     }
 }
 
-int collectives_join(struct collectives *all, const struct forest *forest, const struct plan *plan,
-                     const struct frame *frame, struct pin_error *err)
+int collectives_join(struct collectives *all, const struct world_trees *world_trees,
+                     const struct plan *plan, const struct frame *frame, struct pin_error *err)
 {
     const char *tag = frame->body;
     size_t tag_size = strnlen(tag, frame->length) + 1;
@@ -98,15 +99,15 @@ int collectives_join(struct collectives *all, const struct forest *forest, const
                         MAX_BYTES >> 20);
     all->bytes += frame->length - tag_size;
     struct collective **list = &all->under_way;
-    while (*list && !awaits(*list, plan->standing.world, frame))
+    while (*list && !awaits(*list, plan->world_info.world, frame))
         list = &(*list)->next;
     if (!*list)
         *list = create(tag);
     struct collective *collective = *list;
-    struct party *party =
-        party_of(collective, plan->standing.world) ?: add_party(collective, plan->standing.world);
+    struct party *party = party_of(collective, plan->world_info.world)
+                              ?: add_party(collective, plan->world_info.world);
     hwloc_bitmap_set(party->hosts, frame->host);
-    party->is_whole_world = ++party->nhosts == plan->nshares;
+    party->is_whole_world = ++party->nhosts == plan->nparts;
     evbuffer_add(collective->body, tag + tag_size, frame->length - tag_size);
     if (party->nhosts < frame->arg || ++collective->nfull < count_worlds(tag))
         return 0;
@@ -114,7 +115,7 @@ int collectives_join(struct collectives *all, const struct forest *forest, const
                            .body = buffer_bytes(collective->body),
                            .length = evbuffer_get_length(collective->body)};
     for (size_t i = 0; i < collective->nparties; i++)
-        tell(&collective->parties[i], forest, result);
+        tell(&collective->parties[i], world_trees, result);
     all->bytes -= result.length - tag_size;
     remove_first(list);
     return 0;

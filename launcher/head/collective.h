@@ -2,8 +2,8 @@
 #ifndef PINRUN_HEAD_COLLECTIVE_H
 #define PINRUN_HEAD_COLLECTIVE_H
 
-#include "launcher/head/forest.h"
-#include "launcher/plan.h"
+#include "launcher/head/trees.h"
+#include "launcher/job/plan.h"
 
 /* Starts zeroed. */
 struct collectives {
@@ -13,8 +13,8 @@ struct collectives {
 };
 
 /* Takes a FRAME_COLLECT from the world of this plan. Fails if that would be too much to keep. */
-int collectives_join(struct collectives *all, const struct forest *forest, const struct plan *plan,
-                     const struct frame *frame, struct pin_error *err);
+int collectives_join(struct collectives *all, const struct world_trees *world_trees,
+                     const struct plan *plan, const struct frame *frame, struct pin_error *err);
 void collectives_clear(struct collectives *all);
 
 #endif

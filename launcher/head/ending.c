@@ -4,8 +4,8 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "launcher/exit.h"
-#include "launcher/signals.h"
+#include "launcher/util/exit.h"
+#include "launcher/util/signals.h"
 
 /* For hosts to report that nothing is left; or for a reader, before the user is told of it. */
 enum { FAREWELL_MS = 5000 };
@@ -21,8 +21,8 @@ static void enter(struct ending *ending, enum stage stage, int64_t for_how_long)
 
 static void ask(struct ending *ending, int signal, int64_t kill_after)
 {
-    forest_signal(ending->forest, signal);
-    forest_signal(ending->forest, SIGCONT); /* a stopped rank could not act on it */
+    world_trees_signal(ending->world_trees, signal);
+    world_trees_signal(ending->world_trees, SIGCONT); /* a stopped rank could not act on it */
     if (ending->stage < STAGE_ASKED)
         enter(ending, STAGE_ASKED, kill_after);
 }
@@ -31,7 +31,7 @@ void ending_kill(struct ending *ending)
 {
     if (ending->stage >= STAGE_KILLED)
         return;
-    forest_signal(ending->forest, SIGKILL);
+    world_trees_signal(ending->world_trees, SIGKILL);
     enter(ending, STAGE_KILLED, FAREWELL_MS);
 }
 
@@ -56,8 +56,9 @@ static void name_slow_reader(const struct ending *ending)
                pin_size_text((int64_t)output_queued(ending->output)).text);
 }
 
-static EVENT_HANDLER(on_timer, struct ending, ending)
+static void on_timer(void *context)
 {
+    struct ending *ending = context;
     if (ending->stage == STAGE_GRACE) {
         ask(ending, SIGTERM, FAILURE_TERM_MS);
     } else if (ending->stage == STAGE_ASKED) {
@@ -72,10 +73,10 @@ static EVENT_HANDLER(on_timer, struct ending, ending)
     }
 }
 
-void ending_init(struct ending *ending, struct event_base *base, const struct forest *forest,
-                 struct output *output, struct event *news)
+void ending_init(struct ending *ending, struct event_base *base,
+                 const struct world_trees *world_trees, struct output *output, struct event *news)
 {
-    *ending = (struct ending){.forest = forest,
+    *ending = (struct ending){.world_trees = world_trees,
                               .output = output,
                               .news = news,
                               .timer = timer_new(base, on_timer, ending)};

@@ -2,8 +2,8 @@
 #ifndef PINRUN_HEAD_ENDING_H
 #define PINRUN_HEAD_ENDING_H
 
-#include "launcher/head/forest.h"
 #include "launcher/head/output.h"
+#include "launcher/head/trees.h"
 
 enum stage {
     STAGE_BEFORE_LAUNCH,
@@ -16,7 +16,7 @@ enum stage {
 };
 
 struct ending {
-    const struct forest *forest;
+    const struct world_trees *world_trees;
     struct output *output;
     struct event *news; /* borrowed; made active when the job is over */
     struct event *timer;
@@ -26,8 +26,8 @@ struct ending {
     int status;
 };
 
-void ending_init(struct ending *ending, struct event_base *base, const struct forest *forest,
-                 struct output *output, struct event *news);
+void ending_init(struct ending *ending, struct event_base *base,
+                 const struct world_trees *world_trees, struct output *output, struct event *news);
 void ending_clear(struct ending *ending);
 
 /* Fails the job. The first failure gives the exit status. Its message, which may be NULL, is shown,

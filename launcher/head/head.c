@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/brief.h"
-#include "launcher/exit.h"
-#include "launcher/head/family.h"
+#include "launcher/head/preview.h"
 #include "launcher/head/signals.h"
-#include "launcher/preview.h"
+#include "launcher/head/worlds.h"
+#include "launcher/job/jobspec.h"
+#include "launcher/util/exit.h"
 
 struct head {
     struct event_base *base;
@@ -21,7 +21,7 @@ struct head {
     struct signals signals;
     struct report report;
     struct world first;
-    struct family family;
+    struct worlds worlds;
 };
 
 static void judge_output(struct head *head)
@@ -41,9 +41,10 @@ static void judge_output(struct head *head)
     ending_fail(&head->ending, FAILURE_ON_PURPOSE, EXIT_LAUNCHER, NULL);
 }
 
-static EVENT_HANDLER(on_news, struct head, head)
+static void on_news(void *context)
 {
-    family_tend(&head->family);
+    struct head *head = context;
+    worlds_tend(&head->worlds);
     if (head->first.errand)
         head->first.errand->resume(head->first.errand);
     judge_output(head);
@@ -65,7 +66,7 @@ static struct event_base *make_loop(void)
 static void print_result(const struct world *world)
 {
     if (world->census) {
-        json_object *census = roster_census(&world->roster);
+        json_object *census = discovery_census(&world->discovery);
         puts(must((char *)pin_json_line(census)));
         json_object_put(census);
     } else {
@@ -90,21 +91,21 @@ static int deliver_report(struct head *head, int status)
     return status;
 }
 
-static void head_init(struct head *head, json_object *brief)
+static void head_init(struct head *head, json_object *jobspec)
 {
     head->first.base = head->base = make_loop();
     head->first.ending = &head->ending;
     head->first.report = &head->report;
     head->news = timer_new(head->base, on_news, head);
     output_init(&head->output, head->base, head->news);
-    ending_init(&head->ending, head->base, &head->family.forest, &head->output, head->news);
+    ending_init(&head->ending, head->base, &head->worlds.world_trees, &head->output, head->news);
     signals_init(&head->signals, head->base, &head->ending, head->first.job->kill_after);
-    family_found(&head->family, &head->first, brief);
+    worlds_found(&head->worlds, &head->first, jobspec);
 }
 
 static void head_clear(struct head *head)
 {
-    family_clear(&head->family);
+    worlds_clear(&head->worlds);
     signals_clear(&head->signals);
     report_clear(&head->report);
     ending_clear(&head->ending);
@@ -117,14 +118,14 @@ static int run(struct job *job, bool census, struct errand *errand, agent_main_t
 {
     struct head head = {.first = {.job = job, .census = census, .errand = errand}};
     struct pin_error err;
-    json_object *brief = NULL;
+    json_object *jobspec = NULL;
     if ((job->report_file && !job->dry_run && report_check_file(job->report_file, &err) < 0) ||
-        !(brief = brief_to_json(job, &err))) {
+        !(jobspec = jobspec_to_json(job, &err))) {
         fprintf(stderr, "pinrun: %s\n", err.text);
         return EXIT_LAUNCHER;
     }
     local_fork(&head.first.local, job, agent_main);
-    head_init(&head, brief);
+    head_init(&head, jobspec);
     event_base_dispatch(head.base);
     if (errand)
         errand->stop(errand);

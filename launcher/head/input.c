@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "launcher/head/stall.h"
+#include "launcher/util/timed_io.h"
 
 /* No signal tells a background job that it has come to the foreground. */
 enum { BACKGROUND_MS = 200 };
@@ -14,13 +14,15 @@ static bool is_in_background(void)
     return foreground > 0 && foreground != getpgrp();
 }
 
-static EVENT_HANDLER(on_retry, struct input, input)
+static void on_retry(void *context)
 {
+    struct input *input = context;
     event_add(input->readable, NULL);
 }
 
-static EVENT_HANDLER(on_readable, struct input, input)
+static void on_readable(void *context)
 {
+    struct input *input = context;
     if (hwloc_bitmap_iszero(input->readers))
         return;
     if (is_in_background()) {
@@ -28,7 +30,7 @@ static EVENT_HANDLER(on_readable, struct input, input)
         return;
     }
     static char piece[1 << 16];
-    ssize_t got = stall_read(STDIN_FILENO, piece, sizeof piece);
+    ssize_t got = timed_read(STDIN_FILENO, piece, sizeof piece);
     if (got < 0 && (errno == EINTR || errno == EAGAIN || is_in_background())) {
         event_add(input->readable, NULL);
         return;
@@ -43,16 +45,15 @@ static EVENT_HANDLER(on_readable, struct input, input)
 void input_start(struct input *input, struct event_base *base, struct tree *tree,
                  const struct plan *plan, int stdin_rank)
 {
-    *input =
-        (struct input){.tree = tree,
-                       .readers = must(hwloc_bitmap_alloc()),
-                       .behind = must(hwloc_bitmap_alloc()),
-                       .readable = must(event_new(base, STDIN_FILENO, EV_READ, on_readable, input)),
-                       .retry = timer_new(base, on_retry, input)};
-    for (const struct share *share = plan->shares; share < plan->shares + plan->nshares; share++) {
-        for (size_t i = 0; i < share->nranks; i++) {
-            if (stdin_rank == STDIN_ALL || stdin_rank == share->ranks[i].rank)
-                hwloc_bitmap_set(input->readers, (unsigned)share->host);
+    *input = (struct input){.tree = tree,
+                            .readers = must(hwloc_bitmap_alloc()),
+                            .behind = must(hwloc_bitmap_alloc()),
+                            .readable = watch_once(base, STDIN_FILENO, EV_READ, on_readable, input),
+                            .retry = timer_new(base, on_retry, input)};
+    for (const struct planned_part *part = plan->parts; part < plan->parts + plan->nparts; part++) {
+        for (size_t i = 0; i < part->nranks; i++) {
+            if (stdin_rank == STDIN_ALL || stdin_rank == part->ranks[i].rank)
+                hwloc_bitmap_set(input->readers, (unsigned)part->host);
         }
     }
     event_add(input->readable, NULL);

@@ -2,7 +2,7 @@
 #ifndef PINRUN_HEAD_INPUT_H
 #define PINRUN_HEAD_INPUT_H
 
-#include "launcher/plan.h"
+#include "launcher/job/plan.h"
 #include "launcher/reach/tree.h"
 
 struct input {

@@ -7,7 +7,7 @@ enum { MAX_BYTES = 64 << 20, OVERHEAD = 1024, PER_ITEM = 64 };
 
 /* Someone who waits for a name to be published. */
 struct seeker {
-    struct asker asker;
+    struct requester requester;
     char *name;
     struct seeker *next;
 };
@@ -40,12 +40,12 @@ static void remove_first(struct seeker **list)
 }
 
 /* A name has a queue of records, as several clients may call one port at once. */
-static bool hand_out(struct names *names, const struct asker *asker, const char *name)
+static bool hand_out(struct names *names, const struct requester *requester, const char *name)
 {
     json_object *record = pin_get_item(names->published, name, 0);
     if (!record)
         return false;
-    asker_answer(asker, json_object_get(record));
+    requester_answer(requester, json_object_get(record));
     if (pin_get_length(names->published, name, NULL) > 1) {
         names->bytes -= cost_of(record);
         json_object_array_del_idx(pin_get(names->published, name), 0, 1);
@@ -55,14 +55,14 @@ static bool hand_out(struct names *names, const struct asker *asker, const char 
     return true;
 }
 
-int names_publish(struct names *names, const struct asker *asker, json_object *request,
+int names_publish(struct names *names, const struct requester *requester, json_object *request,
                   struct pin_error *err)
 {
     const char *name = name_in(request);
     names->published = names->published ?: must(json_object_new_object());
     json_object *first = pin_get_item(names->published, name, 0);
     if (first && !(pin_get_bool(first, "once", NULL) && pin_get_bool(request, "once", NULL))) {
-        asker_answer(asker, NULL);
+        requester_answer(requester, NULL);
         return 0;
     }
     if (names->bytes + cost_of(request) > MAX_BYTES)
@@ -76,9 +76,9 @@ int names_publish(struct names *names, const struct asker *asker, json_object *r
     json_object *queue = pin_get(must(names->published), name);
     pin_json_append(&queue, json_object_get(request));
     must(queue);
-    asker_answer(asker, json_object_get(request));
+    requester_answer(requester, json_object_get(request));
     for (struct seeker **list = &names->seekers; *list;) {
-        if (strcmp((*list)->name, name) == 0 && hand_out(names, &(*list)->asker, name))
+        if (strcmp((*list)->name, name) == 0 && hand_out(names, &(*list)->requester, name))
             remove_first(list);
         else
             list = &(*list)->next;
@@ -86,27 +86,27 @@ int names_publish(struct names *names, const struct asker *asker, json_object *r
     return 0;
 }
 
-void names_lookup(struct names *names, const struct asker *asker, json_object *request)
+void names_lookup(struct names *names, const struct requester *requester, json_object *request)
 {
-    if (hand_out(names, asker, name_in(request)))
+    if (hand_out(names, requester, name_in(request)))
         return;
     if (!pin_get_bool(request, "wait", NULL)) {
-        asker_answer(asker, NULL);
+        requester_answer(requester, NULL);
         return;
     }
     struct seeker **last = &names->seekers;
     while (*last)
         last = &(*last)->next;
     *last = xcalloc(1, sizeof **last);
-    **last = (struct seeker){.asker = *asker, .name = xstrdup(name_in(request))};
+    **last = (struct seeker){.requester = *requester, .name = xstrdup(name_in(request))};
 }
 
-void names_unpublish(struct names *names, const struct asker *asker, json_object *request)
+void names_unpublish(struct names *names, const struct requester *requester, json_object *request)
 {
     bool known = pin_get(names->published, name_in(request));
     if (known)
         forget(names, name_in(request));
-    asker_answer(asker, known ? json_object_get(request) : NULL);
+    requester_answer(requester, known ? json_object_get(request) : NULL);
 }
 
 void names_clear(struct names *names)

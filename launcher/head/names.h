@@ -2,7 +2,7 @@
 #ifndef PINRUN_HEAD_NAMES_H
 #define PINRUN_HEAD_NAMES_H
 
-#include "launcher/head/asker.h"
+#include "launcher/head/requester.h"
 
 /* Starts zeroed. */
 struct names {
@@ -11,12 +11,12 @@ struct names {
     struct seeker *seekers; /* oldest first */
 };
 
-/* Each takes the request of that verb, as launcher/frame.h has it. Publishing fails, with no
+/* Each takes the request of that verb, as launcher/wire/frame.h has it. Publishing fails, with no
  * answer, if that would be too much to keep. */
-int names_publish(struct names *names, const struct asker *asker, json_object *request,
+int names_publish(struct names *names, const struct requester *requester, json_object *request,
                   struct pin_error *err);
-void names_lookup(struct names *names, const struct asker *asker, json_object *request);
-void names_unpublish(struct names *names, const struct asker *asker, json_object *request);
+void names_lookup(struct names *names, const struct requester *requester, json_object *request);
+void names_unpublish(struct names *names, const struct requester *requester, json_object *request);
 
 void names_clear(struct names *names);
 

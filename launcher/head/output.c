@@ -8,7 +8,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/head/stall.h"
+#include "launcher/util/timed_io.h"
 
 /* At its usual size, writer and reader of a pipe would take turns. */
 static void widen_pipe(struct sink *sink)
@@ -22,10 +22,11 @@ static void widen_pipe(struct sink *sink)
     }
 }
 
-static EVENT_HANDLER(on_writable, struct sink, sink)
+static void on_writable(void *context)
 {
+    struct sink *sink = context;
     widen_pipe(sink);
-    ssize_t written = sink->problem ? 0 : stall_write(event_get_fd(sink->writable), sink->queue);
+    ssize_t written = sink->problem ? 0 : timed_write(event_get_fd(sink->writable), sink->queue);
     if (written < 0 && errno != EINTR && errno != EAGAIN)
         sink->problem = errno;
     sink->is_unchecked |= written > 0;
@@ -51,7 +52,7 @@ void output_init(struct output *output, struct event_base *base, struct event *n
         *sink = (struct sink){.output = output,
                               .is_terminal = isatty(fd),
                               .queue = must(evbuffer_new()),
-                              .writable = must(event_new(base, fd, EV_WRITE, on_writable, sink))};
+                              .writable = watch_once(base, fd, EV_WRITE, on_writable, sink)};
     }
 }
 
@@ -135,7 +136,7 @@ void output_abandon(struct output *output)
     if (output->sinks[0].has_job_output)
         output_say(output, "dropped %s of the job's output, which nobody has read",
                    pin_size_text((int64_t)evbuffer_get_length(output->sinks[0].queue)).text);
-    on_writable_body(output->errors);
+    on_writable(output->errors);
 }
 
 bool output_is_news(struct output *output, const char *kind)

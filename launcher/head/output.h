@@ -3,7 +3,7 @@
 #ifndef PINRUN_HEAD_OUTPUT_H
 #define PINRUN_HEAD_OUTPUT_H
 
-#include "launcher/loop.h"
+#include "launcher/util/loop.h"
 
 struct sink {
     struct output *output;

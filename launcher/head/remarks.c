@@ -249,9 +249,9 @@ void remarks_clear(struct remarks *remarks)
     free(remarks->items);
 }
 
-struct pin_brief rank_name(const struct usage *rank)
+struct pin_text rank_name(const struct usage *rank)
 {
-    struct pin_brief name;
+    struct pin_text name;
     if (rank->world)
         snprintf(name.text, sizeof name.text, "%zu.%d", rank->world, rank->rank);
     else

@@ -2,8 +2,8 @@
 #ifndef PINRUN_HEAD_REMARKS_H
 #define PINRUN_HEAD_REMARKS_H
 
-#include "launcher/alloc.h"
-#include "launcher/usage.h"
+#include "launcher/job/usage.h"
+#include "launcher/util/alloc.h"
 
 struct remark {
     const char *kind;
@@ -26,6 +26,6 @@ struct remarks remarks_make(const struct usage ranks[], size_t nranks);
 void remarks_clear(struct remarks *remarks);
 
 /* "3", or "2.3" in the second spawned world. */
-struct pin_brief rank_name(const struct usage *rank);
+struct pin_text rank_name(const struct usage *rank);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#include "launcher/usage.h"
+#include "launcher/job/usage.h"
 
 struct report {
     struct usage *ranks;

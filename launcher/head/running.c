@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/exit.h"
-#include "launcher/layout.h"
+#include "launcher/job/layout.h"
+#include "launcher/util/exit.h"
 
 /* While more than this waits for the reader, hosts are not told to send more. */
 enum { MOST_QUEUED = 1 << 20 };
@@ -13,8 +13,9 @@ enum { MOST_QUEUED = 1 << 20 };
 /* On top of their own, so that a few hosts need not stop for every credit. */
 enum { SHARED_WINDOW = 1 << 20 };
 
-static EVENT_HANDLER(on_time_limit, struct running, running)
+static void on_time_limit(void *context)
 {
+    struct running *running = context;
     if (running->ending->stage >= STAGE_OVER) /* only its reader is late */
         return;
     ending_interrupt(running->ending, SIGTERM, running->job->kill_after);
@@ -29,36 +30,36 @@ void running_start(struct running *running, struct event_base *base, const struc
     *running = (struct running){.job = job,
                                 .plan = plan,
                                 .ending = ending,
-                                .tree = ending->forest->trees[plan->standing.world],
-                                .decor = decor_create(job, plan),
+                                .tree = ending->world_trees->trees[plan->world_info.world],
+                                .redirect = redirect_create(job, plan),
                                 .scratch = must(evbuffer_new()),
                                 .time_limit = timer_new(base, on_time_limit, running),
                                 .busy_hosts = must(hwloc_bitmap_alloc()),
                                 .with_leftovers = must(hwloc_bitmap_alloc()),
                                 .owed = xcalloc(job->hosts.count, sizeof *running->owed),
-                                .most_joined = plan->standing.awaited,
+                                .most_joined = plan->world_info.awaited,
                                 .least_left = SIZE_MAX};
     struct pin_error err;
-    if (decor_create_files(running->decor, &err) < 0) {
+    if (redirect_create_files(running->redirect, &err) < 0) {
         ending_fail(ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
         return;
     }
-    for (size_t i = 0; i < plan->nshares; i++)
-        hwloc_bitmap_set(running->busy_hosts, (unsigned)plan->shares[i].host);
-    running->nbusy = plan->nshares;
+    for (size_t i = 0; i < plan->nparts; i++)
+        hwloc_bitmap_set(running->busy_hosts, (unsigned)plan->parts[i].host);
+    running->nbusy = plan->nparts;
     ending->stage = STAGE_RUNNING;
     tree_send(running->tree,
               &(struct frame){FRAME_LAUNCH, ALL_HOSTS, .json = layout_to_json(plan, job)});
     tree_send(running->tree,
               &(struct frame){FRAME_CREDIT, ALL_HOSTS,
-                              .arg = (uint32_t)(SHARED_WINDOW / MAX(plan->nshares, 1))});
+                              .arg = (uint32_t)(SHARED_WINDOW / MAX(plan->nparts, 1))});
     input_start(&running->input, base, running->tree, plan, job->stdin_rank);
     timer_start(running->time_limit, job->timeout);
 }
 
 void running_clear(struct running *running)
 {
-    decor_destroy(running->decor);
+    redirect_destroy(running->redirect);
     if (running->scratch)
         evbuffer_free(running->scratch);
     input_clear(&running->input);
@@ -86,8 +87,8 @@ void running_resume_output(struct running *running)
 {
     if (!running->held_back || !has_room(running))
         return;
-    for (size_t i = 0; i < running->plan->nshares; i++)
-        grant_credit(running, running->plan->shares[i].host);
+    for (size_t i = 0; i < running->plan->nparts; i++)
+        grant_credit(running, running->plan->parts[i].host);
     running->held_back = false;
 }
 
@@ -105,8 +106,8 @@ static void take_output(struct running *running, const struct frame *frame, int 
     struct output *output = running->ending->output;
     if (frame->arg >= running->plan->size)
         return;
-    if (decor_apply(running->decor, (int)frame->arg, fd, frame->body, frame->length,
-                    running->scratch, &err) < 0)
+    if (redirect_apply(running->redirect, (int)frame->arg, fd, frame->body, frame->length,
+                       running->scratch, &err) < 0)
         lose_output(running, &err);
     output_add(output, fd, running->scratch);
     running->owed[frame->host] += frame->length;
@@ -130,7 +131,7 @@ static void take_attendance(struct running *running, const struct frame *frame)
             running->ending, FAILURE_OF_RANK, EXIT_FAILURE,
             "%srank %d on %s exited without calling MPI_Init, where the others wait for it; "
             "every rank must run the MPI program",
-            running->plan->standing.world ? "spawned " : "", running->leaver,
+            running->plan->world_info.world ? "spawned " : "", running->leaver,
             running->job->hosts.items[running->leavers_host]);
 }
 
@@ -154,7 +155,7 @@ static void host_is_done(struct running *running, uint32_t host)
         return;
     hwloc_bitmap_clr(running->busy_hosts, host);
     struct pin_error err;
-    if (--running->nbusy == 0 && decor_close_files(running->decor, &err) < 0)
+    if (--running->nbusy == 0 && redirect_close_files(running->redirect, &err) < 0)
         lose_output(running, &err);
 }
 

@@ -2,16 +2,16 @@
 #ifndef PINRUN_HEAD_RUNNING_H
 #define PINRUN_HEAD_RUNNING_H
 
-#include "launcher/decor.h"
 #include "launcher/head/ending.h"
 #include "launcher/head/input.h"
+#include "launcher/head/redirect.h"
 
 struct running {
     const struct job *job;
     const struct plan *plan;
     struct ending *ending;
     struct tree *tree;
-    struct decor *decor;
+    struct redirect *redirect;
     struct evbuffer *scratch;
     struct input input;
     struct event *time_limit;

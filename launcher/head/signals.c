@@ -3,34 +3,34 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "launcher/exit.h"
-#include "launcher/signals.h"
+#include "launcher/util/exit.h"
+#include "launcher/util/signals.h"
 
 /* timeout(1) signals its command and then its whole group, and means it once. */
 enum { ECHO_MS = 20 };
 
 static void stop_with_ranks(const struct ending *ending)
 {
-    forest_signal(ending->forest, SIGTSTP);
-    forest_flush(ending->forest);
+    world_trees_signal(ending->world_trees, SIGTSTP);
+    world_trees_flush(ending->world_trees);
     struct sigaction handler;
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &handler);
     raise(SIGTSTP);
     sigaction(SIGTSTP, &handler, NULL);
-    forest_signal(ending->forest, SIGCONT);
+    world_trees_signal(ending->world_trees, SIGCONT);
 }
 
-static void on_signal(evutil_socket_t signal, short what, void *context)
+static void on_signal(void *context)
 {
-    (void)what;
     struct signals *signals = context;
+    int signal = event_get_signal(event_base_get_running_event(event_get_base(signals->events[0])));
     struct ending *ending = signals->ending;
     if (signal == SIGTSTP) {
         stop_with_ranks(ending);
         return;
     }
     if (!signal_ends_job(signal)) {
-        forest_signal(ending->forest, signal);
+        world_trees_signal(ending->world_trees, signal);
         return;
     }
     int64_t now = pin_now();

@@ -13,10 +13,10 @@ size_t universe_size(const struct job *job, const struct plan *plan, const size_
     size_t width = MAX(job->segments[0].group.width, 1), total = 0;
     for (size_t i = 0; !job->pick_hosts && i < job->entries.count; i++)
         slots[job->entries.entries[i].host] += job->entries.entries[i].slots;
-    for (const struct share *share = plan->shares; share < plan->shares + plan->nshares; share++)
-        room[share->host] = (job->floating ? 0 : share->nranks) + spare_cores[share->host] / width;
+    for (const struct planned_part *part = plan->parts; part < plan->parts + plan->nparts; part++)
+        room[part->host] = (job->floating ? 0 : part->nranks) + spare_cores[part->host] / width;
     for (size_t host = 0; host < job->hosts.count; host++)
-        total += slots[host] ?: room[host] ?: room[plan->shares[0].host];
+        total += slots[host] ?: room[host] ?: room[plan->parts[0].host];
     free(slots);
     free(room);
     return MIN(MAX(total, plan->size), JOB_MAX_RANKS);

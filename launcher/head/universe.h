@@ -3,7 +3,7 @@
 #ifndef PINRUN_HEAD_UNIVERSE_H
 #define PINRUN_HEAD_UNIVERSE_H
 
-#include "launcher/plan.h"
+#include "launcher/job/plan.h"
 
 /* `spare_cores` is by host: those still free where the plan has ranks. */
 size_t universe_size(const struct job *job, const struct plan *plan, const size_t spare_cores[]);

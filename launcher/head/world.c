@@ -6,8 +6,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/exit.h"
 #include "launcher/head/universe.h"
+#include "launcher/util/exit.h"
 
 static const char *name_of(const struct world *world, const struct frame *frame)
 {
@@ -19,7 +19,7 @@ static const char *name_of(const struct world *world, const struct frame *frame)
 static const char *prefix_for(const struct world *world, const char *host)
 {
     static char prefix[320];
-    size_t number = world->standing.world;
+    size_t number = world->world_info.world;
     int used = snprintf(prefix, sizeof prefix, "spawned world %zu: ", number);
     bool obvious = !host || (world->job->hosts.count == 1 && local_is_named(world->job, 0));
     snprintf(prefix + (number ? used : 0), sizeof prefix - (size_t)used, "%s%s",
@@ -35,21 +35,21 @@ static void finish_with_result(struct world *world)
 
 static void plan_when_heard(struct world *world)
 {
-    if (world->roster.nunheard > 0 || world->acquire.plan || world_is_over(world))
+    if (world->discovery.nunheard > 0 || world->acquire.plan || world_is_over(world))
         return;
     if (world->census) {
         finish_with_result(world);
         return;
     }
     struct pin_error err;
-    int planned = roster_plan(&world->roster, &world->plan, &err);
-    world->plan.standing = world->standing;
+    int planned = discovery_plan(&world->discovery, &world->plan, &err);
+    world->plan.world_info = world->world_info;
     if (planned < 0)
         ending_fail(world->ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s%s", prefix_for(world, NULL),
                     err.text);
     else if (planned)
-        acquire_start(&world->acquire, world->base, world->job, &world->plan, world->roster.orders,
-                      world->ending);
+        acquire_start(&world->acquire, world->base, world->job, &world->plan,
+                      world->discovery.orders, world->ending);
 }
 
 static bool has_work_on(const struct world *world, uint32_t host)
@@ -72,8 +72,9 @@ static void launch_when_granted(struct world *world, const struct frame *frame)
     }
     if (world->local.pid && has_work_on(world, world->local.host))
         local_stand_by(&world->local);
-    if (!world->standing.universe)
-        world->plan.standing.universe = universe_size(world->job, &world->plan, world->spare_cores);
+    if (!world->world_info.universe)
+        world->plan.world_info.universe =
+            universe_size(world->job, &world->plan, world->spare_cores);
     running_start(&world->running, world->base, world->job, &world->plan, world->ending);
     world->calls->launched(world->context, world);
 }
@@ -99,7 +100,7 @@ static void on_lost(struct world *world, const struct frame *frame)
 static void warn(struct world *world, const struct frame *frame, const char *text)
 {
     const char *kind = pin_get_text(frame->json, "kind", NULL);
-    bool crowds_parent = world->standing.world > 0 && strcmp(kind, "shared") == 0;
+    bool crowds_parent = world->world_info.world > 0 && strcmp(kind, "shared") == 0;
     if (output_is_news(world->ending->output, kind))
         output_say(world->ending->output, "warning: %s%s%s",
                    prefix_for(world, name_of(world, frame)), text,
@@ -149,10 +150,10 @@ static void handle(void *context, const struct frame *frame)
     } else if (type == FRAME_STDERR && frame->arg == NO_RANK) {
         on_remote_stderr(world, frame);
     } else if (type == FRAME_USED) {
-        report_add(world->report, world->standing.world, frame->json);
+        report_add(world->report, world->world_info.world, frame->json);
     } else if (world->errand) {
         world->errand->receive(world->errand, frame);
-    } else if (type == FRAME_ASK || type == FRAME_COLLECT || type == FRAME_FETCH ||
+    } else if (type == FRAME_REQUEST || type == FRAME_COLLECT || type == FRAME_FETCH ||
                type == FRAME_FETCHED) {
         world->calls->passed_on(world->context, world, frame);
     } else if (world->running.plan) {
@@ -160,7 +161,7 @@ static void handle(void *context, const struct frame *frame)
     } else if (type == FRAME_GRANTED || type == FRAME_WAITING) {
         launch_when_granted(world, frame);
     } else if (type == FRAME_SURVEYED || type == FRAME_STATUS || type == FRAME_LOST) {
-        roster_receive(&world->roster, frame);
+        discovery_receive(&world->discovery, frame);
         plan_when_heard(world);
     }
 }
@@ -173,7 +174,7 @@ static void deliver(void *context, const struct frame *frame)
         event_active(world->ending->news, EV_TIMEOUT, 0);
 }
 
-static struct tree *make_tree(struct world *world, json_object *brief)
+static struct tree *make_tree(struct world *world, json_object *jobspec)
 {
     const struct job *job = world->job;
     struct tree_settings settings = {.start = {.through_batch = job->starter == START_DEFAULT,
@@ -183,25 +184,25 @@ static struct tree *make_tree(struct world *world, json_object *brief)
                                      .link_timeout = job->link_timeout,
                                      .fanout = job->fanout,
                                      .nhosts = job->hosts.count,
-                                     .brief = brief};
+                                     .jobspec = jobspec};
     if (settings.start.command.count == 0)
         strings_add(&settings.start.command, "ssh");
     return tree_create(world->base, &settings, deliver, world);
 }
 
-void world_init(struct world *world, json_object *brief)
+void world_init(struct world *world, json_object *jobspec)
 {
-    world->tree = make_tree(world, brief);
+    world->tree = make_tree(world, jobspec);
     world->spare_cores = xcalloc(world->job->hosts.count, sizeof *world->spare_cores);
-    roster_init(&world->roster, world->job, world->tree, &world->local);
+    discovery_init(&world->discovery, world->job, world->tree, &world->local);
 }
 
 void world_begin(struct world *world)
 {
     if (world->errand)
-        world->errand->start(world->errand, world->base, world->ending, &world->roster);
+        world->errand->start(world->errand, world->base, world->ending, &world->discovery);
     else if (world->census)
-        roster_ask_all(&world->roster, FRAME_CENSUS);
+        discovery_ask_all(&world->discovery, FRAME_GET_STATUS);
     else
         plan_when_heard(world);
 }
@@ -222,6 +223,6 @@ void world_clear(struct world *world)
     running_clear(&world->running);
     acquire_clear(&world->acquire);
     plan_clear(&world->plan);
-    roster_clear(&world->roster);
+    discovery_clear(&world->discovery);
     free(world->spare_cores);
 }

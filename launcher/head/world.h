@@ -3,13 +3,13 @@
 #define PINRUN_HEAD_WORLD_H
 
 #include "launcher/head/acquire.h"
+#include "launcher/head/discovery.h"
 #include "launcher/head/report.h"
-#include "launcher/head/roster.h"
 #include "launcher/head/running.h"
 
 /* Work that has the agents, the output and the signals of a head, in place of its one launch. */
 struct errand {
-    void (*start)(struct errand *, struct event_base *, struct ending *, const struct roster *);
+    void (*start)(struct errand *, struct event_base *, struct ending *, const struct discovery *);
     void (*receive)(struct errand *, const struct frame *); /* all but the agents' messages */
     void (*resume)(struct errand *); /* the output's queue has emptied, or the job is over */
     void (*stop)(struct errand *);   /* the loop has ended */
@@ -19,13 +19,14 @@ struct world;
 
 struct world_calls {
     void (*launched)(void *context, struct world *world);
-    /* A FRAME_ASK, FRAME_COLLECT, FRAME_FETCH or FRAME_FETCHED, which may concern other worlds. */
+    /* A FRAME_REQUEST, FRAME_COLLECT, FRAME_FETCH or FRAME_FETCHED, which may concern other worlds.
+     */
     void (*passed_on)(void *context, struct world *world, const struct frame *frame);
 };
 
 struct world {
     struct job *job;
-    struct standing standing;
+    struct world_info world_info;
     bool census;
     struct errand *errand; /* or NULL */
     struct local local;
@@ -38,7 +39,7 @@ struct world {
     struct tree *tree;
     size_t *spare_cores; /* by host */
     /* In turn. */
-    struct roster roster;
+    struct discovery discovery;
     struct plan plan;
     struct acquire acquire;
     struct running running;
@@ -46,7 +47,7 @@ struct world {
 };
 
 /* Set the fields above the gap, and zero the rest. Takes over the brief. */
-void world_init(struct world *world, json_object *brief);
+void world_init(struct world *world, json_object *jobspec);
 
 /* Once world->tree is in the ending's forest. */
 void world_begin(struct world *world);

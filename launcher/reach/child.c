@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/exit.h"
-#include "libpin/proc.h"
+#include "launcher/util/exit.h"
+#include "libpin/sys/proc.h"
 
 static void take_streams(const int streams[])
 {

@@ -2,7 +2,7 @@
 #ifndef PINRUN_CHILD_H
 #define PINRUN_CHILD_H
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 
 /* As fork(), but the child has these standard streams (-1: /dev/null) and no other descriptor, and
  * dies with the caller. It is in a group of its own, so that Ctrl-C goes through the head instead

@@ -11,8 +11,8 @@
 #include <sys/queue.h>
 #include <unistd.h>
 
-#include "launcher/exit.h"
-#include "launcher/frame.h"
+#include "launcher/util/exit.h"
+#include "launcher/wire/frame.h"
 
 #define INVITATION "PIN_INVITATION"
 
@@ -85,8 +85,9 @@ static void judge(struct caller *caller)
     pass->admitted(pass->context, fd, hello.version);
 }
 
-static EVENT_HANDLER(on_readable, struct caller, caller)
+static void on_readable(void *context)
 {
+    struct caller *caller = context;
     ssize_t got = read(event_get_fd(caller->readable), (char *)&caller->hello + caller->length,
                        sizeof caller->hello - caller->length);
     if (got == 0 || (got < 0 && errno != EAGAIN))
@@ -95,8 +96,9 @@ static EVENT_HANDLER(on_readable, struct caller, caller)
         judge(caller);
 }
 
-static EVENT_HANDLER(on_call, struct gate, gate)
+static void on_call(void *context)
 {
+    struct gate *gate = context;
     int fd = accept4(event_get_fd(gate->listener), NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0)
         return;

@@ -4,7 +4,7 @@
 #ifndef PINRUN_GATE_H
 #define PINRUN_GATE_H
 
-#include "launcher/loop.h"
+#include "launcher/util/loop.h"
 
 /* How an agent is run for this. */
 #define GATE_OPTION "--call-back"

@@ -3,8 +3,8 @@
 #ifndef PINRUN_GREETING_H
 #define PINRUN_GREETING_H
 
-#include "launcher/frame.h"
-#include "launcher/packets.h"
+#include "launcher/wire/frame.h"
+#include "launcher/wire/packets.h"
 
 #define GREETING_WORD "pin-link "
 

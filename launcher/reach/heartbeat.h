@@ -4,7 +4,7 @@
 #ifndef PINRUN_HEARTBEAT_H
 #define PINRUN_HEARTBEAT_H
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 
 /* Set the interval, and zero the rest. */
 struct heartbeat {

@@ -68,8 +68,9 @@ static void on_admitted(void *context, int fd, const char *version)
     task->calls->connected(task->context, fd, NULL, NULL);
 }
 
-static EVENT_HANDLER(on_deadline, struct pbs_task, task)
+static void on_deadline(void *context)
 {
+    struct pbs_task *task = context;
     const struct start_settings *settings = task->pbs->settings;
     fail(task, xformat("no agent that PBS was to start there connected back within %g s; check "
                        "that pinrun is at %s there and that TCP passes from there to here (the "
@@ -77,8 +78,9 @@ static EVENT_HANDLER(on_deadline, struct pbs_task, task)
                        (double)settings->connect_timeout / 1000, settings->agent));
 }
 
-static EVENT_HANDLER(on_report, struct pbs, pbs)
+static void on_report(void *context)
 {
+    struct pbs *pbs = context;
     struct report report;
     if (read(event_get_fd(pbs->reports), &report, sizeof report) != sizeof report) {
         event_close(&pbs->reports);
@@ -131,8 +133,9 @@ __attribute__((noreturn)) static void go_to_tm(const struct pbs *pbs)
     _exit(EXIT_SUCCESS);
 }
 
-static EVENT_HANDLER(on_due, struct pbs, pbs)
+static void on_due(void *context)
 {
+    struct pbs *pbs = context;
     if (pbs->reports || pbs->end == pbs->ntasks)
         return;
     pbs->first = pbs->end;

@@ -85,8 +85,9 @@ static bool read_errors(struct shell *shell)
     return got > 0;
 }
 
-static EVENT_HANDLER(on_errors, struct shell, shell)
+static void on_errors(void *context)
 {
+    struct shell *shell = context;
     read_errors(shell);
 }
 
@@ -140,8 +141,9 @@ static void on_hang_up(struct shell *shell)
     free(cause);
 }
 
-static EVENT_HANDLER(on_tick, struct shell, shell)
+static void on_tick(void *context)
 {
+    struct shell *shell = context;
     int64_t timeout = shell->settings->connect_timeout;
     shell->waited += TICK_MS;
     if (shell->waited >= timeout) {
@@ -179,8 +181,9 @@ static void accept_greeting(struct shell *shell, const struct greeting *greeting
     }
 }
 
-static EVENT_HANDLER(on_output, struct shell, shell)
+static void on_output(void *context)
 {
+    struct shell *shell = context;
     struct greeting greeting;
     if (buffer_read(shell->heard, event_get_fd(shell->output)) <= 0)
         on_hang_up(shell);
@@ -225,8 +228,9 @@ static int run_command(struct shell *shell)
     return 0;
 }
 
-static EVENT_HANDLER(on_retry, struct shell, shell)
+static void on_retry(void *context)
 {
+    struct shell *shell = context;
     if (run_command(shell) == 0)
         return;
     if (errno == EMFILE)

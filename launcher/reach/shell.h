@@ -2,8 +2,8 @@
 #ifndef PINRUN_SHELL_H
 #define PINRUN_SHELL_H
 
-#include "launcher/reach/cure.h"
 #include "launcher/reach/greeting.h"
+#include "launcher/reach/shell_errors.h"
 #include "launcher/reach/start.h"
 
 struct shell_command {

@@ -2,7 +2,7 @@
 #ifndef PINRUN_SITE_H
 #define PINRUN_SITE_H
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 
 /* A copy of this process's environment. */
 struct strings site_environment(void);

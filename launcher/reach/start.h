@@ -2,8 +2,8 @@
 #ifndef PINRUN_START_H
 #define PINRUN_START_H
 
-#include "launcher/frame.h"
-#include "launcher/loop.h"
+#include "launcher/util/loop.h"
+#include "launcher/wire/frame.h"
 
 struct start_settings {
     bool through_batch;     /* if this process is in a batch job */

@@ -3,7 +3,7 @@
 #ifndef PINRUN_TM_H
 #define PINRUN_TM_H
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 
 struct tm_order {
     const char *host; /* NULL: the order has been withdrawn */

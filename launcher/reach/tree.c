@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/job.h"
+#include "launcher/job/job.h"
 #include "launcher/reach/heartbeat.h"
 #include "launcher/reach/starter.h"
 
@@ -44,7 +44,7 @@ static json_object *setup_for(const struct branch *branch)
         {"connect_timeout", pin_json_int(settings->start.connect_timeout)},
         {"link_timeout", pin_json_int(branch->attempt ? settings->link_timeout : 0)},
         {"fanout", pin_json_int(settings->fanout)}, {"nhosts", pin_json_int(settings->nhosts)},
-        {"brief", json_object_get(settings->brief)}));
+        {"brief", json_object_get(settings->jobspec)}));
 }
 
 static void report_lost(struct branch *branch, size_t which, const char *why)
@@ -205,7 +205,7 @@ struct tree *tree_continue(struct event_base *base, json_object *setup, struct l
         .fanout = (size_t)pin_get_int(setup, "fanout", INT32_MAX, NULL),
         .is_relay = true,
         .nhosts = (size_t)pin_get_int(setup, "nhosts", JOB_MAX_HOSTS, NULL),
-        .brief = json_object_get(pin_get(setup, "brief"))};
+        .jobspec = json_object_get(pin_get(setup, "brief"))};
     struct tree *tree = tree_create(base, &settings, pass_up, up);
     if (settings.link_timeout > 0)
         link_watch_host(up, settings.link_timeout);
@@ -297,7 +297,7 @@ void tree_destroy(struct tree *tree)
     starters_destroy(tree->starters);
     strings_clear(&tree->settings.start.command);
     free(tree->settings.start.agent);
-    json_object_put(tree->settings.brief);
+    json_object_put(tree->settings.jobspec);
     free(tree->branches);
     free(tree->route);
     free(tree);

@@ -3,16 +3,16 @@
 #ifndef PINRUN_TREE_H
 #define PINRUN_TREE_H
 
-#include "launcher/link.h"
 #include "launcher/reach/start.h"
+#include "launcher/wire/link.h"
 
 struct tree_settings {
     struct start_settings start;
     int64_t link_timeout;
     size_t fanout;
-    bool is_relay;      /* an agent's tree, and not the head's */
-    size_t nhosts;      /* of the whole job */
-    json_object *brief; /* handed to every agent */
+    bool is_relay;        /* an agent's tree, and not the head's */
+    size_t nhosts;        /* of the whole job */
+    json_object *jobspec; /* handed to every agent */
 };
 
 struct tree_host {

@@ -8,10 +8,10 @@
 #include <unistd.h>
 
 #include "launcher/cli/cli.h"
-#include "launcher/cli/value.h"
-#include "launcher/exit.h"
 #include "launcher/head/head.h"
-#include "libpin/ask.h"
+#include "launcher/util/exit.h"
+#include "launcher/util/value.h"
+#include "libpin/client/ask.h"
 
 /* Tells the pinrun inside the claim that it is, and the cores a rank that the outer one found. */
 #define INSIDE "PIN_AUTOTUNE_WIDTH"
@@ -120,7 +120,7 @@ static int time_trial(struct job *job, struct trial *trial, size_t round, agent_
     if (status != 0)
         fprintf(stderr,
                 "pinrun: a trial on CPUs %s failed, so nothing is compared; its flags: %s\n",
-                pin_set_brief(trial->cpus).text, flags_of(trial));
+                pin_set_text(trial->cpus).text, flags_of(trial));
     return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNAL + WTERMSIG(status);
 }
 
@@ -145,7 +145,7 @@ static void print_result(struct trial trials[], size_t count, size_t rounds)
         qsort(trial->times, rounds, sizeof *trial->times, ascending);
         printf("%7.3f s %7.3f s %7.3f s  %-20s %s\n", (double)trial->times[middle] / 1000,
                (double)trial->times[0] / 1000, (double)trial->times[rounds - 1] / 1000,
-               pin_set_brief(trial->cpus).text, flags_of(trial));
+               pin_set_text(trial->cpus).text, flags_of(trial));
         best = trial->times[middle] < best->times[middle] ? trial : best;
     }
     if (!beats(best, trials, rounds))
@@ -164,7 +164,7 @@ static int compare(struct job *job, struct trial trials[], size_t count, agent_m
     if (count == 1) {
         printf("There is only one placement on the free cores here, on CPUs %s, so nothing was "
                "timed.\n",
-               pin_set_brief(trials->cpus).text);
+               pin_set_text(trials->cpus).text);
         return EXIT_SUCCESS;
     }
     /* The first run only warms the caches. Each round starts with another placement. */

@@ -3,7 +3,7 @@
 #ifndef PINRUN_SWEEP_AUTOTUNE_H
 #define PINRUN_SWEEP_AUTOTUNE_H
 
-#include "launcher/head/local.h"
+#include "launcher/head/local_agent.h"
 
 /* `argv` is the command line that `job` came from. Returns pinrun's exit status. */
 int autotune_run(struct job *job, char **argv, agent_main_t *agent_main);

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/cli/value.h"
 #include "launcher/sweep/values.h"
+#include "launcher/util/value.h"
 
 #define FORMAT "pin-sweep-log"
 

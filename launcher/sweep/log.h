@@ -5,8 +5,8 @@
 
 #include <stdio.h>
 
-#include "launcher/loop.h"
-#include "launcher/task.h"
+#include "launcher/job/task.h"
+#include "launcher/util/loop.h"
 
 struct log {
     const char *path;

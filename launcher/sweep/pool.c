@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "launcher/exit.h"
 #include "launcher/head/acquire.h"
+#include "launcher/util/exit.h"
 
 /* A refusal may end without any news, as when drained cores are resumed. */
 enum { RETRY_MS = 5000 };
@@ -11,8 +11,8 @@ enum { RETRY_MS = 5000 };
 struct pool_host {
     size_t held, most;
     bool asking, answered;
-    size_t asked;                 /* the slot that waits there */
-    enum pin_when_full when_full; /* of that slot */
+    size_t asked;                 /* the worker that waits there */
+    enum pin_when_full when_full; /* of that worker */
     char *obstacle;               /* what it waits for, once it has said so */
     bool refused, gone, warned;
 };
@@ -43,29 +43,29 @@ static void count_slots(struct pool *pool, const struct host_facts facts[], size
     free(slots);
 }
 
-static void start_agents(const struct roster *roster)
+static void start_agents(const struct discovery *discovery)
 {
-    const struct strings *names = &roster->job->hosts;
+    const struct strings *names = &discovery->job->hosts;
     struct tree_host *others = xcalloc(names->count, sizeof *others);
     size_t count = 0;
     for (size_t host = 0; host < names->count; host++) {
-        if (roster->facts[host].same_as == host && !roster->members[host].started)
+        if (discovery->facts[host].same_as == host && !discovery->members[host].started)
             others[count++] = (struct tree_host){(uint32_t)host, names->items[host]};
     }
-    tree_start(roster->tree, others, count);
+    tree_start(discovery->tree, others, count);
     free(others);
 }
 
-static int send_shares(struct pool *pool, const struct host_facts facts[], struct pin_error *err)
+static int send_parts(struct pool *pool, const struct host_facts facts[], struct pin_error *err)
 {
     struct plan plan;
     int result = plan_task(&plan, pool->job, err);
     for (size_t host = 0; result == 0 && host < pool->job->hosts.count; host++) {
-        plan.shares->host = host;
-        plan.shares->request.yields = true;
+        plan.parts->host = host;
+        plan.parts->request.yields = true;
         pool->hosts[host].gone = facts[host].same_as != host;
         if (!pool->hosts[host].gone)
-            acquire_send_share(pool->tree, plan.shares, 1);
+            acquire_send_part(pool->tree, plan.parts, 1);
     }
     if (result == 0)
         count_slots(pool, facts, plan.size);
@@ -73,15 +73,17 @@ static int send_shares(struct pool *pool, const struct host_facts facts[], struc
     return result;
 }
 
-static EVENT_HANDLER(on_wait_limit, struct pool, pool)
+static void on_wait_limit(void *context)
 {
+    struct pool *pool = context;
     ending_fail(pool->ending, FAILURE_OF_HOST, EXIT_FULL,
                 "no free cores within the --wait-timeout of %g s; try later",
                 (double)pool->job->wait_timeout / 1000);
 }
 
-static EVENT_HANDLER(on_retry, struct pool, pool)
+static void on_retry(void *context)
 {
+    struct pool *pool = context;
     for (size_t host = 0; host < pool->job->hosts.count; host++)
         pool->hosts[host].refused = false;
     pool->changed = true;
@@ -89,19 +91,19 @@ static EVENT_HANDLER(on_retry, struct pool, pool)
 }
 
 void pool_init(struct pool *pool, struct event_base *base, struct ending *ending,
-               const struct roster *roster, struct event *news)
+               const struct discovery *discovery, struct event *news)
 {
-    *pool = (struct pool){.job = roster->job,
-                          .tree = roster->tree,
+    *pool = (struct pool){.job = discovery->job,
+                          .tree = discovery->tree,
                           .ending = ending,
                           .changed = true,
                           .news = news,
-                          .hosts = xcalloc(roster->job->hosts.count, sizeof *pool->hosts),
+                          .hosts = xcalloc(discovery->job->hosts.count, sizeof *pool->hosts),
                           .wait_limit = timer_new(base, on_wait_limit, pool),
                           .retry = timer_new(base, on_retry, pool)};
     struct pin_error err;
-    start_agents(roster);
-    if (send_shares(pool, roster->facts, &err) < 0)
+    start_agents(discovery);
+    if (send_parts(pool, discovery->facts, &err) < 0)
         ending_fail(ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
 }
 
@@ -109,8 +111,8 @@ void pool_clear(struct pool *pool)
 {
     for (size_t host = 0; host < pool->job->hosts.count; host++)
         free(pool->hosts[host].obstacle);
-    for (size_t slot = 0; slot < pool->nleases; slot++)
-        free(pool->leases[slot].cpus);
+    for (size_t worker = 0; worker < pool->nleases; worker++)
+        free(pool->leases[worker].cpus);
     free(pool->hosts);
     free(pool->leases);
     free(pool->refusal);
@@ -131,14 +133,14 @@ static void send_claim(struct pool *pool, size_t index, enum pin_when_full when_
 
 static void ask(struct pool *pool, size_t host)
 {
-    size_t slot = 0;
-    while (slot < pool->nleases && pool->leases[slot].state != LEASE_UNUSED)
-        slot++;
-    if (slot == pool->nleases)
+    size_t worker = 0;
+    while (worker < pool->nleases && pool->leases[worker].state != LEASE_UNUSED)
+        worker++;
+    if (worker == pool->nleases)
         pool->leases = xgrow(pool->leases, pool->nleases++, sizeof *pool->leases);
-    pool->leases[slot] = (struct lease){.state = LEASE_ASKED, .host = (uint32_t)host};
+    pool->leases[worker] = (struct lease){.state = LEASE_ASKED, .host = (uint32_t)host};
     pool->hosts[host].asking = true;
-    pool->hosts[host].asked = slot;
+    pool->hosts[host].asked = worker;
     send_claim(pool, host, PIN_WHEN_FULL_WAIT);
 }
 
@@ -192,27 +194,27 @@ void pool_grow(struct pool *pool)
         ending_fail(pool->ending, FAILURE_OF_HOST, pool->refusal_status, "%s", pool->refusal);
 }
 
-static void stop_asking(struct pool *pool, size_t slot)
+static void stop_asking(struct pool *pool, size_t worker)
 {
-    struct pool_host *host = &pool->hosts[pool->leases[slot].host];
-    host->asking &= host->asked != slot;
+    struct pool_host *host = &pool->hosts[pool->leases[worker].host];
+    host->asking &= host->asked != worker;
     pool->changed = true;
 }
 
-void pool_release(struct pool *pool, size_t slot)
+void pool_release(struct pool *pool, size_t worker)
 {
-    struct lease *lease = &pool->leases[slot];
+    struct lease *lease = &pool->leases[worker];
     if (!lease->released)
-        tree_send(pool->tree, &(struct frame){FRAME_RELEASE, lease->host, .arg = (uint32_t)slot});
+        tree_send(pool->tree, &(struct frame){FRAME_RELEASE, lease->host, .arg = (uint32_t)worker});
     lease->released = true;
-    stop_asking(pool, slot);
+    stop_asking(pool, worker);
 }
 
 void pool_stop_growing(struct pool *pool)
 {
-    for (size_t slot = 0; slot < pool->nleases; slot++) {
-        if (pool->leases[slot].state == LEASE_ASKED)
-            pool_release(pool, slot);
+    for (size_t worker = 0; worker < pool->nleases; worker++) {
+        if (pool->leases[worker].state == LEASE_ASKED)
+            pool_release(pool, worker);
     }
 }
 
@@ -270,7 +272,7 @@ static void note_refusal(struct pool *pool, size_t index, int status, const char
     }
 }
 
-static void refuse_slot(struct pool *pool, const struct frame *frame, int status, const char *why)
+static void refuse_worker(struct pool *pool, const struct frame *frame, int status, const char *why)
 {
     pool->hosts[frame->host].refused = true;
     note_refusal(pool, frame->host, status, why);
@@ -278,16 +280,16 @@ static void refuse_slot(struct pool *pool, const struct frame *frame, int status
     timer_start(pool->retry, RETRY_MS);
 }
 
-void pool_on_slot_failed(struct pool *pool, const struct frame *frame)
+void pool_on_worker_failed(struct pool *pool, const struct frame *frame)
 {
-    refuse_slot(pool, frame, (int)pin_get_int(frame->json, "status", UINT8_MAX, NULL),
-                pin_get_text(frame->json, "text", NULL));
+    refuse_worker(pool, frame, (int)pin_get_int(frame->json, "status", UINT8_MAX, NULL),
+                  pin_get_text(frame->json, "text", NULL));
 }
 
-void pool_on_slot_died(struct pool *pool, const struct frame *frame)
+void pool_on_worker_died(struct pool *pool, const struct frame *frame)
 {
-    refuse_slot(pool, frame, EXIT_LAUNCHER,
-                "the process of pinrun that was to run tasks has died; see 'ulimit -a'");
+    refuse_worker(pool, frame, EXIT_LAUNCHER,
+                  "the process of pinrun that was to run tasks has died; see 'ulimit -a'");
 }
 
 void pool_on_lost(struct pool *pool, const struct frame *frame)
@@ -296,11 +298,11 @@ void pool_on_lost(struct pool *pool, const struct frame *frame)
     note_refusal(pool, frame->host, EXIT_LAUNCHER, pin_get_text(frame->json, "text", NULL));
 }
 
-void pool_on_closed(struct pool *pool, size_t slot)
+void pool_on_closed(struct pool *pool, size_t worker)
 {
-    struct lease *lease = &pool->leases[slot];
+    struct lease *lease = &pool->leases[worker];
     struct pool_host *host = &pool->hosts[lease->host];
-    stop_asking(pool, slot);
+    stop_asking(pool, worker);
     if (lease->state == LEASE_HELD) {
         host->held--;
         host->refused = false; /* it may have been one claim too many */

@@ -1,10 +1,10 @@
-/* A sweep's slots, as the head sees them. While there is work for more, one slot waits for cores
+/* A sweep's slots, as the head sees them. While there is work for more, one worker waits for cores
  * on every host, so the sweep grows wherever pind has room, and nobody polls. */
 #ifndef PINRUN_SWEEP_POOL_H
 #define PINRUN_SWEEP_POOL_H
 
+#include "launcher/head/discovery.h"
 #include "launcher/head/ending.h"
-#include "launcher/head/roster.h"
 
 struct lease {
     enum { LEASE_UNUSED, LEASE_ASKED, LEASE_HELD } state;
@@ -18,7 +18,7 @@ struct pool {
     struct tree *tree;
     struct ending *ending;
     struct pool_host *hosts;
-    struct lease *leases; /* by slot */
+    struct lease *leases; /* by worker */
     size_t nleases;
     size_t nheld;
     bool changed; /* since the last pool_grow() */
@@ -30,23 +30,23 @@ struct pool {
 
 /* Starts the agents. `news` is made active when pool_grow() might do more than before. */
 void pool_init(struct pool *pool, struct event_base *base, struct ending *ending,
-               const struct roster *roster, struct event *news);
+               const struct discovery *discovery, struct event *news);
 void pool_clear(struct pool *pool);
 
 /* Asks for more slots where that can be done, or ends the sweep if no host is of any use. */
 void pool_grow(struct pool *pool);
 void pool_stop_growing(struct pool *pool);
-void pool_release(struct pool *pool, size_t slot);
+void pool_release(struct pool *pool, size_t worker);
 
-/* Whether a slot is left that the end of the sweep has to wait for. */
+/* Whether a worker is left that the end of the sweep has to wait for. */
 bool pool_is_empty(const struct pool *pool);
 
 /* Each takes the frames that it is named after. */
 void pool_on_granted(struct pool *pool, const struct frame *frame);
 void pool_on_waiting(struct pool *pool, const struct frame *frame);
-void pool_on_slot_failed(struct pool *pool, const struct frame *frame); /* of one not yet held */
-void pool_on_slot_died(struct pool *pool, const struct frame *frame);   /* the same */
-void pool_on_lost(struct pool *pool, const struct frame *frame);        /* close its slots first */
-void pool_on_closed(struct pool *pool, size_t slot);
+void pool_on_worker_failed(struct pool *pool, const struct frame *frame); /* of one not yet held */
+void pool_on_worker_died(struct pool *pool, const struct frame *frame);   /* the same */
+void pool_on_lost(struct pool *pool, const struct frame *frame); /* close its slots first */
+void pool_on_closed(struct pool *pool, size_t worker);
 
 #endif

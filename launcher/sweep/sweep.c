@@ -5,21 +5,21 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/exit.h"
 #include "launcher/head/head.h"
-#include "launcher/signals.h"
-#include "launcher/sweep/agenda.h"
 #include "launcher/sweep/pool.h"
-#include "launcher/sweep/spool.h"
-#include "launcher/sweep/tally.h"
+#include "launcher/sweep/progress.h"
+#include "launcher/sweep/task_output.h"
+#include "launcher/sweep/task_queue.h"
+#include "launcher/util/exit.h"
+#include "launcher/util/signals.h"
 
 enum {
-    BRIEF_MS = 20, /* after a task this short, a slot gets the next before it needs it */
+    SHORT_MS = 20, /* after a task this short, a worker gets the next before it needs it */
     PROGRESS_MS = 250,
     MOST_QUEUED = 1 << 20, /* bytes for the reader, beyond which nothing more is asked for */
 };
 
-/* What one slot has been given. */
+/* What one worker has been given. */
 struct load {
     struct task tasks[2]; /* the one that runs, and one that was sent ahead */
     size_t ntasks;
@@ -27,19 +27,19 @@ struct load {
     size_t owed; /* bytes of output not yet acknowledged */
 
     /* Of the first task. */
-    struct spool *spool;  /* or NULL */
-    json_object *failure; /* why it could not start, or NULL */
-    char *output_loss;    /* why some of its output is not in its file, or NULL */
+    struct task_output *task_output; /* or NULL */
+    json_object *failure;            /* why it could not start, or NULL */
+    char *output_loss;               /* why some of its output is not in its file, or NULL */
 };
 
 struct sweep {
     struct errand errand; /* first, so that the head's calls find the rest */
     const struct job *job;
     struct ending *ending;
-    struct agenda agenda;
+    struct task_queue task_queue;
     struct pool pool;
-    struct tally tally;
-    struct load *loads; /* by slot */
+    struct progress progress;
+    struct load *loads; /* by worker */
     size_t nloads;
     bool halted;
     bool broken; /* halted by a fault of its own */
@@ -47,13 +47,13 @@ struct sweep {
     bool concluded;
     size_t writers[2]; /* the task that wrote last to each of the output's sinks */
     struct evbuffer *scratch;
-    struct event *news, *readable, *progress, *time_limit;
+    struct event *news, *readable, *progress_timer, *time_limit;
 };
 
 /* The tasks that run may end in peace, but no more are started. */
 static void halt(struct sweep *sweep, const struct pin_error *err)
 {
-    tally_hide_progress(&sweep->tally, STDERR_FILENO);
+    progress_hide_progress(&sweep->progress, STDERR_FILENO);
     if (!sweep->broken)
         output_say(sweep->ending->output, "%s", err->text);
     sweep->halted = sweep->broken = true;
@@ -62,7 +62,7 @@ static void halt(struct sweep *sweep, const struct pin_error *err)
 /* While a record waits for the output before it, no more is asked for, so that the wait ends. */
 static bool has_room(const struct sweep *sweep)
 {
-    size_t most = log_has_pending(&sweep->agenda.log) ? 0 : MOST_QUEUED;
+    size_t most = log_has_pending(&sweep->task_queue.log) ? 0 : MOST_QUEUED;
     return output_queued(sweep->ending->output) <= most;
 }
 
@@ -70,7 +70,7 @@ static bool has_room(const struct sweep *sweep)
 static void record(struct sweep *sweep)
 {
     struct output *output = sweep->ending->output;
-    struct log *log = &sweep->agenda.log;
+    struct log *log = &sweep->task_queue.log;
     struct pin_error err;
     if (output_queued(output) > 0)
         return;
@@ -88,7 +88,7 @@ static enum values_result look(struct sweep *sweep)
     struct pin_error err;
     if (sweep->halted || sweep->ending->stage > STAGE_RUNNING)
         return VALUES_END;
-    enum values_result result = agenda_look(&sweep->agenda, &err);
+    enum values_result result = task_queue_look(&sweep->task_queue, &err);
     if (result == VALUES_DRY)
         event_add(sweep->readable, NULL);
     if (result == VALUES_FAILED)
@@ -101,9 +101,9 @@ static void account_for(struct sweep *sweep, const struct task *task, const stru
                         const struct outcome *outcome, const char *why)
 {
     const char *host = sweep->job->hosts.items[lease->host];
-    log_add(&sweep->agenda.log, task, host, lease->cpus, outcome);
+    log_add(&sweep->task_queue.log, task, host, lease->cpus, outcome);
     if (outcome->status == 0 || sweep->ending->stage == STAGE_RUNNING) /* else pinrun ended it */
-        tally_add(&sweep->tally, task, host, outcome, why);
+        progress_add(&sweep->progress, task, host, outcome, why);
     sweep->halted |= outcome->status != 0 && sweep->job->sweep.fail_fast;
 }
 
@@ -111,75 +111,77 @@ static void account_for(struct sweep *sweep, const struct task *task, const stru
 static bool fails_at_once(struct sweep *sweep, const struct task *task, const struct lease *lease)
 {
     struct pin_error err;
-    struct spool *spool = spool_create(sweep->job, task, lease->host);
-    bool fails = spool && decor_try_files(spool_decor(spool), &err) < 0;
-    spool_destroy(spool);
+    struct task_output *task_output = task_output_create(sweep->job, task, lease->host);
+    bool fails = task_output && redirect_try_files(task_output_redirect(task_output), &err) < 0;
+    task_output_destroy(task_output);
     if (fails)
         account_for(sweep, task, lease,
                     &(struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER}, err.text);
     return fails;
 }
 
-static void send_task(struct sweep *sweep, size_t slot)
+static void send_task(struct sweep *sweep, size_t worker)
 {
-    struct load *load = &sweep->loads[slot];
-    struct task task = agenda_take(&sweep->agenda);
-    if (fails_at_once(sweep, &task, &sweep->pool.leases[slot])) {
+    struct load *load = &sweep->loads[worker];
+    struct task task = task_queue_take(&sweep->task_queue);
+    if (fails_at_once(sweep, &task, &sweep->pool.leases[worker])) {
         task_clear(&task);
         return;
     }
     load->tasks[load->ntasks++] = task;
     json_object *json =
         PIN_OBJECT({"number", pin_json_int(task.number)}, {"value", pin_json_text(task.value)});
-    tree_send(sweep->pool.tree, &(struct frame){FRAME_TASK, sweep->pool.leases[slot].host,
-                                                (uint32_t)slot, .json = must(json)});
+    tree_send(sweep->pool.tree, &(struct frame){FRAME_TASK, sweep->pool.leases[worker].host,
+                                                (uint32_t)worker, .json = must(json)});
 }
 
-static void serve(struct sweep *sweep, size_t slot)
+static void serve(struct sweep *sweep, size_t worker)
 {
-    const struct lease *lease = &sweep->pool.leases[slot];
+    const struct lease *lease = &sweep->pool.leases[worker];
     if (lease->state != LEASE_HELD)
         return;
-    struct load *load = &sweep->loads[slot];
-    for (; load->owed >= SLOT_CREDIT && has_room(sweep); load->owed -= SLOT_CREDIT)
+    struct load *load = &sweep->loads[worker];
+    for (; load->owed >= WORKER_CREDIT && has_room(sweep); load->owed -= WORKER_CREDIT)
         tree_send(sweep->pool.tree,
-                  &(struct frame){FRAME_ROOM, lease->host, .arg = (uint32_t)slot});
+                  &(struct frame){FRAME_ROOM, lease->host, .arg = (uint32_t)worker});
     while (!lease->released && load->ntasks < (load->brisk ? 2U : 1U) && has_room(sweep) &&
            look(sweep) == VALUES_NEXT)
-        send_task(sweep, slot);
+        send_task(sweep, worker);
     if (load->ntasks == 0 && look(sweep) == VALUES_END)
-        pool_release(&sweep->pool, slot);
+        pool_release(&sweep->pool, worker);
 }
 
 static void conclude(struct sweep *sweep)
 {
-    const struct agenda *agenda = &sweep->agenda;
+    const struct task_queue *task_queue = &sweep->task_queue;
     struct ending *ending = sweep->ending;
-    bool cut_short = agenda->total ? sweep->tally.ended < agenda->total : !agenda->exhausted;
+    bool cut_short =
+        task_queue->total ? sweep->progress.ended < task_queue->total : !task_queue->exhausted;
     if (sweep->concluded)
         return;
     sweep->concluded = true;
-    tally_sum_up(&sweep->tally, agenda->total, cut_short, sweep->job->sweep.log);
-    if (agenda->exhausted && agenda->values.count == 0)
+    progress_sum_up(&sweep->progress, task_queue->total, cut_short, sweep->job->sweep.log);
+    if (task_queue->exhausted && task_queue->values.count == 0)
         output_say(ending->output, "warning: there is no value in %s, so nothing was run",
-                   agenda->values.name);
-    else if (agenda->exhausted && agenda->total == 0)
+                   task_queue->values.name);
+    else if (task_queue->exhausted && task_queue->total == 0)
         output_say(ending->output, "every task has succeeded in %s, so nothing was run",
-                   agenda->log.path);
+                   task_queue->log.path);
     ending_complete(ending);
     int status = sweep->broken                      ? EXIT_LAUNCHER
                  : cut_short && ending->interrupted ? EXIT_SIGNAL + (sweep->signal ?: SIGTERM)
-                                                    : sweep->tally.status;
+                                                    : sweep->progress.status;
     if (status != 0)
         ending_fail(ending, FAILURE_ON_PURPOSE, status, NULL);
 }
 
 /* Follows whatever has changed, so that frames that come together are answered together. */
-static EVENT_HANDLER(on_news, struct sweep, sweep)
+static void on_news(void *context)
 {
+    struct sweep *sweep = context;
     record(sweep);
-    for (size_t slot = 0; slot < sweep->pool.nleases; slot++)
-        serve(sweep, slot);
+    for (size_t worker = 0; worker < sweep->pool.nleases; worker++)
+        serve(sweep, worker);
     enum values_result result = look(sweep);
     if (result == VALUES_NEXT && has_room(sweep))
         pool_grow(&sweep->pool);
@@ -199,16 +201,17 @@ static void lose_output(struct sweep *sweep, struct load *load, const struct pin
         load->output_loss = xstrdup(err->text);
 }
 
-/* Makes the files of the slot's first task, now that it is known to have started there. */
-static struct decor *decor_of(struct sweep *sweep, size_t slot)
+/* Makes the files of the worker's first task, now that it is known to have started there. */
+static struct redirect *redirect_of(struct sweep *sweep, size_t worker)
 {
-    struct load *load = &sweep->loads[slot];
+    struct load *load = &sweep->loads[worker];
     struct pin_error err;
-    if (!load->spool &&
-        (load->spool = spool_create(sweep->job, load->tasks, sweep->pool.leases[slot].host)) &&
-        decor_create_files(spool_decor(load->spool), &err) < 0)
+    if (!load->task_output &&
+        (load->task_output =
+             task_output_create(sweep->job, load->tasks, sweep->pool.leases[worker].host)) &&
+        redirect_create_files(task_output_redirect(load->task_output), &err) < 0)
         lose_output(sweep, load, &err);
-    return load->spool ? spool_decor(load->spool) : NULL;
+    return load->task_output ? task_output_redirect(load->task_output) : NULL;
 }
 
 /* No task's words may run on from a line that another has left unfinished. */
@@ -219,7 +222,7 @@ static void show_output(struct sweep *sweep, size_t task, int fd)
     size_t *writer = &sweep->writers[sink - output->sinks];
     if (evbuffer_get_length(sweep->scratch) == 0)
         return;
-    tally_hide_progress(&sweep->tally, fd);
+    progress_hide_progress(&sweep->progress, fd);
     if (sink->mid_line && *writer != task)
         evbuffer_prepend(sweep->scratch, "\n", 1);
     *writer = task;
@@ -230,12 +233,13 @@ static void take_output(struct sweep *sweep, const struct frame *frame)
 {
     struct load *load = &sweep->loads[frame->arg];
     int fd = frame->type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
-    struct decor *decor = decor_of(sweep, frame->arg);
+    struct redirect *redirect = redirect_of(sweep, frame->arg);
     struct pin_error err;
     load->owed += frame->length;
-    if (!decor) {
+    if (!redirect) {
         evbuffer_add(sweep->scratch, frame->body, frame->length);
-    } else if (decor_apply(decor, 0, fd, frame->body, frame->length, sweep->scratch, &err) < 0) {
+    } else if (redirect_apply(redirect, 0, fd, frame->body, frame->length, sweep->scratch, &err) <
+               0) {
         lose_output(sweep, load, &err);
     }
     show_output(sweep, load->tasks->number, fd);
@@ -244,36 +248,37 @@ static void take_output(struct sweep *sweep, const struct frame *frame)
 static void drop_first(struct load *load)
 {
     task_clear(load->tasks);
-    spool_destroy(load->spool);
+    task_output_destroy(load->task_output);
     json_object_put(load->failure);
     free(load->output_loss);
     *load =
         (struct load){.tasks[0] = load->tasks[1], .ntasks = load->ntasks - 1, .owed = load->owed};
 }
 
-static void account_for_first(struct sweep *sweep, size_t slot, struct outcome outcome,
+static void account_for_first(struct sweep *sweep, size_t worker, struct outcome outcome,
                               const char *why)
 {
-    struct load *load = &sweep->loads[slot];
+    struct load *load = &sweep->loads[worker];
     const struct sweep_rules *rules = &sweep->job->sweep;
     struct pin_error err;
-    if (load->spool && decor_close_files(spool_decor(load->spool), &err) < 0)
+    if (load->task_output &&
+        redirect_close_files(task_output_redirect(load->task_output), &err) < 0)
         lose_output(sweep, load, &err);
     if (load->output_loss && outcome.status == 0) {
         outcome.status = EXIT_LAUNCHER;
         why = load->output_loss;
     }
-    account_for(sweep, load->tasks, &sweep->pool.leases[slot], &outcome, why);
+    account_for(sweep, load->tasks, &sweep->pool.leases[worker], &outcome, why);
     drop_first(load);
     /* A task that has run before the last is on record would run again after a kill. */
-    load->brisk = outcome.milliseconds < BRIEF_MS && !rules->log && !rules->fail_fast;
+    load->brisk = outcome.milliseconds < SHORT_MS && !rules->log && !rules->fail_fast;
 }
 
 static void on_task_ended(struct sweep *sweep, const struct frame *frame)
 {
     json_object *failure = sweep->loads[frame->arg].failure;
     struct outcome outcome = outcome_from_json(frame->json);
-    decor_of(sweep, frame->arg); /* also a silent task has its files */
+    redirect_of(sweep, frame->arg); /* also a silent task has its files */
     if (failure) {
         outcome.status = (int)pin_get_int(failure, "status", UINT8_MAX, NULL);
         sweep->halted |= !task_chooses_program(sweep->job->segments); /* so would all the rest */
@@ -284,30 +289,31 @@ static void on_task_ended(struct sweep *sweep, const struct frame *frame)
 
 static void take_back_last(struct sweep *sweep, struct load *load)
 {
-    agenda_put_back(&sweep->agenda, load->tasks[--load->ntasks]);
+    task_queue_put_back(&sweep->task_queue, load->tasks[--load->ntasks]);
     load->tasks[load->ntasks] = (struct task){0};
     load->brisk = false;
 }
 
-/* If the slot was lost, which `why` then explains, its tasks may have run, and must not again. */
-static void close_slot(struct sweep *sweep, size_t slot, const char *why)
+/* If the worker was lost, which `why` then explains, its tasks may have run, and must not again. */
+static void close_worker(struct sweep *sweep, size_t worker, const char *why)
 {
-    while (slot < sweep->nloads && sweep->loads[slot].ntasks > 0) {
+    while (worker < sweep->nloads && sweep->loads[worker].ntasks > 0) {
         if (why)
-            account_for_first(
-                sweep, slot, (struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER}, why);
+            account_for_first(sweep, worker,
+                              (struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER},
+                              why);
         else
-            take_back_last(sweep, &sweep->loads[slot]);
+            take_back_last(sweep, &sweep->loads[worker]);
     }
-    pool_on_closed(&sweep->pool, slot);
+    pool_on_closed(&sweep->pool, worker);
 }
 
 static void on_lost(struct sweep *sweep, const struct frame *frame)
 {
-    for (size_t slot = 0; slot < sweep->pool.nleases; slot++) {
-        const struct lease *lease = &sweep->pool.leases[slot];
+    for (size_t worker = 0; worker < sweep->pool.nleases; worker++) {
+        const struct lease *lease = &sweep->pool.leases[worker];
         if (lease->state != LEASE_UNUSED && lease->host == frame->host)
-            close_slot(sweep, slot, pin_get_text(frame->json, "text", NULL));
+            close_worker(sweep, worker, pin_get_text(frame->json, "text", NULL));
     }
     pool_on_lost(&sweep->pool, frame);
 }
@@ -322,27 +328,27 @@ static void on_granted(struct sweep *sweep, const struct frame *frame)
         return;
     sweep->ending->stage = STAGE_RUNNING;
     timer_start(sweep->time_limit, sweep->job->timeout);
-    timer_start(sweep->progress, sweep->tally.has_terminal ? PROGRESS_MS : NO_LIMIT);
+    timer_start(sweep->progress_timer, sweep->progress.has_terminal ? PROGRESS_MS : NO_LIMIT);
 }
 
-static void receive_of_slot(struct sweep *sweep, const struct frame *frame,
-                            const struct lease *lease)
+static void receive_of_worker(struct sweep *sweep, const struct frame *frame,
+                              const struct lease *lease)
 {
     enum frame_type type = frame->type;
     bool held = lease->state == LEASE_HELD, busy = held && sweep->loads[frame->arg].ntasks > 0;
-    bool was_killed = type == FRAME_SLOT_CLOSED && pin_get_bool(frame->json, "killed", NULL);
+    bool was_killed = type == FRAME_WORKER_CLOSED && pin_get_bool(frame->json, "killed", NULL);
     if (was_killed && !held)
-        pool_on_slot_died(&sweep->pool, frame);
-    if (type == FRAME_SLOT_CLOSED)
-        close_slot(sweep, frame->arg,
-                   was_killed ? "the process of pinrun that ran it was killed" : NULL);
+        pool_on_worker_died(&sweep->pool, frame);
+    if (type == FRAME_WORKER_CLOSED)
+        close_worker(sweep, frame->arg,
+                     was_killed ? "the process of pinrun that ran it was killed" : NULL);
     else if (!held && type == FRAME_GRANTED)
         on_granted(sweep, frame);
     else if (!held && type == FRAME_WAITING)
         pool_on_waiting(&sweep->pool, frame);
-    else if (!held && type == FRAME_SLOT_FAILED)
-        pool_on_slot_failed(&sweep->pool, frame);
-    else if (busy && type == FRAME_SLOT_FAILED && !sweep->loads[frame->arg].failure)
+    else if (!held && type == FRAME_WORKER_FAILED)
+        pool_on_worker_failed(&sweep->pool, frame);
+    else if (busy && type == FRAME_WORKER_FAILED && !sweep->loads[frame->arg].failure)
         sweep->loads[frame->arg].failure = json_object_get(frame->json);
     else if (busy && (type == FRAME_STDOUT || type == FRAME_STDERR))
         take_output(sweep, frame);
@@ -364,20 +370,22 @@ static void receive(struct errand *errand, const struct frame *frame)
     else if (frame->type == FRAME_SIGNALLED && !sweep->signal && signal_ends_job((int)frame->arg))
         sweep->signal = (int)frame->arg;
     else if (lease && lease->state != LEASE_UNUSED && lease->host == frame->host)
-        receive_of_slot(sweep, frame, lease);
+        receive_of_worker(sweep, frame, lease);
     event_active(sweep->news, EV_TIMEOUT, 0);
 }
 
-static EVENT_HANDLER(on_values, struct sweep, sweep)
+static void on_values(void *context)
 {
+    struct sweep *sweep = context;
     struct pin_error err;
-    if (values_read(&sweep->agenda.values, &err) < 0)
+    if (values_read(&sweep->task_queue.values, &err) < 0)
         halt(sweep, &err);
-    on_news_body(sweep);
+    on_news(sweep);
 }
 
-static EVENT_HANDLER(on_progress, struct sweep, sweep)
+static void on_progress(void *context)
 {
+    struct sweep *sweep = context;
     size_t running = 0;
     const struct output *output = sweep->ending->output;
     bool writer_runs = false;
@@ -388,13 +396,14 @@ static EVENT_HANDLER(on_progress, struct sweep, sweep)
         writer_runs |= load->ntasks > 0 &&
                        load->tasks->number == sweep->writers[output->errors - output->sinks];
     }
-    tally_show_progress(&sweep->tally, sweep->agenda.total, running, writer_runs);
-    timer_start(sweep->progress, PROGRESS_MS);
+    progress_show_progress(&sweep->progress, sweep->task_queue.total, running, writer_runs);
+    timer_start(sweep->progress_timer, PROGRESS_MS);
 }
 
-static EVENT_HANDLER(on_time_limit, struct sweep, sweep)
+static void on_time_limit(void *context)
 {
-    tally_hide_progress(&sweep->tally, STDERR_FILENO);
+    struct sweep *sweep = context;
+    progress_hide_progress(&sweep->progress, STDERR_FILENO);
     if (sweep->concluded)
         return;
     ending_interrupt(sweep->ending, SIGTERM, sweep->job->kill_after);
@@ -405,23 +414,23 @@ static EVENT_HANDLER(on_time_limit, struct sweep, sweep)
 }
 
 static void start(struct errand *errand, struct event_base *base, struct ending *ending,
-                  const struct roster *roster)
+                  const struct discovery *discovery)
 {
     struct sweep *sweep = (struct sweep *)errand;
     sweep->ending = ending;
     sweep->scratch = must(evbuffer_new());
     sweep->news = timer_new(base, on_news, sweep);
-    sweep->progress = timer_new(base, on_progress, sweep);
+    sweep->progress_timer = timer_new(base, on_progress, sweep);
     sweep->time_limit = timer_new(base, on_time_limit, sweep);
-    sweep->readable = must(event_new(base, sweep->agenda.values.fd, EV_READ, on_values, sweep));
-    tally_init(&sweep->tally, ending->output);
-    pool_init(&sweep->pool, base, ending, roster, sweep->news);
-    on_news_body(sweep);
+    sweep->readable = watch_once(base, sweep->task_queue.values.fd, EV_READ, on_values, sweep);
+    progress_init(&sweep->progress, ending->output);
+    pool_init(&sweep->pool, base, ending, discovery, sweep->news);
+    on_news(sweep);
 }
 
 static void resume(struct errand *errand)
 {
-    on_news_body((struct sweep *)errand);
+    on_news((struct sweep *)errand);
 }
 
 static void stop(struct errand *errand)
@@ -429,15 +438,15 @@ static void stop(struct errand *errand)
     struct sweep *sweep = (struct sweep *)errand;
     if (pool_is_empty(&sweep->pool))
         tree_dismiss(sweep->pool.tree);
-    for (size_t slot = 0; slot < sweep->nloads; slot++) {
-        while (sweep->loads[slot].ntasks > 0)
-            drop_first(&sweep->loads[slot]);
+    for (size_t worker = 0; worker < sweep->nloads; worker++) {
+        while (sweep->loads[worker].ntasks > 0)
+            drop_first(&sweep->loads[worker]);
     }
     free(sweep->loads);
     pool_clear(&sweep->pool);
-    tally_clear(&sweep->tally);
+    progress_clear(&sweep->progress);
     evbuffer_free(sweep->scratch);
-    struct event **events[] = {&sweep->news, &sweep->readable, &sweep->progress,
+    struct event **events[] = {&sweep->news, &sweep->readable, &sweep->progress_timer,
                                &sweep->time_limit};
     for (size_t i = 0; i < PIN_COUNT(events); i++)
         event_drop(events[i]);
@@ -448,10 +457,10 @@ int sweep_run(struct job *job, agent_main_t *agent_main)
     struct sweep sweep = {.errand = {start, receive, resume, stop}, .job = job};
     struct pin_error err;
     int status = EXIT_LAUNCHER;
-    if (agenda_open(&sweep.agenda, job, &err) == 0)
+    if (task_queue_open(&sweep.task_queue, job, &err) == 0)
         status = head_run_errand(job, &sweep.errand, agent_main);
     else
         fprintf(stderr, "pinrun: %s\n", pin_make_printable(err.text));
-    agenda_close(&sweep.agenda);
+    task_queue_close(&sweep.task_queue);
     return status;
 }

@@ -2,7 +2,7 @@
 #ifndef PINRUN_SWEEP_SWEEP_H
 #define PINRUN_SWEEP_SWEEP_H
 
-#include "launcher/head/local.h"
+#include "launcher/head/local_agent.h"
 
 /* Returns pinrun's exit status. */
 int sweep_run(struct job *job, agent_main_t *agent_main);

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/brief.h"
-#include "launcher/exit.h"
 #include "launcher/head/head.h"
+#include "launcher/job/jobspec.h"
+#include "launcher/util/exit.h"
 
 static void add_rank(struct pin_group *group, const struct pin_group *asked,
                      const struct pin_domain *domain)
@@ -20,7 +20,7 @@ static void add_rank(struct pin_group *group, const struct pin_group *asked,
     group->named[group->nnamed++].numbers = must(hwloc_bitmap_dup(domain->cpus));
 }
 
-static int seat_ranks(struct job *job, json_object *orders, struct pin_error *err)
+static int locate_ranks(struct job *job, json_object *orders, struct pin_error *err)
 {
     struct pin_request request;
     struct pin_placement placement = {0};
@@ -41,8 +41,8 @@ static int seat_ranks(struct job *job, json_object *orders, struct pin_error *er
     return result;
 }
 
-/* The slot has done the waiting, the warning about crowds, and the leaving out. */
-static void confine_to_slot(struct job *job, const char *host)
+/* The worker has done the waiting, the warning about crowds, and the leaving out. */
+static void confine_to_worker(struct job *job, const char *host)
 {
     strings_add(&job->hosts, host);
     job->entries =
@@ -56,18 +56,18 @@ static void confine_to_slot(struct job *job, const char *host)
 
 int task_job_run(agent_main_t *agent_main)
 {
-    struct brief brief;
+    struct jobspec jobspec;
     struct pin_error err;
     json_object *orders = json_object_from_fd(STDIN_FILENO);
     int status = EXIT_LAUNCHER;
-    if (brief_from_json(&brief, pin_get(orders, "brief"), &err) < 0 || brief.job.nsegments == 0 ||
-        seat_ranks(&brief.job, orders, &err) < 0) {
+    if (jobspec_from_json(&jobspec, pin_get(orders, "brief"), &err) < 0 ||
+        jobspec.job.nsegments == 0 || locate_ranks(&jobspec.job, orders, &err) < 0) {
         fputs("pinrun: that option is for pinrun's own use; see --sweep\n", stderr);
     } else {
-        confine_to_slot(&brief.job, pin_get_text(orders, "host", NULL));
-        status = head_run(&brief.job, false, agent_main);
+        confine_to_worker(&jobspec.job, pin_get_text(orders, "host", NULL));
+        status = head_run(&jobspec.job, false, agent_main);
     }
-    job_clear(&brief.job);
+    job_clear(&jobspec.job);
     json_object_put(orders);
     return status;
 }

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/cli/value.h"
-#include "launcher/head/stall.h"
+#include "launcher/util/timed_io.h"
+#include "launcher/util/value.h"
 
 /* Leading zeros ask for padding, as in the shell's {01..10}. */
 static bool scan_bound(const char **at, int64_t *bound, int *width)
@@ -117,7 +117,7 @@ void values_close(struct values *values)
 int values_read(struct values *values, struct pin_error *err)
 {
     static char chunk[1 << 16];
-    ssize_t got = stall_read(values->fd, chunk, sizeof chunk);
+    ssize_t got = timed_read(values->fd, chunk, sizeof chunk);
     if (got < 0)
         return errno == EINTR || errno == EAGAIN
                    ? 0

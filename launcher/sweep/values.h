@@ -2,8 +2,8 @@
 #ifndef PINRUN_SWEEP_VALUES_H
 #define PINRUN_SWEEP_VALUES_H
 
-#include "launcher/loop.h"
-#include "launcher/task.h"
+#include "launcher/job/task.h"
+#include "launcher/util/loop.h"
 
 /* A value has to fit into an argument, of which Linux takes 128 KiB. */
 enum { VALUES_MOST = 100000000, VALUES_LONGEST = 65536 };

@@ -50,7 +50,7 @@ static int refuse_too_wide(const struct pin_rule *rule, enum pin_crowding crowdi
                     "a rank needs %zu %s, but %s has %zu (CPUs %s); ask for fewer%s", rule->width,
                     rule->by_thread ? "hardware threads" : "cores",
                     rule->group->pool.numbers ? "the list of CPUs" : "this node", most,
-                    pin_set_brief(rule->pool).text,
+                    pin_set_text(rule->pool).text,
                     crowding == PIN_CROWDING_REFUSE ? "" : ", or add --oversubscribe");
 }
 

@@ -2,7 +2,7 @@
 #ifndef PIN_PLACE_CROWD_H
 #define PIN_PLACE_CROWD_H
 
-#include "libpin/occupancy.h"
+#include "libpin/place/occupancy.h"
 #include "libpin/place/rules.h"
 
 /* Spreads the rules' ranks over their whole pools, free or not, and adds those to

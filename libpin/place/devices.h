@@ -2,8 +2,8 @@
 #ifndef PIN_PLACE_DEVICES_H
 #define PIN_PLACE_DEVICES_H
 
-#include "libpin/placement.h"
-#include "libpin/request.h"
+#include "libpin/place/placement.h"
+#include "libpin/place/request.h"
 
 /* The GPUs that a job may still get, in the order in which its runtime numbers them. */
 struct pin_gpu_stock {

@@ -17,7 +17,7 @@ static int fill_domain(const struct pin_node *node, const struct pin_named *name
             !pin_count_threads(topo, (size_t)pin_topo_core_of(topo, cpu), node->usable))
             return pin_fail(err, PIN_INVALID,
                             "CPU %d is excluded; the allowed CPUs on this node are %s", cpu,
-                            pin_set_brief(node->usable).text);
+                            pin_set_text(node->usable).text);
     }
     if (hwloc_bitmap_and(domain->cpus, domain->cpus, node->usable) < 0)
         return pin_fail_memory(err);

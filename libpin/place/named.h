@@ -3,7 +3,7 @@
 #define PIN_PLACE_NAMED_H
 
 #include "libpin/place/node.h"
-#include "libpin/placement.h"
+#include "libpin/place/placement.h"
 
 /* Fills their domains, free or not, and adds their cores to placement->cpus. */
 int pin_place_named(const struct pin_node *node, const struct pin_request *request,

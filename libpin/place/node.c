@@ -82,11 +82,11 @@ int pin_node_init(struct pin_node *node, const struct pin_topo *topo,
         return pin_fail_memory(err);
     if (hwloc_bitmap_iszero(node->allowed))
         return pin_fail(err, PIN_INVALID, "none of this node's CPUs (%s) is allowed to the job",
-                        pin_set_brief(topo->cpus).text);
+                        pin_set_text(topo->cpus).text);
     if (hwloc_bitmap_iszero(node->usable))
         return pin_fail(err, PIN_INVALID,
                         "all the CPUs that the job is allowed (%s) are excluded; leave it a core",
-                        pin_set_brief(node->allowed).text);
+                        pin_set_text(node->allowed).text);
     return 0;
 }
 
@@ -110,7 +110,7 @@ static int resolve_cpus(const struct pin_node *node, hwloc_const_bitmap_t number
         else if (hwloc_bitmap_isset(node->topo->offline, (unsigned)cpu))
             why = "is offline or withheld";
         return pin_fail(err, PIN_INVALID, "CPU %d %s; the allowed CPUs on this node are %s", cpu,
-                        why, pin_set_brief(node->usable).text);
+                        why, pin_set_text(node->usable).text);
     }
     return hwloc_bitmap_or(cpus, cpus, numbers) < 0 ? pin_fail_memory(err) : 0;
 }

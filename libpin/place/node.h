@@ -2,7 +2,7 @@
 #ifndef PIN_PLACE_NODE_H
 #define PIN_PLACE_NODE_H
 
-#include "libpin/request.h"
+#include "libpin/place/request.h"
 
 struct pin_node {
     const struct pin_topo *topo;

@@ -2,8 +2,8 @@
 #ifndef PIN_PLACE_PICK_H
 #define PIN_PLACE_PICK_H
 
-#include "libpin/occupancy.h"
 #include "libpin/place/devices.h"
+#include "libpin/place/occupancy.h"
 #include "libpin/place/rules.h"
 
 enum { PIN_NOBODY = -1 };

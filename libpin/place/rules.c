@@ -13,7 +13,7 @@ static int find_pool(struct pin_rule *rule, const struct pin_node *node, struct 
         return -1;
     if (!hwloc_bitmap_intersects(rule->pool, node->usable))
         return pin_fail(err, PIN_INVALID, "CPUs %s are all excluded; this node has %s left",
-                        pin_set_brief(rule->pool).text, pin_set_brief(node->usable).text);
+                        pin_set_text(rule->pool).text, pin_set_text(node->usable).text);
     if (hwloc_bitmap_and(rule->pool, rule->pool, node->usable) < 0)
         return pin_fail_memory(err);
     for (size_t c = 0; c < node->topo->ncores; c++) {

@@ -4,7 +4,7 @@
 #define PIN_PLACE_RULES_H
 
 #include "libpin/place/node.h"
-#include "libpin/placement.h"
+#include "libpin/place/placement.h"
 
 /* Each rule costs a pass over the node, in a daemon that others are waiting for. */
 enum { PIN_MAX_RULES = 256 };

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <time.h>
 
-#include "libpin/place.h"
+#include "libpin/place/place.h"
 
 enum { RUNS = 51 };
 

@@ -8,8 +8,8 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/link.h"
 #include "launcher/reach/greeting.h"
+#include "launcher/wire/link.h"
 
 #define TAG "pmi"
 

@@ -6,7 +6,7 @@
 
 #include <assert.h>
 
-#include "launcher/job.h"
+#include "launcher/job/job.h"
 
 enum { PARTS = 4 };
 

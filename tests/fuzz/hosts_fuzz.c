@@ -2,7 +2,7 @@
  * names that file) and the output of qstat. */
 #include <string.h>
 
-#include "launcher/cli/value.h"
+#include "launcher/util/value.h"
 #include "tests/fuzz/fuzz.h"
 
 static void run(const char *command, const char *last, char **envp)

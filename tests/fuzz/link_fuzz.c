@@ -7,14 +7,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "launcher/agent/part.h"
-#include "launcher/agent/pmi.h"
+#include "launcher/agent/setup/part.h"
+#include "launcher/agent/wireup/pmi/pmi.h"
 #include "launcher/head/collective.h"
 #include "launcher/head/names.h"
-#include "launcher/head/offspring.h"
 #include "launcher/head/remarks.h"
-#include "launcher/packets.h"
-#include "launcher/task.h"
+#include "launcher/head/spawn.h"
+#include "launcher/job/task.h"
+#include "launcher/wire/packets.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MARK "mark-of-link"
@@ -23,30 +23,30 @@ static struct state {
     struct event_base *base;
     struct uplink up;
     struct tree *tree;
-    struct brief brief;
+    struct jobspec jobspec;
     struct collectives collectives;
     struct names names;
 } state;
 
-static const struct forest forest = {&state.tree, 1};
+static const struct world_trees world_trees = {&state.tree, 1};
 
 static void read_setup(const struct frame *frame)
 {
     struct pin_error err;
     if (state.tree)
         return;
-    job_clear(&state.brief.job);
-    if (brief_from_json(&state.brief, pin_get(frame->json, "brief"), &err) == 0)
+    job_clear(&state.jobspec.job);
+    if (jobspec_from_json(&state.jobspec, pin_get(frame->json, "brief"), &err) == 0)
         state.tree = tree_continue(state.base, frame->json, state.up.link);
-    state.brief.job.no_tuning = true; /* it would look at this machine */
+    state.jobspec.job.no_tuning = true; /* it would look at this machine */
 }
 
-static void read_share(const struct frame *frame)
+static void read_part(const struct frame *frame)
 {
     struct part part;
     if (!state.tree)
         return;
-    part_init(&part, &state.brief, frame->json, frame->length % 2, &state.up);
+    part_init(&part, &state.jobspec, frame->json, frame->length % 2, &state.up);
     part_clear(&part);
 }
 
@@ -55,7 +55,7 @@ static void read_layout(const struct frame *frame)
     struct pin_error err;
     struct layout layout;
     if (layout_from_json(&layout, frame->json, &err) == 0) {
-        assert(layout_run_of(&layout, layout.size - 1)->share < layout.names.count);
+        assert(layout_run_of(&layout, layout.size - 1)->node_id < layout.names.count);
         pmi_destroy(pmi_create(&(struct pmi_config){.layout = &layout}));
     }
     layout_clear(&layout);
@@ -63,10 +63,10 @@ static void read_layout(const struct frame *frame)
 
 static void read_task(const struct frame *frame)
 {
-    const struct job *job = &state.brief.job;
+    const struct job *job = &state.jobspec.job;
     struct task task = {1, xstrdup(pin_get_text(frame->json, "value", NULL))};
     for (size_t i = 0; state.tree && i < job->nsegments; i++) {
-        struct segment segment = task_segment(&task, &job->segments[i], state.brief.directory);
+        struct segment segment = task_segment(&task, &job->segments[i], state.jobspec.directory);
         struct strings env = {0};
         task_export(&task, &segment.settings, &env);
         strings_clear(&env);
@@ -100,23 +100,24 @@ static void read_usage(const struct frame *frame)
 static void read_collect(const struct frame *frame)
 {
     if (frame->host < 2) /* the tree passes up only the frames of its own hosts */
-        collectives_join(&state.collectives, &forest, &(struct plan){.nshares = 2}, frame, NULL);
+        collectives_join(&state.collectives, &world_trees, &(struct plan){.nparts = 2}, frame,
+                         NULL);
 }
 
 static void read_question(const struct frame *frame)
 {
-    const struct asker asker = {&forest, 0, frame->host, frame->arg};
+    const struct requester requester = {&world_trees, 0, frame->host, frame->arg};
     const char *verb = pin_get_text(frame->json, "verb", NULL);
     if (strcmp(verb, "publish") == 0) {
-        names_publish(&state.names, &asker, frame->json, NULL);
+        names_publish(&state.names, &requester, frame->json, NULL);
     } else if (strcmp(verb, "lookup") == 0) {
-        names_lookup(&state.names, &asker, frame->json);
+        names_lookup(&state.names, &requester, frame->json);
     } else if (strcmp(verb, "unpublish") == 0) {
-        names_unpublish(&state.names, &asker, frame->json);
+        names_unpublish(&state.names, &requester, frame->json);
     } else {
         struct pin_error err;
         struct job job;
-        offspring_describe(&job, frame->json, &(struct segment){0}, &state.brief.job, &err);
+        spawn_describe_job(&job, frame->json, &(struct segment){0}, &state.jobspec.job, &err);
         job_clear(&job);
     }
 }
@@ -125,11 +126,11 @@ static const struct {
     const char *name;
     void (*read)(const struct frame *);
 } readers[FRAME_TYPES] = {
-    [FRAME_SETUP] = {"setup", read_setup},        [FRAME_SHARE] = {"share", read_share},
+    [FRAME_SETUP] = {"setup", read_setup},        [FRAME_PART] = {"share", read_part},
     [FRAME_LAUNCH] = {"launch", read_layout},     [FRAME_TASK] = {"task", read_task},
     [FRAME_TASK_ENDED] = {"ended", read_outcome}, [FRAME_GRANTED] = {"granted", read_placement},
     [FRAME_USED] = {"used", read_usage},          [FRAME_COLLECT] = {"collect", read_collect},
-    [FRAME_ASK] = {"ask", read_question},
+    [FRAME_REQUEST] = {"ask", read_question},
 };
 
 static void read_frame(void *context, const struct frame *frame)
@@ -141,7 +142,7 @@ static void read_frame(void *context, const struct frame *frame)
 
 static void on_frame(void *context, const struct frame *frame)
 {
-    forest_send(&forest, 0, frame);
+    world_trees_send(&world_trees, 0, frame);
     frame_dispatch(frame, read_frame, context);
 }
 
@@ -205,7 +206,7 @@ void fuzz(void)
     tree_destroy(state.tree);
     link_destroy(state.up.link);
     close(ends[1]);
-    job_clear(&state.brief.job);
+    job_clear(&state.jobspec.job);
     assert(state.collectives.under_way || state.collectives.bytes == 0);
     assert(state.names.bytes == 0 || json_object_object_length(state.names.published) > 0);
     collectives_clear(&state.collectives);

@@ -5,9 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/agent/pmi.h"
-#include "launcher/cli/value.h"
-#include "launcher/head/offspring.h"
+#include "launcher/agent/wireup/pmi/pmi.h"
+#include "launcher/head/spawn.h"
+#include "launcher/util/value.h"
 #include "tests/fuzz/fuzz.h"
 
 static const int ranks[] = {0, 1, 4};
@@ -43,7 +43,7 @@ static void on_ask(void *pmi, size_t local_rank, json_object *request)
 {
     struct pin_error err;
     struct job first = {.hosts = split_words("a b")}, job;
-    bool spawns = offspring_describe(&job, request, &(struct segment){0}, &first, &err) == 0;
+    bool spawns = spawn_describe_job(&job, request, &(struct segment){0}, &first, &err) == 0;
     if (spawns)
         fuzz_plan(&job);
     pmi_answer(*(struct pmi **)pmi, local_rank, spawns || local_rank ? request : NULL);

@@ -1,5 +1,5 @@
 /* Part 0 is a rank file. Its numbers are read as logical and as physical ones. */
-#include "launcher/cli/value.h"
+#include "launcher/util/value.h"
 #include "tests/fuzz/fuzz.h"
 
 void fuzz(void)

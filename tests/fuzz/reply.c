@@ -1,9 +1,9 @@
 #include <stdio.h>
 
-#include "daemon/pinctl/cluster.h"
-#include "daemon/pinctl/metrics.h"
-#include "daemon/pinctl/picture.h"
-#include "libpin/ask.h"
+#include "libpin/client/ask.h"
+#include "pinctl/cluster.h"
+#include "pinctl/metrics.h"
+#include "pinctl/picture.h"
 #include "tests/fuzz/stand_ins.h"
 
 void fuzz_reply(json_object *reply)

@@ -6,14 +6,14 @@
 #include <unistd.h>
 
 #include "daemon/confine.h"
-#include "launcher/agent/fabric.h"
-#include "launcher/cli/lines.h"
+#include "launcher/agent/devices/devices.h"
+#include "launcher/agent/setup/fabric.h"
 #include "launcher/cli/qstat.h"
-#include "launcher/devices.h"
 #include "launcher/reach/starter.h"
-#include "libpin/client.h"
-#include "libpin/proc.h"
-#include "libpin/user.h"
+#include "launcher/util/lines.h"
+#include "libpin/client/client.h"
+#include "libpin/sys/proc.h"
+#include "libpin/sys/user.h"
 
 struct stand_ins stand_ins;
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/value.h"
-#include "launcher/sweep/agenda.h"
+#include "launcher/sweep/task_queue.h"
+#include "launcher/util/value.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { MANY_TASKS = 64 };
@@ -12,19 +12,20 @@ enum { MANY_TASKS = 64 };
 static bool sweep(const struct job *job, size_t *count)
 {
     struct pin_error err;
-    struct agenda agenda;
-    bool opened = agenda_open(&agenda, job, &err) == 0;
-    for (*count = 0; opened && *count < MANY_TASKS && agenda_look(&agenda, &err) == VALUES_NEXT;
+    struct task_queue task_queue;
+    bool opened = task_queue_open(&task_queue, job, &err) == 0;
+    for (*count = 0;
+         opened && *count < MANY_TASKS && task_queue_look(&task_queue, &err) == VALUES_NEXT;
          ++*count) {
-        struct task task = agenda_take(&agenda);
+        struct task task = task_queue_take(&task_queue);
         assert(*task.value && !strpbrk(task.value, "\r\n"));
         struct segment segment = task_segment(&task, job->segments, "/");
         task_segment_clear(&segment);
-        log_add(&agenda.log, &task, "host", "0", &(struct outcome){0});
-        log_flush(&agenda.log, &err);
+        log_add(&task_queue.log, &task, "host", "0", &(struct outcome){0});
+        log_flush(&task_queue.log, &err);
         task_clear(&task);
     }
-    agenda_close(&agenda);
+    task_queue_close(&task_queue);
     return opened;
 }
 

@@ -7,7 +7,7 @@ source "${BASH_SOURCE[0]%/*}/../e2e/helpers.bash"
 
 MADE=$BATS_SUITE_TMPDIR
 FRESH=$BATS_FILE_TMPDIR/root
-VERSION=$(awk -F'"' '/define PIN_VERSION/ { print $2 }' "$ROOT/libpin/base.h")
+VERSION=$(awk -F'"' '/define PIN_VERSION/ { print $2 }' "$ROOT/libpin/sys/base.h")
 TARBALL=$MADE/pin-$VERSION.tar.gz
 RIG=$ROOT/tests/package/rig
 INSIDE=("$RIG" run "$FRESH")

@@ -13,7 +13,7 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-#include "libpin/client.h"
+#include "libpin/client/client.h"
 
 static char input[32 << 20];
 static size_t length;

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "libpin/cpuset.h"
+#include "libpin/sys/cpuset.h"
 
 static int journal(const char *name)
 {

@@ -9,7 +9,7 @@
 
 #include "launcher/cli/cli.h"
 #include "launcher/cli/tables.h"
-#include "launcher/plan.h"
+#include "launcher/job/plan.h"
 
 static struct job job;
 static struct pin_error err;
@@ -229,7 +229,7 @@ static void job_wide_settings_are_read(void **state)
     parse("I_MPI_DEBUG=3", "pinrun -env I_MPI_FABRICS shm:dapl -membind bind:0,2 -s all a : b");
     assert_true(job.fabric == FABRIC_VERBS && job.fabric_is_preference);
     assert_int_equal(job.memory_policy, MEMORY_BIND);
-    assert_string_equal(pin_set_brief(job.memory_nodes).text, "0,2");
+    assert_string_equal(pin_set_text(job.memory_nodes).text, "0,2");
     assert_true(job.stdin_rank == STDIN_ALL && !job.report_bindings);
     parse("I_MPI_DEBUG=+5,pid I_MPI_FABRICS=shm:ofa", "pinrun --fabric shm:tcp -iface ib0 a");
     assert_true(job.fabric == FABRIC_TCP && !job.fabric_is_preference && job.report_bindings);
@@ -252,7 +252,7 @@ static void the_fabric_check_has_a_rank_a_host(void **state)
     assert_true(job.check_fabric && job.nsegments == 1 && !job.segments[0].argv.count);
     assert_int_equal(
         plan_make(&plan, &job, (struct host_facts[]){{.same_as = 0}, {.same_as = 1}}, &err), 0);
-    assert_true(plan.size == 2 && plan.nshares == 2);
+    assert_true(plan.size == 2 && plan.nparts == 2);
     plan_clear(&plan);
 }
 
@@ -262,13 +262,13 @@ static void two_names_of_one_host_make_one_share(void **state)
     struct plan plan;
     const struct host_facts facts[] = {{.same_as = 0}, {.same_as = 1}, {.same_as = 0}};
     parse("", "pinrun -H a,b,alias --exclude-cpus 3 --oversubscribe -n 1 x : -n 2 y");
-    assert_false(deal_needs_shapes(&job));
+    assert_false(dist_needs_shapes(&job));
     assert_int_equal(plan_make(&plan, &job, facts, &err), 0);
-    assert_int_equal(plan.nshares, 2);
-    const struct share *share = &plan.shares[0];
-    assert_true(share->nranks == 2 && share->ranks[1].rank == 2 && share->ranks[1].segment == 1);
-    assert_true(share->request.ngroups == 1 && share->request.crowding == PIN_CROWDING_ALLOW);
-    assert_string_equal(pin_set_brief(share->request.excluded).text, "3");
+    assert_int_equal(plan.nparts, 2);
+    const struct planned_part *part = &plan.parts[0];
+    assert_true(part->nranks == 2 && part->ranks[1].rank == 2 && part->ranks[1].segment == 1);
+    assert_true(part->request.ngroups == 1 && part->request.crowding == PIN_CROWDING_ALLOW);
+    assert_string_equal(pin_set_text(part->request.excluded).text, "3");
     plan_clear(&plan);
 }
 
@@ -279,9 +279,9 @@ static void unlike_hosts_get_ranks_by_their_own_shapes(void **state)
     const struct host_facts facts[] = {{0, {.count[PIN_LEVEL_PACKAGE] = 1}},
                                        {1, {.count[PIN_LEVEL_PACKAGE] = 4}}};
     parse("", "pinrun -H a,b --map-by ppr:2:socket x");
-    assert_true(deal_needs_shapes(&job));
+    assert_true(dist_needs_shapes(&job));
     assert_int_equal(plan_make(&plan, &job, facts, &err), 0);
-    assert_true(plan.shares[0].nranks == 2 && plan.shares[1].nranks == 8);
+    assert_true(plan.parts[0].nranks == 2 && plan.parts[1].nranks == 8);
     plan_clear(&plan);
 }
 
@@ -295,9 +295,9 @@ static void check_plan(void)
     for (size_t i = 0; i < job.hosts.count; i++)
         facts[i] = (struct host_facts){i == 2 ? 0 : i, {{1, 2, 2, 2, 4, 4, 4, 8}}};
     bool planned = plan_make(&plan, &job, facts, &err) == 0;
-    for (size_t i = 0; planned && i < plan.nshares; i++) {
-        assert_int_equal(pin_request_nranks(&plan.shares[i].request), plan.shares[i].nranks);
-        ranks += plan.shares[i].nranks;
+    for (size_t i = 0; planned && i < plan.nparts; i++) {
+        assert_int_equal(pin_request_nranks(&plan.parts[i].request), plan.parts[i].nranks);
+        ranks += plan.parts[i].nranks;
     }
     assert_true(!planned || (ranks > 0 && ranks == plan.size));
     plan_clear(&plan);

@@ -8,14 +8,14 @@
 
 #include <cmocka.h>
 
-#include "launcher/decor.h"
+#include "launcher/head/redirect.h"
 
 enum { RANKS = 200 };
 
 struct bench {
     struct job job;
     struct plan plan;
-    struct decor *decor;
+    struct redirect *redirect;
     struct evbuffer *out;
 };
 
@@ -34,7 +34,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct bench *bench = *state;
-    decor_destroy(bench->decor);
+    redirect_destroy(bench->redirect);
     evbuffer_free(bench->out);
     plan_clear(&bench->plan);
     job_clear(&bench->job);
@@ -44,8 +44,8 @@ static int tear_down(void **state)
 
 static int feed(struct bench *bench, int rank, int stream, const char *text)
 {
-    bench->decor = bench->decor ?: decor_create(&bench->job, &bench->plan);
-    return decor_apply(bench->decor, rank, stream, text, strlen(text), bench->out, NULL);
+    bench->redirect = bench->redirect ?: redirect_create(&bench->job, &bench->plan);
+    return redirect_apply(bench->redirect, rank, stream, text, strlen(text), bench->out, NULL);
 }
 
 static void assert_shown(struct bench *bench, const char *expected)
@@ -99,7 +99,7 @@ static void a_file_that_cannot_be_made_is_an_error(void **state)
     struct pin_error err;
     bench->job.output.files[0] = xstrdup("/dev/null/%r");
     assert_int_equal(feed(bench, 0, 2, "shown"), 0);
-    assert_int_equal(decor_create_files(bench->decor, &err), -1);
+    assert_int_equal(redirect_create_files(bench->redirect, &err), -1);
     assert_string_equal(err.text, "cannot write to /dev/null/0: Not a directory");
     assert_int_equal(feed(bench, 0, 1, "lost"), -1);
     assert_shown(bench, "shown");

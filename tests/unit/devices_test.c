@@ -1,5 +1,5 @@
 /* From a host's drivers and a job's environment, through placement, to a rank's variables. */
-#include "launcher/devices.h"
+#include "launcher/agent/devices/devices.h"
 
 #include "tests/unit/tree_fixture.h"
 
@@ -76,7 +76,7 @@ static void print_ranks(FILE *out, const struct pin_placement *placement, const 
         struct strings env = env_from(inherited);
         devices_export_gpus(&env, placement, r);
         devices_export_cards(&env, &placement->domains[r]);
-        fprintf(out, "%s%s:", r ? " | " : "", pin_set_brief(placement->domains[r].cpus).text);
+        fprintf(out, "%s%s:", r ? " | " : "", pin_set_text(placement->domains[r].cpus).text);
         for (size_t i = 0; i < env.count; i++)
             fprintf(out, " %s", env.items[i]);
         strings_clear(&env);

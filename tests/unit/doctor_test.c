@@ -1,5 +1,5 @@
-#include "daemon/pinctl/doctor/interrupts.h"
-#include "daemon/pinctl/doctor/judge.h"
+#include "pinctl/doctor/interrupts.h"
+#include "pinctl/doctor/judge.h"
 #include "tests/unit/sample_fixture.h"
 #include "tests/unit/tree_fixture.h"
 

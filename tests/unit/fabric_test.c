@@ -1,5 +1,5 @@
 /* The choice of a port and the libraries' variables, on a made-up sysfs. */
-#include "launcher/agent/fabric.h"
+#include "launcher/agent/setup/fabric.h"
 
 #include "launcher/fabric/ports.h"
 #include "tests/unit/tree_fixture.h"

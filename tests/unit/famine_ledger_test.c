@@ -162,7 +162,7 @@ static void print_claims(FILE *out, const struct claims *claims, char job)
         if (*claim->job != job)
             continue;
         if (claim->granted)
-            fprintf(out, "%c=%s ", job, pin_set_brief(claim->placement.cpus).text);
+            fprintf(out, "%c=%s ", job, pin_set_text(claim->placement.cpus).text);
         else
             fprintf(out, "%c waits%s ", job,
                     claim->placement.nranks || claim->locks >= 0 ? " with cores" : "");
@@ -183,7 +183,7 @@ static struct state describe(void)
         print_claims(out, &world.node.ledger.granted, *job);
         print_claims(out, &world.node.ledger.waiting, *job);
     }
-    fprintf(out, "-%s %d", pin_set_brief(world.node.drains.cpus).text, count_files(false));
+    fprintf(out, "-%s %d", pin_set_text(world.node.drains.cpus).text, count_files(false));
     fclose(out);
     return state;
 }

@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "daemon/server.h"
-#include "libpin/ask.h"
-#include "libpin/procscan.h"
-#include "libpin/topo_read.h"
+#include "libpin/client/ask.h"
+#include "libpin/sys/procscan.h"
+#include "libpin/topo/read.h"
 #include "tests/unit/famine_fixture.h"
 
 static struct pin_topo *topo;
@@ -88,7 +88,7 @@ static void load_topology(const void *description)
     struct pin_topo *loaded = pin_topo_load(description, &err);
     famine_end();
     if (loaded)
-        assert_as_rehearsed(right, sizeof right, pin_set_brief(loaded->cpus).text);
+        assert_as_rehearsed(right, sizeof right, pin_set_text(loaded->cpus).text);
     else
         assert_blames_memory(&err);
     pin_topo_free(loaded);
@@ -221,11 +221,11 @@ static int stop_daemon(void **state)
     return nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-static struct pin_brief own_mask(void)
+static struct pin_text own_mask(void)
 {
     hwloc_bitmap_t mask = hwloc_bitmap_alloc();
     assert_int_equal(pin_affinity_get(0, mask), 0);
-    struct pin_brief brief = pin_set_brief(mask);
+    struct pin_text brief = pin_set_text(mask);
     hwloc_bitmap_free(mask);
     return brief;
 }
@@ -244,7 +244,7 @@ static size_t count_jobs(void)
 static void claim_bind_and_release(const void *unused)
 {
     (void)unused;
-    struct pin_brief before = own_mask(), cpus = {""};
+    struct pin_text before = own_mask(), cpus = {""};
     struct pin_error err;
     famine_begin();
     pin_claim_t *claim = pin_claim(1, 0, &err);

@@ -5,7 +5,7 @@
 
 #include <cmocka.h>
 
-#include "launcher/loop.h"
+#include "launcher/util/loop.h"
 
 enum { WORK_MS = 100, DELAY_MS = 100 };
 
@@ -14,8 +14,9 @@ struct trial {
     int64_t started, fired;
 };
 
-static EVENT_HANDLER(work_then_start, struct trial, trial)
+static void work_then_start(void *context)
 {
+    struct trial *trial = context;
     for (int64_t end = pin_now() + WORK_MS; pin_now() < end;)
         continue;
     trial->started = pin_now();
@@ -23,13 +24,15 @@ static EVENT_HANDLER(work_then_start, struct trial, trial)
     timer_start(trial->bystander, 0); /* wakes the loop */
 }
 
-static EVENT_HANDLER(note_the_time, struct trial, trial)
+static void note_the_time(void *context)
 {
+    struct trial *trial = context;
     trial->fired = pin_now();
 }
 
-static EVENT_HANDLER(do_nothing, struct trial, trial)
+static void do_nothing(void *context)
 {
+    struct trial *trial = context;
     (void)trial;
 }
 

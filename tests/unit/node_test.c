@@ -341,7 +341,7 @@ static void a_sweep_is_shown_as_one_job(void **state)
     assert_int_equal(pin_get_length(reply, "jobs", NULL), 2);
     assert_int_equal(pin_get_length(sweep, "ranks", NULL), 2);
     hwloc_bitmap_or(world.jobs[0].cpus, world.jobs[0].cpus, world.jobs[2].cpus);
-    assert_string_equal(pin_get_text(sweep, "cpus", NULL), pin_set_brief(world.jobs[0].cpus).text);
+    assert_string_equal(pin_get_text(sweep, "cpus", NULL), pin_set_text(world.jobs[0].cpus).text);
     json_object_put(reply);
 }
 

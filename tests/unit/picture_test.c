@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "daemon/pinctl/node.h"
-#include "daemon/pinctl/picture.h"
+#include "pinctl/node.h"
+#include "pinctl/picture.h"
 
 /* json-c also reads ' as a quote, which is more legible in C. */
 static json_object *parse(const char *text)

@@ -10,7 +10,7 @@
 
 #include <cmocka.h>
 
-#include "libpin/place.h"
+#include "libpin/place/place.h"
 
 /* A synthetic machine, or a recorded one from PIN_TEST_SHARED, without which the test is skipped.
  * Like the programs, the tests do without hwloc's plugins. */
@@ -62,7 +62,7 @@ static inline struct pin_request request_from(const char *text)
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
 
-#define assert_set(set, list) assert_string_equal(pin_set_brief(set).text, list)
+#define assert_set(set, list) assert_string_equal(pin_set_text(set).text, list)
 
 static inline void assert_says(const char *text, const char *part)
 {

@@ -2,7 +2,7 @@
  * hwloc, not libpin, what a core, a cache and a NUMA node are. */
 #include <glob.h>
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 #include "tests/unit/place_fixture.h"
 
 enum { MAX_GROUPS = 3, MAX_RANKS = 7 };
@@ -86,11 +86,11 @@ static void ask(struct trial *trial)
     request->ngroups = 1 + below(MAX_GROUPS);
     request->groups = xcalloc(request->ngroups, sizeof *request->groups);
     trial->plain = below(3) > 0;
-    size_t share = (trial->nvacant + below(3)) / request->ngroups;
+    size_t part = (trial->nvacant + below(3)) / request->ngroups;
     for (struct pin_group *group = request->groups; group < request->groups + request->ngroups;
          group++) {
-        group->width = 1 + below(below(4) ? 5 : 1 + share);
-        group->nranks = MAX(below(4) ? share / group->width : below(1 + share / group->width), 1);
+        group->width = 1 + below(below(4) ? 5 : 1 + part);
+        group->nranks = MAX(below(4) ? part / group->width : below(1 + part / group->width), 1);
         if (request->ngroups > 1)
             group->nranks = MIN(group->nranks, MAX_RANKS);
         group->order = (enum pin_order)below(trial->plain ? 2 : 4);

@@ -48,9 +48,9 @@ static void check_part(const struct example *example, const struct pin_placement
     char text[1024] = "";
     for (size_t r = 0; expected && r < placement->nranks; r++) {
         const struct pin_domain *domain = &placement->domains[r];
-        struct pin_brief set = pin_set_brief(part == CPUS   ? domain->cpus
-                                             : part == MEMS ? domain->mems
-                                                            : domain->gpus);
+        struct pin_text set = pin_set_text(part == CPUS   ? domain->cpus
+                                           : part == MEMS ? domain->mems
+                                                          : domain->gpus);
         const char *item = part != PORTS ? set.text : domain->ports ? domain->ports : "any";
         snprintf(text + strlen(text), sizeof text - strlen(text), "%s%s", r ? " " : "", item);
     }

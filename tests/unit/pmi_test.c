@@ -7,7 +7,7 @@
 
 #include <cmocka.h>
 
-#include "launcher/agent/pmi.h"
+#include "launcher/agent/wireup/pmi/pmi.h"
 
 enum { REPLY_SIZE = 1024 };
 

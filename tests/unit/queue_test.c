@@ -65,7 +65,7 @@ static void finish(struct claim *claim)
 }
 
 #define assert_cpus(claim, list) \
-    assert_string_equal(pin_set_brief((claim)->placement.cpus).text, list)
+    assert_string_equal(pin_set_text((claim)->placement.cpus).text, list)
 
 static void a_job_that_fits_runs_past_a_waiter(void **state)
 {

@@ -1,4 +1,4 @@
-#include "libpin/cgroup.h"
+#include "libpin/sys/cgroup.h"
 
 #include "tests/unit/tree_fixture.h"
 

@@ -1,14 +1,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/pinctl/doctor/move.h"
-#include "daemon/pinctl/doctor/plan.h"
-#include "daemon/pinctl/doctor/stacks.h"
-#include "libpin/proc.h"
+#include "libpin/sys/proc.h"
+#include "pinctl/doctor/move.h"
+#include "pinctl/doctor/plan.h"
+#include "pinctl/doctor/stacks.h"
 #include "tests/unit/sample_fixture.h"
 
 /* Moves a process if it is stacked, and gives the CPUs that it went to. */
-static struct pin_brief move_process_at(size_t index)
+static struct pin_text move_process_at(size_t index)
 {
     struct suspect *suspect = &node.suspects[index];
     struct stacks stacks;
@@ -19,7 +19,7 @@ static struct pin_brief move_process_at(size_t index)
         assert_int_equal(plan_choose(&node, suspect, stack, to, NULL), 0);
     if (!hwloc_bitmap_iszero(to))
         assert_int_equal(plan_apply(&node, suspect, to), 0);
-    struct pin_brief chosen = pin_set_brief(to);
+    struct pin_text chosen = pin_set_text(to);
     hwloc_bitmap_free(to);
     stacks_clear(&stacks);
     return chosen;
@@ -94,11 +94,11 @@ TEST(a_rank_gets_all_hardware_threads_of_its_core)
     assert_set(node.vacant, "4-7");
 }
 
-static struct pin_brief mask_of(pid_t pid)
+static struct pin_text mask_of(pid_t pid)
 {
     hwloc_bitmap_t mask = hwloc_bitmap_alloc();
     assert_int_equal(pin_affinity_get(pid, mask), 0);
-    struct pin_brief list = pin_set_brief(mask);
+    struct pin_text list = pin_set_text(mask);
     hwloc_bitmap_free(mask);
     return list;
 }
@@ -119,7 +119,7 @@ static struct suspect *add_child(pid_t pid)
 
 TEST(only_the_process_that_was_seen_is_moved)
 {
-    struct pin_brief own = mask_of(0);
+    struct pin_text own = mask_of(0);
     if (!strpbrk(own.text, ",-")) {
         print_message("this needs two CPUs\n");
         skip();

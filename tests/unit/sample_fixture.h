@@ -2,7 +2,7 @@
 #ifndef PIN_TESTS_SAMPLE_FIXTURE_H
 #define PIN_TESTS_SAMPLE_FIXTURE_H
 
-#include "daemon/pinctl/doctor/sample.h"
+#include "pinctl/doctor/sample.h"
 #include "tests/unit/place_fixture.h"
 
 #define TWO_BY_SIX "package:2 [numa] l3:1 core:6 pu:1"

@@ -53,7 +53,7 @@ static void lists_are_read_as_the_kernel_writes_them(void **state)
         "0-", "-1", "3-1", "1,", ",1", "1 2", "0x1", "65536", "99999999999999999999"};
     for (size_t i = 0; i < PIN_COUNT(good); i++) {
         hwloc_bitmap_t set = pin_set_parse(good[i][0], NULL);
-        assert_string_equal(pin_set_brief(set).text, good[i][1]);
+        assert_string_equal(pin_set_text(set).text, good[i][1]);
         hwloc_bitmap_free(set);
     }
     for (size_t i = 0; i < PIN_COUNT(bad); i++)

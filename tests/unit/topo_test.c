@@ -1,4 +1,4 @@
-#include "libpin/topo.h"
+#include "libpin/topo/topo.h"
 
 #include <unistd.h>
 

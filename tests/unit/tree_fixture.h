@@ -5,7 +5,7 @@
 #include <ftw.h>
 #include <sys/stat.h>
 
-#include "launcher/alloc.h"
+#include "launcher/util/alloc.h"
 #include "tests/unit/place_fixture.h"
 
 static inline int tree_create(void **state)

@@ -1,8 +1,8 @@
 /* Made-up installations and their files, and the start-up variables that follow. */
-#include "launcher/agent/tuning.h"
+#include "launcher/agent/setup/tuning.h"
 
-#include "launcher/inventory.h"
-#include "launcher/mca_files.h"
+#include "launcher/agent/devices/inventory.h"
+#include "launcher/mpi/mca_files.h"
 #include "tests/unit/tree_fixture.h"
 
 static void any_device_that_a_library_could_use_counts(void **state)

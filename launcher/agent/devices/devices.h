@@ -1,0 +1,27 @@
+/* GPUs and InfiniBand cards, between the request and the variables that their runtimes read. */
+#ifndef PINRUN_AGENT_DEVICES_DEVICES_H
+#define PINRUN_AGENT_DEVICES_DEVICES_H
+
+#include "launcher/util/alloc.h"
+#include "libpin/place/place.h"
+
+/* Adds to a request, whose groups are complete, the devices that this host and the ranks'
+ * environment offer it. */
+void devices_describe(struct pin_request *request, const struct strings *env);
+
+/* The same, with /dev, /proc and /sys sought under `root`. */
+void devices_describe_under(const char *root, struct pin_request *request,
+                            const struct strings *env);
+
+/* Whether these settings name cards, or transports without InfiniBand. */
+bool devices_cards_are_chosen(const struct strings *env);
+
+/* Points a rank at its GPUs. */
+void devices_export_gpus(struct strings *env, const struct pin_placement *placement,
+                         size_t local_rank);
+
+/* Points a rank at its nearest cards. Call it once the fabric's variables are in `env`: a choice of
+ * card or transport that is already there is left alone. */
+void devices_export_cards(struct strings *env, const struct pin_domain *domain);
+
+#endif

@@ -1,0 +1,177 @@
+#include "launcher/agent/devices/inventory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <glob.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "launcher/util/alloc.h"
+
+struct page {
+    char text[4096];
+};
+
+/* Empty if the file cannot be read. */
+static struct page read_page(const char *folder, const char *name)
+{
+    struct page page;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    pin_read_text(AT_FDCWD, path, page.text, sizeof page.text);
+    return page;
+}
+
+/* What follows `key` on the line that starts with it, or "". */
+static const char *value_of(const struct page *page, const char *key)
+{
+    for (const char *at = page->text; (at = strstr(at, key)); at++) {
+        if (at == page->text || at[-1] == '\n')
+            return at + strlen(key) + strspn(at + strlen(key), " \t");
+    }
+    return "";
+}
+
+static unsigned long long number_at(const struct page *page, const char *key)
+{
+    return strtoull(value_of(page, key), NULL, 10);
+}
+
+/* The caller ends the result with globfree(). */
+static glob_t find(const char *root, const char *pattern)
+{
+    glob_t found = {0};
+    char *path = xformat("%s%s", root, pattern);
+    glob(path, GLOB_BRACE, NULL, &found);
+    free(path);
+    return found;
+}
+
+/* 0, or why not. This asks the device cgroup too, but unlike open() wakes no GPU. */
+static int check_device(const char *root, const char *name, const char *number)
+{
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/dev/%s%.*s", root, name, (int)strspn(number, "0123456789"),
+             number);
+    return access(path, R_OK | W_OK) == 0 ? 0 : errno;
+}
+
+static void find_nvidia(const char *root, struct gpu_inventory *gpus)
+{
+    /* Until some program has used a GPU, there may be no device files at all. */
+    bool unused = check_device(root, "nvidiactl", "") == ENOENT;
+    glob_t found = find(root, "/proc/driver/nvidia/gpus/*");
+    for (size_t i = 0; i < found.gl_pathc && gpus->count < PIN_MAX_DEVICES; i++) {
+        struct page page = read_page(found.gl_pathv[i], "information");
+        if (*value_of(&page, "GPU Excluded:") == 'Y' ||
+            (!unused && check_device(root, "nvidia", value_of(&page, "Device Minor:")) != 0)) {
+            gpus->withheld[PIN_VENDOR_NVIDIA] = true;
+            continue;
+        }
+        struct inventory_gpu *gpu = &gpus->items[gpus->count++];
+        const char *uuid = value_of(&page, "GPU UUID:");
+        snprintf(gpu->address.text, sizeof gpu->address.text, "%s", basename(found.gl_pathv[i]));
+        snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", (int)strcspn(uuid, "\n"), uuid);
+    }
+    globfree(&found);
+}
+
+/* KFD numbers its nodes, which are CPUs and GPUs, without gaps. */
+static void find_amd(const char *root, struct gpu_inventory *gpus)
+{
+    for (unsigned node = 0; gpus->count < PIN_MAX_DEVICES; node++) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s/sys/class/kfd/kfd/topology/nodes/%u", root, node);
+        if (access(folder, F_OK) < 0)
+            return;
+        struct page page = read_page(folder, "properties"); /* a device cgroup can refuse this */
+        if (*page.text && number_at(&page, "simd_count ") == 0)
+            continue;
+        if (!*page.text ||
+            check_device(root, "dri/renderD", value_of(&page, "drm_render_minor ")) != 0) {
+            gpus->withheld[PIN_VENDOR_AMD] = true;
+            continue;
+        }
+        struct inventory_gpu *gpu = &gpus->items[gpus->count++];
+        unsigned long long location = number_at(&page, "location_id ");
+        snprintf(gpu->address.text, sizeof gpu->address.text, "%04llx:%02llx:%02llx.%llx",
+                 number_at(&page, "domain "), location >> 8, location >> 3 & 31, location & 7);
+        snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%016llx", number_at(&page, "unique_id "));
+    }
+}
+
+void inventory_gpus(const char *root, struct gpu_inventory *gpus)
+{
+    memset(gpus, 0, sizeof *gpus);
+    find_nvidia(root, gpus);
+    if (gpus->count == 0)
+        find_amd(root, gpus);
+}
+
+/* Listing all of /dev would take longer than trying each pattern. */
+static bool has_any(const char *root, const char *patterns)
+{
+    glob_t found = find(root, patterns);
+    bool any = found.gl_pathc > 0;
+    globfree(&found);
+    return any;
+}
+
+/* WSL2 has one file for all makes. NVIDIA's are made, and its driver may only be loaded, when a
+ * program first uses a GPU. */
+bool inventory_has_gpu(const char *root)
+{
+    return has_any(root, "/{dev/{nvidiactl,nvgpu,kfd,dxg,dri/renderD*,accel/*},"
+                         "proc/driver/nvidia,usr/bin/nvidia-modprobe}");
+}
+
+bool inventory_has_device(const char *root)
+{
+    return has_any(root, "/{sys/class/{infiniband,cxi}/*,dev/{xpmem,knem}}") ||
+           inventory_has_gpu(root);
+}
+
+static bool is_active(const char *port)
+{
+    return strcmp(read_page(port, "link_layer").text, "InfiniBand\n") == 0 &&
+           strncmp(read_page(port, "state").text, "4:", 2) == 0;
+}
+
+/* Ranks that were each kept to a port on another subnet could not reach each other. */
+static bool same_subnet(const char *port, const char *other)
+{
+    return strcmp(read_page(port, "sm_lid").text, read_page(other, "sm_lid").text) == 0 &&
+           strncmp(read_page(port, "gids/0").text, read_page(other, "gids/0").text,
+                   strlen("fe80:0000:0000:0000")) == 0;
+}
+
+static int card_length(const char *card)
+{
+    return (int)strcspn(card, "/:");
+}
+
+void inventory_ports(const char *root, struct pin_device_names *ports)
+{
+    static const char class[] = "/sys/class/infiniband/";
+    glob_t found = find(root, "/sys/class/infiniband/*/ports/*");
+    *ports = (struct pin_device_names){xcalloc(found.gl_pathc, sizeof *ports->items), 0};
+    const char *first = NULL;
+    bool several = false, connected = true;
+    for (size_t i = 0; found.gl_pathc > 1 && i < MIN(found.gl_pathc, PIN_MAX_DEVICES); i++) {
+        const char *port = found.gl_pathv[i], *card = port + strlen(root) + strlen(class);
+        if (!is_active(port))
+            continue;
+        struct pin_device_name *name = &ports->items[ports->count++];
+        snprintf(name->text, sizeof name->text, "%.*s:%s", card_length(card), card, basename(port));
+        connected = connected && (!first || same_subnet(first, port));
+        several = several ||
+                  strncmp(name->text, ports->items[0].text, (size_t)card_length(card) + 1) != 0;
+        first = first ? first : port;
+    }
+    if (!several || !connected)
+        ports->count = 0;
+    globfree(&found);
+}

@@ -1,0 +1,20 @@
+/* A world's segments as MPI_INFO_ENV describes them, where they are called apps. */
+#ifndef PINRUN_AGENT_SETUP_APPS_H
+#define PINRUN_AGENT_SETUP_APPS_H
+
+#include "launcher/job/layout.h"
+
+struct apps {
+    size_t count;
+    size_t *sizes, *first_ranks; /* by segment */
+};
+
+struct apps apps_count(const struct layout *layout, size_t nsegments);
+void apps_clear(struct apps *apps);
+
+/* These join with spaces, and stop at a few kilobytes, which is more than MPI shows of a value. The
+ * caller frees the result. */
+char *apps_list(const struct apps *apps, const size_t numbers[]);
+char *apps_command_line(const struct segment *segment, size_t first_word);
+
+#endif

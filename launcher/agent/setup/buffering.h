@@ -1,0 +1,14 @@
+/* A program that writes to a pipe keeps its last lines in a buffer, and loses them when it dies.
+ * Hydra's libraries turn that buffer off. Open MPI relies on the pty that its launcher gives, which
+ * is much slower than a pipe, and makes some programs colour their output or refuse to write it. */
+
+#ifndef PINRUN_AGENT_SETUP_BUFFERING_H
+#define PINRUN_AGENT_SETUP_BUFFERING_H
+
+#include "launcher/agent/setup/part.h"
+
+/* Returns whether the program is to write to a pty. If not, and Open MPI may yet be behind it, as
+ * behind a script, its environment gets the variables that have lines written at once. */
+bool buffering_prepare(struct program *program, const struct jobspec *jobspec);
+
+#endif

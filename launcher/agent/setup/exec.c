@@ -1,0 +1,210 @@
+#include "launcher/agent/setup/exec.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "launcher/util/exit.h"
+
+/* Everything that the child needs, worked out beforehand: it runs in the agent's memory, beside
+ * the PMIx threads, and may make only system calls. */
+struct prepared {
+    const struct exec *exec;
+    struct pin_mask cpus, mems;
+    int memory_mode;
+    struct rlimit limits[RLIM_NLIMITS];
+
+    const struct step *volatile failed;
+    volatile int problem;
+};
+
+static int tie_to_agent(const struct prepared *child)
+{
+    /* The tether reaches a wrapper's children, and the parent's death a rank that closed it. */
+    int kill_socket = child->exec->kill_socket;
+    return setpgid(0, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) ||
+           fcntl(kill_socket, F_SETSIG, SIGKILL) || fcntl(kill_socket, F_SETOWN, -getpid()) ||
+           fcntl(kill_socket, F_SETFL, O_ASYNC);
+}
+
+static int keep(int fd)
+{
+    return fd >= 0 && fcntl(fd, F_DUPFD, EXEC_KEPT_FDS) < 0;
+}
+
+static int arrange_descriptors(const struct prepared *child)
+{
+    const struct exec *exec = child->exec;
+    for (int i = 0; i < 3; i++) {
+        if (dup2(exec->stdio[i], i) < 0)
+            return -1;
+    }
+    /* Linux releases a dying process's files from the highest down. The locks must go before the
+     * lifeline, or a restarted pind, which cannot drop them, takes them for another user's. */
+    return (exec->pmi >= 0 && dup2(exec->pmi, exec->pmi_number) < 0) || keep(exec->kill_socket) ||
+           keep(exec->claim[PIN_FD_LIFELINE]) || keep(exec->claim[PIN_FD_LOCKS]);
+}
+
+static int enter_directory(const struct prepared *child)
+{
+    return chdir(child->exec->program->segment->directory);
+}
+
+static int set_memory_policy(const struct prepared *child)
+{
+    if (child->memory_mode == MPOL_DEFAULT)
+        return 0;
+    /* The kernel counts one bit less than it is told. A mere preference may be refused. */
+    return syscall(SYS_set_mempolicy, child->memory_mode, child->mems.words,
+                   8 * child->mems.size + 1) < 0 &&
+           child->memory_mode != MPOL_PREFERRED;
+}
+
+static int bind_cpus(const struct prepared *child)
+{
+    return child->exec->cpus &&
+           sched_setaffinity(0, child->cpus.size, (const cpu_set_t *)child->cpus.words);
+}
+
+static int restore_circumstances(const struct prepared *child)
+{
+    static const int forwarded[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE};
+    const struct jobspec *jobspec = child->exec->jobspec;
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++)
+        setrlimit(resource, &child->limits[resource]);
+    umask(jobspec->umask);
+    for (size_t i = 0; i < PIN_COUNT(forwarded); i++)
+        signal(forwarded[i], SIG_DFL);
+    signal(SIGHUP, jobspec->ignores_hangup ? SIG_IGN : SIG_DFL);
+    sigset_t none;
+    sigemptyset(&none);
+    return sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+static int execute(const struct prepared *child)
+{
+    /* Unlike execve(), this gives a script without a #! line to the shell. */
+    const struct program *program = child->exec->program;
+    char **argv = program->segment->argv.items;
+    /* A script's $0 is this path, so one that was typed stays as it is. */
+    return execvpe(strchr(*argv, '/') ? *argv : program->file, argv, program->env.items);
+}
+
+static const struct step {
+    int (*run)(const struct prepared *);
+    const char *what, *cure;
+} steps[] = {
+    {tie_to_agent, "tie it to its agent", "see 'ulimit -a'"},
+    {arrange_descriptors, "pass it descriptors", "raise 'ulimit -Hn'"},
+    {enter_directory, "enter its directory", "choose another with -wdir"},
+    {set_memory_policy, "set its memory policy", "name nodes that 'numactl --show' lists"},
+    {bind_cpus, "bind it", "if a CPU has just gone offline, try again"},
+    {restore_circumstances, "restore its signals", "see 'ulimit -a'"},
+    {execute, NULL, NULL},
+};
+
+__attribute__((noreturn, noinline)) static void run_child(struct prepared *child)
+{
+    const struct step *step = steps;
+    while (step->run(child) == 0)
+        step++;
+    child->problem = errno;
+    child->failed = step;
+    _exit(EXIT_LAUNCHER);
+}
+
+static bool inherited_a_memory_policy(void)
+{
+    int mode = MPOL_DEFAULT;
+    syscall(SYS_get_mempolicy, &mode, NULL, 0, NULL, 0);
+    return mode != MPOL_DEFAULT;
+}
+
+static void prepare_memory_policy(struct prepared *child)
+{
+    const struct job *job = &child->exec->jobspec->job;
+    hwloc_const_bitmap_t nodes = job->memory_nodes ? job->memory_nodes : child->exec->mems;
+    child->memory_mode = MPOL_DEFAULT;
+    if (!nodes || hwloc_bitmap_iszero(nodes))
+        return;
+    pin_mask_from_set(&child->mems, nodes);
+    if (job->memory_policy != MEMORY_NEAR)
+        child->memory_mode = job->memory_policy == MEMORY_BIND ? MPOL_BIND : MPOL_INTERLEAVE;
+    /* Over several nodes, the kernel's default of each thread's own is the nearest. */
+    else if (hwloc_bitmap_weight(nodes) == 1 && !job->floating && !inherited_a_memory_policy())
+        child->memory_mode = MPOL_PREFERRED;
+}
+
+/* The head's limits, as far as this host lets them be; verbs need all the locked memory there is.
+ */
+static void prepare_limits(struct prepared *child)
+{
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++) {
+        struct rlimit *limit = &child->limits[resource],
+                      wanted = child->exec->jobspec->limits[resource];
+        getrlimit(resource, limit);
+        if (resource == RLIMIT_MEMLOCK)
+            wanted = (struct rlimit){RLIM_INFINITY, RLIM_INFINITY};
+        limit->rlim_max = MIN(limit->rlim_max, wanted.rlim_max);
+        limit->rlim_cur = MIN(limit->rlim_max, wanted.rlim_cur);
+    }
+}
+
+static void report(const struct prepared *child, const struct uplink *up)
+{
+    const char *name = child->exec->program->segment->argv.items[0];
+    const char *reason = strerror(child->problem);
+    if (child->failed->what)
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "cannot start '%s', failing to %s: %s; %s",
+                    name, child->failed->what, reason, child->failed->cure);
+    else if (child->problem == ENOENT)
+        uplink_fail(
+            up, FAILURE_OF_HOST, EXIT_NOT_FOUND,
+            "the interpreter of '%s' was not found; check its #! line, which must not end in "
+            "a carriage return",
+            name);
+    else
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_EXECUTABLE, "cannot execute '%s': %s", name,
+                    reason);
+}
+
+pid_t exec_rank(const struct exec *exec, const struct uplink *up)
+{
+    struct prepared child;
+    child.exec = exec;
+    child.failed = NULL;
+    if (exec->cpus)
+        pin_mask_from_set(&child.cpus, exec->cpus);
+    prepare_memory_policy(&child);
+    prepare_limits(&child);
+
+    /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): posix_spawn() cannot bind */
+    pid_t pid = vfork();
+    if (pid == 0)
+        run_child(&child);
+    /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
+    if (pid < 0) {
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "cannot start a rank: %s; see 'ulimit -u'",
+                    strerror(errno));
+    } else if (child.failed) {
+        waitpid(pid, NULL, 0);
+        report(&child, up);
+        pid = -1;
+    }
+    return pid;
+}
+
+void exec_refuse_descriptors(const struct uplink *up)
+{
+    uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER,
+                "cannot connect a rank: %s; raise 'ulimit -Hn' to 64 files, and 8 more a rank",
+                strerror(errno));
+}

@@ -1,0 +1,29 @@
+/* Starting one rank: bound, with its memory policy, before its program runs. */
+#ifndef PINRUN_AGENT_SETUP_EXEC_H
+#define PINRUN_AGENT_SETUP_EXEC_H
+
+#include "launcher/agent/setup/part.h"
+#include "libpin/client/client.h"
+
+/* All descriptors are borrowed; -1 is none. */
+struct exec {
+    const struct jobspec *jobspec;
+    const struct program *program;
+    int stdio[3];
+    bool pty;            /* for stdout */
+    int pmi, pmi_number; /* a socket, and the number that it has in the rank */
+    const int *claim;    /* PIN_CLAIM_FDS of them */
+    int kill_socket;     /* a socket whose closing at the other end kills the rank's group */
+    hwloc_const_bitmap_t cpus, mems; /* NULL to leave them as they are */
+};
+
+/* Descriptors that ranks keep have at least this number, out of the way of shell scripts. */
+enum { EXEC_KEPT_FDS = 20 };
+
+/* Returns the pid, which also names its process group; or -1 after telling the head why not. */
+pid_t exec_rank(const struct exec *exec, const struct uplink *up);
+
+/* Tells the head that what a rank needs could not be opened, as errno has it. */
+void exec_refuse_descriptors(const struct uplink *up);
+
+#endif

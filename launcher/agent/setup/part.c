@@ -1,0 +1,197 @@
+#include "launcher/agent/setup/part.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/agent/devices/devices.h"
+#include "launcher/agent/devices/inventory.h"
+#include "launcher/agent/setup/env.h"
+#include "launcher/agent/setup/fabric.h"
+#include "launcher/agent/setup/tuning.h"
+#include "launcher/job/task.h"
+#include "launcher/util/exit.h"
+
+/* Returns 0, or why execve() would refuse. */
+static int check_file(const char *path)
+{
+    struct stat info;
+    if (stat(path, &info) < 0)
+        return errno == ENOTDIR ? ENOENT : errno;
+    if (S_ISDIR(info.st_mode))
+        return EISDIR;
+    return access(path, X_OK) < 0 ? errno : 0;
+}
+
+static char *resolve(const char *directory, const char *folder, const char *name)
+{
+    if (*name == '/')
+        return xstrdup(name);
+    if (*folder == '/')
+        return xformat("%s/%s", folder, name);
+    return xformat("%s/%s%s%s", directory, folder, *folder ? "/" : "", name);
+}
+
+/* In -path, PATH and then the working directory, which an empty entry stands for. */
+static int find_file(struct program *program)
+{
+    const struct segment *segment = program->segment;
+    const char *name = segment->argv.items[0], *path = env_get(&program->env, "PATH");
+    if (!path && !(path = getenv("PATH")))
+        path = "/bin:/usr/bin";
+    char *folders = strchr(name, '/') ? xstrdup("")
+                    : segment->path   ? xformat("%s:%s:", segment->path, path)
+                                      : xformat("%s:", path);
+    int problem = ENOENT;
+    for (char *rest = folders, *folder; problem && *name && (folder = strsep(&rest, ":"));) {
+        free(program->file);
+        program->file = resolve(segment->directory, folder, name);
+        int found = check_file(program->file);
+        /* A folder on PATH that may not be searched hides nothing worth naming. */
+        if (found != ENOENT && (!rest || access(program->file, F_OK) == 0))
+            problem = found;
+    }
+    free(folders);
+    return problem;
+}
+
+int part_find_program(struct program *program, const struct uplink *up)
+{
+    const struct segment *segment = program->segment;
+    const char *name = segment->argv.items[0];
+    int problem = check_file(segment->directory);
+    if (problem != EISDIR) {
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER,
+                    "cannot use the directory %s: %s; make it there, or choose another with -wdir",
+                    segment->directory, strerror(problem ? problem : ENOTDIR));
+        return -1;
+    }
+    problem = find_file(program);
+    if (problem == ENOENT)
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_FOUND,
+                    "program '%s' not found%s%s; check its path, and that it is on every host",
+                    name,
+                    *name == '/'        ? ""
+                    : strchr(name, '/') ? " in "
+                                        : " on PATH or in ",
+                    *name == '/' ? "" : segment->directory);
+    else if (problem)
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_EXECUTABLE, "cannot execute '%s': %s; %s", name,
+                    strerror(problem),
+                    problem == EISDIR ? "name a program" : "make it executable with chmod +x");
+    return problem ? -1 : 0;
+}
+
+static int prepare_fabric(struct program *program, const struct job *job, bool alone,
+                          const struct uplink *up)
+{
+    enum fabric fabric = job->fabric;
+    if (fabric == FABRIC_SHM && !alone && !job->fabric_is_preference) {
+        uplink_fail(up, FAILURE_ON_PURPOSE, EXIT_LAUNCHER,
+                    "--fabric shm cannot join ranks on several hosts; use shm:verbs or shm:tcp");
+        return -1;
+    }
+    struct fabric_choice choice = {fabric == FABRIC_SHM && !alone ? FABRIC_AUTO : fabric,
+                                   job->fabric_is_preference, job->interface,
+                                   fabric != FABRIC_AUTO && inventory_has_gpu("")};
+    struct pin_error err;
+    int result = fabric_configure(&program->env, &program->site, &choice, &err);
+    if (result < 0)
+        uplink_fail(up, FAILURE_ON_PURPOSE, EXIT_LAUNCHER, "%s: %s", up->name, err.text);
+    else if (result > 0)
+        uplink_warn(up, "fabric", "%s", err.text);
+    return result;
+}
+
+static void tune(struct part *part, struct program *program, bool alone)
+{
+    const struct job *job = &part->jobspec->job;
+    bool may = !job->no_tuning && !job->no_wireup && !inventory_has_device("");
+    part->hands_topology &= may && !tuning_has_own_topology(&program->env);
+    if (may && alone && program->file)
+        tuning_apply(&program->site, program->file, &program->env, &part->tuning);
+}
+
+static int prepare_program(struct part *part, struct program *program, bool alone,
+                           const struct uplink *up)
+{
+    const struct job *job = &part->jobspec->job;
+    if (job->check_fabric) {
+        program->file = xformat("/proc/%d/exe", getpid());
+        return 0;
+    }
+    bool is_named = !job->sweep.values || !task_chooses_program(program->segment);
+    if (is_named && job->dry_run)
+        find_file(program);
+    else if (is_named && part_find_program(program, up) < 0)
+        return -1;
+    program->site = site_read(&program->env, program->file, program->segment->directory);
+    if (prepare_fabric(program, job, alone, up) < 0)
+        return -1;
+    tune(part, program, alone);
+    return 0;
+}
+
+static void describe_devices(struct part *part)
+{
+    const struct job *job = &part->jobspec->job;
+    devices_describe(&part->request, &part->of_rank[0]->env);
+    /* A launcher would carry this host's cards to others. */
+    part->deals_cards = !job->no_wireup || pin_request_ngpus(&part->request) > 0;
+    for (size_t i = 0; i < job->nsegments; i++) {
+        const struct site *site = &part->programs[i].site;
+        part->deals_cards &= !site->is_incomplete && !devices_cards_are_chosen(&site->files) &&
+                             !devices_cards_are_chosen(&site->fixed);
+    }
+    if (!part->deals_cards)
+        part->request.ports.count = 0;
+}
+
+int part_init(struct part *part, const struct jobspec *jobspec, json_object *node_id, bool remote,
+              const struct uplink *up)
+{
+    const struct job *job = &jobspec->job;
+    struct pin_error err = {0};
+    *part = (struct part){.jobspec = jobspec,
+                          .programs = xcalloc(job->nsegments, sizeof *part->programs),
+                          .hands_topology = true};
+    if (pin_request_from_json(&part->request, pin_get(node_id, "request"), &err) < 0) {
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
+        return -1;
+    }
+    part->nranks = pin_request_nranks(&part->request);
+    part->ranks = xcalloc(part->nranks, sizeof *part->ranks);
+    part->of_rank = xcalloc(part->nranks, sizeof *part->of_rank);
+    for (size_t i = 0; i < part->nranks; i++) {
+        json_object *rank = pin_get_item(node_id, "ranks", i);
+        size_t segment = (size_t)pin_get_int(rank, "segment", (int64_t)job->nsegments - 1, NULL);
+        struct program *program = &part->programs[segment];
+        part->ranks[i] = (int)pin_get_int(rank, "rank", JOB_MAX_RANKS, NULL);
+        part->of_rank[i] = program;
+        if (program->segment)
+            continue;
+        program->segment = &job->segments[segment];
+        program->env = env_of_segment(program->segment, remote);
+        if (prepare_program(part, program, pin_get_bool(node_id, "alone", NULL), up) < 0)
+            return -1;
+    }
+    if (part->nranks > 0)
+        describe_devices(part);
+    return 0;
+}
+
+void part_clear(struct part *part)
+{
+    for (size_t i = 0; i < part->jobspec->job.nsegments; i++) {
+        free(part->programs[i].file);
+        strings_clear(&part->programs[i].env);
+        site_clear(&part->programs[i].site);
+    }
+    pin_request_clear(&part->request);
+    strings_clear(&part->tuning);
+    free(part->programs);
+    free(part->ranks);
+    free(part->of_rank);
+}

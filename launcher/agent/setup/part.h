@@ -1,0 +1,40 @@
+/* This host's part of the job, from the head's FRAME_PART. */
+#ifndef PINRUN_AGENT_SETUP_PART_H
+#define PINRUN_AGENT_SETUP_PART_H
+
+#include "launcher/agent/setup/site.h"
+#include "launcher/job/jobspec.h"
+#include "launcher/wire/uplink.h"
+
+/* A segment as it is to be run here. */
+struct program {
+    const struct segment *segment; /* NULL if it has no rank here */
+    char *file;
+    struct strings env; /* what its ranks have in common */
+    struct site site;
+};
+
+struct part {
+    const struct jobspec *jobspec;
+    struct pin_request request;
+    size_t nranks;
+    int *ranks;                     /* the job's number for each local rank */
+    const struct program **of_rank; /* by local rank */
+    struct program *programs;       /* by segment */
+    struct strings tuning;          /* the start-up variables that were set for any of them */
+    bool hands_topology;
+    bool deals_cards;
+};
+
+/* Finds out before anything is claimed whether the programs can run here. Tells the head and
+ * returns -1 if not. `remote` is whether this is another host than the head's. */
+int part_init(struct part *part, const struct jobspec *jobspec, json_object *node_id, bool remote,
+              const struct uplink *up);
+
+void part_clear(struct part *part);
+
+/* Sets program->file, which part_init() leaves NULL where it depends on a sweep's value. Tells the
+ * head and returns -1 if the program cannot run. */
+int part_find_program(struct program *program, const struct uplink *up);
+
+#endif

@@ -1,0 +1,22 @@
+/* Most of MPI_Init is a library probing for hardware. Where there is none, it can be spared that.
+ */
+#ifndef PINRUN_AGENT_SETUP_TUNING_H
+#define PINRUN_AGENT_SETUP_TUNING_H
+
+#include "launcher/agent/setup/site.h"
+
+/* For a job on one host without such hardware. A library of which the user or the site has set
+ * anything that bears on its transports is left alone. What is set in `env` is also put into
+ * `applied`. */
+void tuning_apply(const struct site *site, const char *program, struct strings *env,
+                  struct strings *applied);
+
+/* tuning_apply() repeats its settings in this variable, so that a launch inside the rank does not
+ * take them for the user's. `mark` is its value, or NULL. */
+#define TUNING_MARK "PIN_TUNED"
+bool tuning_gave(const char *mark, const char *assignment);
+
+/* Whether the user has told hwloc how to see the machine. */
+bool tuning_has_own_topology(const struct strings *env);
+
+#endif

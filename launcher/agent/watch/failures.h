@@ -1,0 +1,36 @@
+/* Judging what ranks do in MPI, and how they end. */
+#ifndef PINRUN_AGENT_WATCH_FAILURES_H
+#define PINRUN_AGENT_WATCH_FAILURES_H
+
+#include "launcher/agent/setup/part.h"
+#include "launcher/mpi/events.h"
+
+struct attendance {
+    size_t joined; /* times: a script may run one MPI program after another */
+    bool inside;
+    bool vanished; /* one of those programs has ended without MPI_Finalize */
+};
+
+struct failures {
+    const struct uplink *up;
+    const struct part *part;
+    bool has_peers;                 /* a rank is not alone in the job */
+    struct attendance *attendance;  /* by local rank */
+    size_t most_joined, least_left; /* as last told to the head, which compares all hosts */
+    bool failed, has_tolerated;     /* only the first failure of each kind is news */
+    struct event *vanished;
+};
+
+void failures_init(struct failures *failures, struct event_base *base, const struct part *part,
+                   size_t size, const struct uplink *up);
+
+/* Fails the job, unless a rank here has done so before. Takes over `what`. */
+void failures_blame(struct failures *failures, size_t local_rank, enum failure kind, int status,
+                    char *what);
+
+void failures_on_event(struct failures *failures, const struct mpi_event *event);
+
+/* `status` is waitpid()'s. */
+void failures_on_exit(struct failures *failures, size_t local_rank, int status);
+
+#endif

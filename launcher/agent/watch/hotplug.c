@@ -1,0 +1,122 @@
+#include "launcher/agent/watch/hotplug.h"
+
+#include <linux/netlink.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "launcher/util/alloc.h"
+#include "launcher/util/proctree.h"
+
+/* Threads are born during a pass, and the kernel may update a cpuset only after its event. */
+enum { PASSES = 3, KERNEL_EVENTS = 1 };
+
+void cpu_hotplug_init(struct cpu_hotplug *cpu_hotplug, const struct uplink *up,
+                      const struct pin_placement *placement, const pid_t pids[])
+{
+    *cpu_hotplug =
+        (struct cpu_hotplug){.up = up,
+                             .placement = placement,
+                             .pids = pids,
+                             .events = socket(AF_NETLINK, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
+                                              NETLINK_KOBJECT_UEVENT),
+                             .online = pin_set_online(),
+                             .offline = must(hwloc_bitmap_alloc()),
+                             .touched = must(hwloc_bitmap_alloc())};
+    struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_EVENTS};
+    if (cpu_hotplug->events >= 0 &&
+        bind(cpu_hotplug->events, (struct sockaddr *)&address, sizeof address))
+        pin_close(&cpu_hotplug->events);
+}
+
+/* Only an event tells of a CPU that was back before anyone looked. */
+bool cpu_hotplug_hear(struct cpu_hotplug *cpu_hotplug)
+{
+    static const char gone[] = "offline@/devices/system/cpu/cpu";
+    char event[64] = "";
+    if (recv(cpu_hotplug->events, event, sizeof event - 1, 0) < 0)
+        return true; /* some were lost */
+    if (strncmp(event, gone, strlen(gone)) == 0) {
+        hwloc_bitmap_set(cpu_hotplug->touched, (unsigned)strtoul(event + strlen(gone), NULL, 10));
+        cpu_hotplug->passes = PASSES;
+    }
+    return strstr(event, "line@/devices/system/cpu/cpu") != NULL;
+}
+
+static void look(struct cpu_hotplug *cpu_hotplug)
+{
+    hwloc_bitmap_t online = pin_set_online();
+    if (!online)
+        return;
+    if (cpu_hotplug->online && !hwloc_bitmap_isequal(online, cpu_hotplug->online)) {
+        hwloc_bitmap_or(cpu_hotplug->offline, cpu_hotplug->offline, cpu_hotplug->online);
+        hwloc_bitmap_andnot(cpu_hotplug->offline, cpu_hotplug->offline, online);
+        hwloc_bitmap_or(cpu_hotplug->touched, cpu_hotplug->touched, cpu_hotplug->offline);
+        cpu_hotplug->passes = PASSES;
+    }
+    hwloc_bitmap_free(cpu_hotplug->online);
+    cpu_hotplug->online = online;
+}
+
+struct rebinding {
+    hwloc_const_bitmap_t target;
+    hwloc_bitmap_t untouched; /* of the rank's CPUs */
+    hwloc_bitmap_t mask;      /* scratch */
+};
+
+/* A thread that was bound more narrowly, and has a CPU left, stays as it is. */
+static void rebind_thread(void *context, pid_t process, pid_t thread)
+{
+    (void)process;
+    struct rebinding *rank = context;
+    if (pin_affinity_get(thread, rank->mask) == 0 &&
+        (hwloc_bitmap_iszero(rank->mask) || hwloc_bitmap_isincluded(rank->untouched, rank->mask)))
+        pin_affinity_set(thread, rank->target);
+}
+
+/* Every rank, since older kernels reset all masks in a cpuset that loses or gains a CPU. One with
+ * no CPU left shares the job's others, and not another job's. */
+static void rebind(const struct cpu_hotplug *cpu_hotplug)
+{
+    const struct pin_placement *placement = cpu_hotplug->placement;
+    struct rebinding rank = {.untouched = must(hwloc_bitmap_alloc()),
+                             .mask = must(hwloc_bitmap_alloc())};
+    for (size_t i = 0; i < placement->nranks; i++) {
+        hwloc_const_bitmap_t own = placement->domains[i].cpus;
+        rank.target = hwloc_bitmap_isincluded(own, cpu_hotplug->offline) ? placement->cpus : own;
+        hwloc_bitmap_andnot(rank.untouched, own, cpu_hotplug->touched);
+        if (cpu_hotplug->pids[i] > 0)
+            proctree_walk(cpu_hotplug->pids[i], rebind_thread, &rank);
+    }
+    hwloc_bitmap_free(rank.untouched);
+    hwloc_bitmap_free(rank.mask);
+}
+
+static void tell(const struct cpu_hotplug *cpu_hotplug, bool has_none)
+{
+    hwloc_bitmap_t lost = must(hwloc_bitmap_alloc());
+    hwloc_bitmap_and(lost, cpu_hotplug->touched, cpu_hotplug->placement->cpus);
+    if (hwloc_bitmap_intersects(lost, cpu_hotplug->offline))
+        uplink_warn(cpu_hotplug->up, "offline",
+                    "the job's CPU %s went offline; until it is back, %s", pin_set_text(lost).text,
+                    has_none ? "the job runs unpinned" : "its ranks share the job's other CPUs");
+    else if (!hwloc_bitmap_iszero(lost))
+        uplink_warn(cpu_hotplug->up, "online",
+                    "the job's CPU %s is back online, and its ranks are bound to it again",
+                    pin_set_text(lost).text);
+    hwloc_bitmap_free(lost);
+}
+
+bool cpu_hotplug_mend(struct cpu_hotplug *cpu_hotplug)
+{
+    look(cpu_hotplug);
+    bool has_none = hwloc_bitmap_isincluded(cpu_hotplug->placement->cpus, cpu_hotplug->offline);
+    if (cpu_hotplug->passes == 0)
+        return !has_none;
+    rebind(cpu_hotplug);
+    if (cpu_hotplug->passes == PASSES)
+        tell(cpu_hotplug, has_none);
+    if (--cpu_hotplug->passes == 0)
+        hwloc_bitmap_copy(cpu_hotplug->touched, cpu_hotplug->offline);
+    return false;
+}

@@ -1,0 +1,29 @@
+/* The ranks' memory: holding them to --mem-limit, and knowing when the kernel has killed one. */
+#ifndef PINRUN_AGENT_WATCH_MEMORY_H
+#define PINRUN_AGENT_WATCH_MEMORY_H
+
+#include <sys/resource.h>
+
+#include "launcher/agent/watch/failures.h"
+
+struct memory {
+    struct failures *failures;
+    const pid_t *pids; /* by local rank; 0 once it has ended */
+
+    struct event *timer;
+    int64_t interval;
+    struct footprint *footprints; /* by local rank */
+    int64_t kills[2];             /* by the kernel, up to the last look and the one before */
+};
+
+/* Set the fields above the gap first, and call it before any rank starts. */
+void memory_watch(struct memory *memory, struct event_base *base);
+
+/* Blames the rank if the kernel's want of memory is what ended it. `status` is wait4()'s. */
+void memory_on_exit(struct memory *memory, size_t local_rank, int status,
+                    const struct rusage *used);
+
+/* Bytes: the most that the rank's processes were seen to hold together. */
+int64_t memory_peak(const struct memory *memory, size_t local_rank);
+
+#endif

@@ -1,0 +1,188 @@
+#include "launcher/agent/watch/meter.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "launcher/agent/setup/env.h"
+#include "launcher/job/usage.h"
+#include "launcher/util/proctree.h"
+#include "libpin/sys/cputime.h"
+
+enum { SHORTEST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 1000, NS_A_MS = 1000000 };
+
+/* In nanoseconds. */
+struct clocks {
+    pid_t thread;
+    int64_t running, waiting;
+};
+
+struct reading {
+    struct clocks *threads; /* by id */
+    size_t nthreads;
+    int64_t time;
+};
+
+struct gauge {
+    struct reading last;
+    int64_t ncpus; /* 0 unless it has some of its own */
+    int64_t waiting, most_busy;
+    int64_t waiting_crowded; /* while it had more busy threads than CPUs */
+};
+
+struct meter {
+    const struct part *part;
+    const struct pin_placement *placement;
+    const pid_t *pids;
+    struct event *timer;
+    int64_t began, interval;
+    struct gauge *gauges;         /* by local rank */
+    struct pin_cputime *at_start; /* by CPU */
+    size_t ncpus;
+};
+
+static void read_clocks(void *context, pid_t process, pid_t thread)
+{
+    struct reading *reading = context;
+    char path[64], text[96], *rest;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", process, thread);
+    if (pin_read_text(AT_FDCWD, path, text, sizeof text) <= 0)
+        return;
+    int64_t running = strtoll(text, &rest, 10);
+    reading->threads = xgrow(reading->threads, reading->nthreads, sizeof *reading->threads);
+    reading->threads[reading->nthreads++] =
+        (struct clocks){thread, running, strtoll(rest, NULL, 10)};
+}
+
+static int by_thread(const void *left, const void *right)
+{
+    return ((const struct clocks *)left)->thread - ((const struct clocks *)right)->thread;
+}
+
+static struct clocks clocks_in(const struct reading *reading, const struct clocks *wanted)
+{
+    const struct clocks *found =
+        reading->threads
+            ? bsearch(wanted, reading->threads, reading->nthreads, sizeof *wanted, by_thread)
+            : NULL;
+    return found ? *found : (struct clocks){0};
+}
+
+/* A thread is busy if it was runnable for half the time since the last look. */
+static void look(struct gauge *gauge, pid_t pid)
+{
+    struct reading now = {.time = pin_now()};
+    proctree_walk(pid, read_clocks, &now);
+    int64_t busy = 0, waiting = 0, span = (now.time - gauge->last.time) * NS_A_MS;
+    for (const struct clocks *it = now.threads; it < now.threads + now.nthreads; it++) {
+        struct clocks before = clocks_in(&gauge->last, it);
+        int64_t waited = MAX(it->waiting - before.waiting, 0);
+        waiting += waited;
+        busy += 2 * (waited + it->running - before.running) > span;
+    }
+    gauge->waiting += waiting;
+    gauge->waiting_crowded += busy > gauge->ncpus ? waiting : 0;
+    if (span >= (int64_t)SHORTEST_PAUSE_MS * NS_A_MS / 2) /* the last look may come at once */
+        gauge->most_busy = MAX(gauge->most_busy, busy);
+    if (now.threads)
+        qsort(now.threads, now.nthreads, sizeof *now.threads, by_thread);
+    free(gauge->last.threads);
+    gauge->last = now;
+}
+
+/* A library's helper thread may be busy for a moment, and that explains no long wait. */
+static int64_t busy_threads(const struct gauge *gauge)
+{
+    bool in_passing = gauge->ncpus && 3 * gauge->waiting_crowded < gauge->waiting;
+    return in_passing ? MIN(gauge->most_busy, gauge->ncpus) : gauge->most_busy;
+}
+
+static void on_look(void *context)
+{
+    struct meter *meter = context;
+    int64_t began = pin_now();
+    for (size_t i = 0; i < meter->part->nranks; i++) {
+        if (meter->pids[i] > 0)
+            look(&meter->gauges[i], meter->pids[i]);
+    }
+    meter->interval = MIN(meter->interval * 9 / 8, LONGEST_PAUSE_MS);
+    timer_start_sparingly(meter->timer, meter->interval, began);
+}
+
+struct meter *meter_create(struct event_base *base, const struct part *part,
+                           const struct pin_placement *placement, const pid_t pids[])
+{
+    struct meter *meter = xcalloc(1, sizeof *meter);
+    size_t ncpus = placement ? (size_t)hwloc_bitmap_last(placement->cpus) + 1 : 0;
+    *meter = (struct meter){.part = part,
+                            .placement = placement,
+                            .pids = pids,
+                            .timer = timer_new(base, on_look, meter),
+                            .began = pin_now(),
+                            .interval = SHORTEST_PAUSE_MS,
+                            .gauges = xcalloc(part->nranks, sizeof *meter->gauges),
+                            .at_start = xcalloc(ncpus, sizeof *meter->at_start),
+                            .ncpus = ncpus};
+    for (size_t i = 0; i < part->nranks; i++) {
+        meter->gauges[i].last.time = meter->began;
+        if (placement && !part->jobspec->job.floating)
+            meter->gauges[i].ncpus = hwloc_bitmap_weight(placement->domains[i].cpus);
+    }
+    pin_cputime_read(meter->at_start, ncpus, NULL);
+    timer_start(meter->timer, meter->interval);
+    return meter;
+}
+
+void meter_stop(struct meter *meter)
+{
+    event_drop(&meter->timer);
+}
+
+void meter_last_look(struct meter *meter, size_t local_rank)
+{
+    look(&meter->gauges[local_rank], meter->pids[local_rank]);
+}
+
+static int64_t most_interrupt_time(const struct meter *meter, hwloc_const_bitmap_t cpus)
+{
+    struct pin_cputime *now = xcalloc(meter->ncpus, sizeof *now);
+    pin_cputime_read(now, meter->ncpus, NULL);
+    int64_t ticks = 0;
+    for (size_t cpu = 0; cpu < meter->ncpus; cpu++) {
+        if (hwloc_bitmap_isset(cpus, (unsigned)cpu))
+            ticks = MAX(ticks, now[cpu].interrupt - meter->at_start[cpu].interrupt);
+    }
+    free(now);
+    return ticks * 1000 / sysconf(_SC_CLK_TCK);
+}
+
+static int64_t milliseconds(struct timeval time)
+{
+    return time.tv_sec * 1000 + time.tv_usec / 1000;
+}
+
+void meter_send(struct meter *meter, size_t local_rank, const struct rusage *used, int64_t peak,
+                const struct uplink *up)
+{
+    const struct gauge *gauge = &meter->gauges[local_rank];
+    const struct pin_domain *domain =
+        meter->placement ? &meter->placement->domains[local_rank] : NULL;
+    bool has_own = domain && gauge->ncpus;
+    struct usage usage = {
+        .rank = meter->part->ranks[local_rank],
+        .host = xstrdup(up->name),
+        .cpus = env_cpu_list(domain),
+        .figures = {[USED_NCPUS] = gauge->ncpus,
+                    [USED_THREADS] = busy_threads(gauge),
+                    [USED_ELAPSED] = pin_now() - meter->began,
+                    [USED_USER] = milliseconds(used->ru_utime),
+                    [USED_SYSTEM] = milliseconds(used->ru_stime),
+                    [USED_WAITING] = gauge->waiting / NS_A_MS,
+                    [USED_INTERRUPTS] = has_own ? most_interrupt_time(meter, domain->cpus) : 0,
+                    [USED_SWITCHES] = used->ru_nivcsw,
+                    [USED_FAULTS] = used->ru_majflt,
+                    [USED_MEMORY] = MAX(peak, (int64_t)used->ru_maxrss << 10)}};
+    uplink_send(up, FRAME_USED, 0, usage_to_json(&usage));
+    usage_clear(&usage);
+}

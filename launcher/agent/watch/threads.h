@@ -1,0 +1,29 @@
+/* Noticing ranks that outgrow their domain: with more threads, or by leaving it. */
+#ifndef PINRUN_AGENT_WATCH_THREADS_H
+#define PINRUN_AGENT_WATCH_THREADS_H
+
+#include "launcher/agent/setup/part.h"
+#include "launcher/agent/watch/hotplug.h"
+#include "libpin/place/placement.h"
+
+struct thread_watch {
+    const struct uplink *up;
+    const struct part *part;
+    const struct pin_placement *placement;
+    const pid_t *pids; /* by local rank; 0 once it has ended */
+    bool bound;        /* false on a pretend machine */
+
+    struct event *timer;
+    int64_t interval;
+    struct suspicion *suspicions; /* by local rank */
+    struct cpu_hotplug cpu_hotplug;
+};
+
+/* Set the fields above the gap first. Looks soon, and then ever more seldom until a CPU comes or
+ * goes. */
+void thread_watch_start(struct thread_watch *thread_watch, struct event_base *base);
+
+/* Warns if a program that uses OpenMP gets one core where its author expected more. */
+void thread_watch_check_programs(const struct part *part, const struct uplink *up);
+
+#endif

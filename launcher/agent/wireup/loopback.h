@@ -1,0 +1,29 @@
+/* Ports on the loopback interface, which every user of the host can reach. */
+#ifndef PINRUN_AGENT_WIREUP_LOOPBACK_H
+#define PINRUN_AGENT_WIREUP_LOOPBACK_H
+
+#include "launcher/util/loop.h"
+
+enum caller {
+    CALLER_OWN_USER,
+    CALLER_ROOT,
+    CALLER_STRANGER,
+    CALLER_UNKNOWN, /* this kernel does not tell who owns a socket */
+};
+
+struct loopback_listener {
+    /* Takes over the connection, which does not block. */
+    void (*accept)(void *context, int fd, enum caller caller);
+    void *context;
+};
+
+/* Returns the port, or -1. It is open as long as the loop lasts, and borrows `listener`. */
+int loopback_listen(struct event_base *base, struct loopback_listener *listener);
+
+/* Returns a connection that does not block, or -1. */
+int loopback_connect(int port);
+
+/* False without a loopback interface, or if callers would be CALLER_UNKNOWN. */
+bool loopback_knows_callers(void);
+
+#endif

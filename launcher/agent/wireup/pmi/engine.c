@@ -1,0 +1,346 @@
+#include "launcher/agent/wireup/pmi/engine.h"
+
+#include <ctype.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_MAPPING = 900 };
+
+/* The ranks of one host can make it keep so many bytes, of which each entry takes some beyond its
+ * text. */
+enum { MAX_KEPT = 64 << 20, OVERHEAD = 128 };
+
+static void store(json_object *table, const char *key, const char *value)
+{
+    pin_json_put(&table, key, pin_json_text(value));
+    must(table);
+}
+
+/* Ranks on one host, whatever their segments. */
+static size_t take_stretch(const struct layout *layout, size_t *next, size_t node_id)
+{
+    size_t count = 0;
+    for (; *next < layout->nruns && layout->runs[*next].node_id == node_id; ++*next)
+        count += layout->runs[*next].count;
+    return count;
+}
+
+/* "(vector,(first host,hosts,ranks each),...)", spelt out to the last rank: Intel MPI misreads a
+ * pattern that is meant to repeat. Without it, every library goes by host names. */
+static void store_mapping(struct pmi *pmi)
+{
+    const struct layout *layout = pmi->config.layout;
+    struct evbuffer *text = must(evbuffer_new());
+    evbuffer_add_printf(text, "(vector");
+    for (size_t next = 0; next < layout->nruns && evbuffer_get_length(text) < MAX_MAPPING;) {
+        size_t first = layout->runs[next].node_id, each = take_stretch(layout, &next, first),
+               hosts = 1;
+        for (size_t ahead = next; take_stretch(layout, &ahead, first + hosts) == each; next = ahead)
+            hosts++;
+        evbuffer_add_printf(text, ",(%zu,%zu,%zu)", first, hosts, each);
+    }
+    bool fits = evbuffer_get_length(text) < MAX_MAPPING;
+    evbuffer_add(text, ")", sizeof ")");
+    if (fits)
+        store(pmi->kvs, "PMI_process_mapping", buffer_bytes(text));
+    evbuffer_free(text);
+}
+
+static void store_facts(struct pmi *pmi)
+{
+    const struct world_info *world_info = &pmi->config.layout->world_info;
+    store_mapping(pmi);
+    /* MPICH asks for this on SIGUSR1, and its older releases abort without it. */
+    store(pmi->kvs, "PMI_dead_processes", "");
+    char *universe = xformat("%zu", world_info->universe);
+    store(pmi->kvs, "universeSize", universe);
+    free(universe);
+    if (pmi->config.memory_kinds)
+        store(pmi->kvs, "PMI_mpi_memory_alloc_kinds", pmi->config.memory_kinds);
+    if (world_info->notes) {
+        json_object_object_foreach(world_info->notes, key, value)
+            store(pmi->kvs, key, json_object_get_string(value));
+    }
+}
+
+struct pmi *pmi_create(const struct pmi_config *config)
+{
+    struct pmi *pmi = xcalloc(1, sizeof *pmi);
+    *pmi = (struct pmi){.config = *config,
+                        .kvs = must(json_object_new_object()),
+                        .news = must(json_object_new_object()),
+                        .attributes = must(json_object_new_object()),
+                        .clients = xcalloc(config->nranks, sizeof *pmi->clients)};
+    for (size_t i = 0; i < config->nranks; i++)
+        pmi->clients[i] = (struct pmi_client){.pmi = pmi, .local_rank = i, .protocol = &pmi_v1};
+    store_facts(pmi);
+    return pmi;
+}
+
+/* Forgets what it was waiting for. */
+static void reset_client(struct pmi_client *client)
+{
+    for (size_t i = 0; i < client->barriers.count; i++)
+        client->pmi->kept -= pmi_cost(client->barriers.items[i]);
+    client->pmi->kept -= client->spawn_bytes;
+    strings_clear(&client->barriers);
+    strings_clear(&client->thread_ids);
+    pmi_spawn_clear(&client->spawn);
+    free(client->awaited_attribute);
+    *client = (struct pmi_client){
+        .pmi = client->pmi, .local_rank = client->local_rank, .protocol = &pmi_v1};
+}
+
+void pmi_destroy(struct pmi *pmi)
+{
+    json_object_put(pmi->kvs);
+    json_object_put(pmi->news);
+    json_object_put(pmi->attributes);
+    for (size_t i = 0; i < pmi->config.nranks; i++)
+        reset_client(&pmi->clients[i]);
+    free(pmi->clients);
+    free(pmi);
+}
+
+int pmi_receive(struct pmi *pmi, size_t local_rank, struct evbuffer *input)
+{
+    struct pmi_client *client = &pmi->clients[local_rank];
+    int result = 1;
+    while (result > 0)
+        result = client->protocol->serve(client, input);
+    return result;
+}
+
+const char *pmi_field(const struct pmi_request *request, const char *name)
+{
+    return env_get(&request->fields, name) ?: "";
+}
+
+const struct pmi_command *pmi_find_command(const struct pmi_request *request,
+                                           const struct pmi_command table[])
+{
+    const char *name = pmi_field(request, "cmd");
+    for (const struct pmi_command *command = table; command->name; command++) {
+        if (strcmp(name, command->name) == 0)
+            return command;
+    }
+    char what[128];
+    snprintf(what, sizeof what, "the PMI request '%.60s'",
+             request->fields.count ? request->fields.items[0] : "");
+    pmi_notice(request->client, MPI_EVENT_UNSUPPORTED, 0, what);
+    return NULL;
+}
+
+void pmi_send(const struct pmi_client *client, const char *reply)
+{
+    const struct pmi_config *config = &client->pmi->config;
+    config->reply(config->context, client->local_rank, reply);
+}
+
+void pmi_notice(const struct pmi_client *client, enum mpi_event_kind kind, int code,
+                const char *text)
+{
+    const struct mpi_listener *listener = &client->pmi->config.listener;
+    listener->notice(listener->context, &(struct mpi_event){kind, client->local_rank, code, text});
+}
+
+void pmi_refuse_size(const struct pmi_client *client, const char *what, int most)
+{
+    char text[80];
+    snprintf(text, sizeof text, "%s of more than %s", what, pin_size_text(most).text);
+    pmi_notice(client, MPI_EVENT_UNSUPPORTED, 0, text);
+}
+
+ptrdiff_t pmi_cost(const char *text)
+{
+    return text ? OVERHEAD + (ptrdiff_t)strlen(text) : 0;
+}
+
+bool pmi_may_keep(const struct pmi_client *client, ptrdiff_t bytes)
+{
+    bool fits = client->pmi->kept + bytes <= MAX_KEPT;
+    if (fits)
+        client->pmi->kept += bytes;
+    else
+        pmi_refuse_size(client, "PMI data on one host", MAX_KEPT);
+    return fits;
+}
+
+int pmi_rank(const struct pmi_client *client)
+{
+    return client->pmi->config.ranks[client->local_rank];
+}
+
+size_t pmi_appnum(const struct pmi_client *client)
+{
+    return layout_run_of(client->pmi->config.layout, (size_t)pmi_rank(client))->segment;
+}
+
+void pmi_join(struct pmi_client *client)
+{
+    if (!client->joined)
+        pmi_notice(client, MPI_EVENT_JOINED, 0, NULL);
+    client->joined = true;
+}
+
+bool pmi_has_joined(const struct pmi *pmi, size_t local_rank)
+{
+    return pmi->clients[local_rank].joined;
+}
+
+/* A script's next program may then begin again. */
+void pmi_finalize(struct pmi_client *client)
+{
+    client->joined = false;
+    pmi_notice(client, MPI_EVENT_FINALIZED, 0, NULL);
+}
+
+void pmi_disconnect(struct pmi *pmi, size_t local_rank)
+{
+    struct pmi_client *client = &pmi->clients[local_rank];
+    if (client->joined)
+        pmi_notice(client, MPI_EVENT_VANISHED, 0, NULL);
+    reset_client(client);
+}
+
+static bool store_if_room(const struct pmi_client *client, json_object *table, const char *key,
+                          const char *value)
+{
+    const char *old = json_object_get_string(pin_get(table, key));
+    if (!pmi_may_keep(client, pmi_cost(value) + (old ? -pmi_cost(old) : (ptrdiff_t)strlen(key))))
+        return false;
+    store(table, key, value);
+    return true;
+}
+
+bool pmi_put(const struct pmi_client *client, const char *key, const char *value)
+{
+    if (!store_if_room(client, client->pmi->kvs, key, value))
+        return false;
+    store(client->pmi->news, key, value);
+    return true;
+}
+
+bool pmi_put_attribute(const struct pmi_client *client, const char *key, const char *value)
+{
+    return store_if_room(client, client->pmi->attributes, key, value);
+}
+
+const char *pmi_get(const struct pmi_client *client, const char *key)
+{
+    const struct pmi_config *config = &client->pmi->config;
+    if (strcmp(key, "PMI_hwloc_xmlfile") == 0 && config->topology_file)
+        return config->topology_file(config->context);
+    return json_object_get_string(pin_get(client->pmi->kvs, key));
+}
+
+static bool is_whole_world(const char *group)
+{
+    return !*group || strncmp(group, "WORLD", strlen("WORLD")) == 0;
+}
+
+static size_t find_barrier(const struct pmi_client *client, const char *group)
+{
+    size_t at = 0;
+    while (at < client->barriers.count && strcmp(client->barriers.items[at], group) != 0)
+        at++;
+    return at;
+}
+
+/* Returns how many of the group's ranks are on this host. */
+static size_t count_members(const struct pmi *pmi, const char *group, size_t *nhosts)
+{
+    const struct layout *layout = pmi->config.layout;
+    *nhosts = is_whole_world(group) ? layout->names.count : 1;
+    if (!isdigit((unsigned char)*group))
+        return pmi->config.nranks;
+    size_t here = layout_run_of(layout, (size_t)pmi->config.ranks[0])->node_id, count = 0;
+    hwloc_bitmap_t hosts = must(hwloc_bitmap_alloc());
+    for (char *at = (char *)group; isdigit((unsigned char)*at); at += *at == ',') {
+        const struct run *run = layout_run_of(layout, strtoul(at, &at, 10));
+        count += run && run->node_id == here;
+        hwloc_bitmap_set(hosts, (unsigned)(run ? run->node_id : here));
+    }
+    *nhosts = (size_t)hwloc_bitmap_weight(hosts);
+    hwloc_bitmap_free(hosts);
+    return count;
+}
+
+/* As KEY NUL VALUE NUL. Until every rank has waited for them, they go with each barrier. */
+static void send_news(struct pmi *pmi, const char *group, size_t nhosts)
+{
+    struct evbuffer *news = must(evbuffer_new());
+    json_object_object_foreach(pmi->news, key, value)
+        evbuffer_add_printf(news, "%s%c%s%c", key, '\0', json_object_get_string(value), '\0');
+    if (is_whole_world(group)) {
+        json_object_put(pmi->news);
+        pmi->news = must(json_object_new_object());
+    }
+    pmi->config.barrier(pmi->config.context, group, nhosts, buffer_bytes(news),
+                        evbuffer_get_length(news));
+    evbuffer_free(news);
+}
+
+void pmi_enter_barrier(struct pmi_client *client, const char *group)
+{
+    struct pmi *pmi = client->pmi;
+    if (find_barrier(client, group) < client->barriers.count ||
+        !pmi_may_keep(client, pmi_cost(group)))
+        return;
+    strings_add(&client->barriers, group);
+    size_t nhosts, missing = count_members(pmi, group, &nhosts);
+    for (client = pmi->clients; client < pmi->clients + pmi->config.nranks; client++)
+        missing -= find_barrier(client, group) < client->barriers.count;
+    if (missing == 0)
+        send_news(pmi, group, nhosts);
+}
+
+void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *news, size_t length)
+{
+    const char *end = news + length, *value, *next;
+    for (; (value = memchr(news, '\0', (size_t)(end - news))) &&
+           (next = memchr(value + 1, '\0', (size_t)(end - value - 1)));
+         news = next + 1)
+        store(pmi->kvs, news, value + 1);
+    for (size_t i = 0; i < pmi->config.nranks; i++) {
+        struct pmi_client *client = &pmi->clients[i];
+        struct strings *barriers = &client->barriers;
+        size_t at = find_barrier(client, group);
+        if (at == barriers->count)
+            continue;
+        pmi->kept -= pmi_cost(group);
+        free(barriers->items[at]);
+        barriers->items[at] = barriers->items[--barriers->count];
+        barriers->items[barriers->count] = NULL;
+        client->protocol->leave_barrier(client, group);
+    }
+}
+
+static void ask(struct pmi_client *client, const char *reply_name, json_object *request)
+{
+    const struct pmi_config *config = &client->pmi->config;
+    client->awaited = reply_name;
+    config->ask(config->context, client->local_rank, must(request));
+}
+
+void pmi_ask_about_name(struct pmi_client *client, const char *reply_name, const char *verb,
+                        const char *name, const char *port)
+{
+    ask(client, reply_name,
+        PIN_OBJECT({"verb", pin_json_text(verb)}, {"name", pin_json_text(name)},
+                   {"value", pin_json_text(port)}));
+}
+
+void pmi_ask_to_spawn(struct pmi_client *client, const char *reply_name, json_object *request)
+{
+    pmi_notice(client, MPI_EVENT_CONNECTED, 0, NULL);
+    ask(client, reply_name, request);
+}
+
+void pmi_answer(struct pmi *pmi, size_t local_rank, json_object *answer)
+{
+    struct pmi_client *client = &pmi->clients[local_rank];
+    if (client->awaited)
+        client->protocol->answer(client, answer);
+}

@@ -1,0 +1,51 @@
+/* The server's side of the PMI-1 and PMI-2 wire protocols, which MPICH and its relatives speak. It
+ * takes bytes and acts through callbacks. */
+#ifndef PINRUN_AGENT_WIREUP_PMI_PMI_H
+#define PINRUN_AGENT_WIREUP_PMI_PMI_H
+
+#include "launcher/job/layout.h"
+#include "launcher/mpi/events.h"
+#include "launcher/util/loop.h"
+
+struct pmi_config {
+    const char *kvs_name;
+    const struct layout *layout;
+    const int *ranks; /* the job's number for each local rank */
+    size_t nranks;
+    struct mpi_listener listener;
+    void (*reply)(void *context, size_t local_rank, const char *bytes);
+    /* All of a group's local ranks are in its barrier. The `news` of the group's `nhosts` hosts
+     * must reach pmi_leave_barrier(). */
+    void (*barrier)(void *context, const char *group, size_t nhosts, const char *news,
+                    size_t length);
+    /* Takes over the body of a FRAME_REQUEST, whose answer must reach pmi_answer(). */
+    void (*ask)(void *context, size_t local_rank, json_object *request);
+    /* The path of this host's topology, or NULL. Not every rank asks, and it takes time to make. */
+    const char *(*topology_file)(void *context);
+    void *context;
+    const char *memory_kinds; /* that the user has asked MPI to support, or NULL */
+};
+
+struct pmi;
+
+/* Borrows what the configuration points to. */
+struct pmi *pmi_create(const struct pmi_config *config);
+void pmi_destroy(struct pmi *pmi);
+
+/* Serves and removes the whole requests in a rank's input. Returns -1 if the rest is beyond
+ * reading, which the listener has then been told. */
+int pmi_receive(struct pmi *pmi, size_t local_rank, struct evbuffer *input);
+
+/* Whether it has sent init, and no finalize since. */
+bool pmi_has_joined(const struct pmi *pmi, size_t local_rank);
+
+/* The process that joined is gone, and all that it sent has been received. */
+void pmi_disconnect(struct pmi *pmi, size_t local_rank);
+
+/* `news` is that of all hosts, end to end. */
+void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *news, size_t length);
+
+/* `answer` is NULL for no. */
+void pmi_answer(struct pmi *pmi, size_t local_rank, json_object *answer);
+
+#endif

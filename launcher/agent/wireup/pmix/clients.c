@@ -1,0 +1,78 @@
+/* Which ranks are connected, and which of them have entered MPI. The library tells of a lost client
+ * late and differently in each release, so this goes by the connections that are relayed to it. */
+#include <arpa/inet.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "launcher/agent/wireup/pmix/server.h"
+
+/* A script runs one program after another, and the end of one may be seen after the next began. */
+static struct progress {
+    size_t connections;
+    size_t joined; /* and not yet finalized */
+} * tallies;       /* by local rank */
+
+int server_local_rank(pmix_rank_t rank)
+{
+    const struct part *part = server.config.part;
+    for (size_t i = 0; i < part->nranks; i++) {
+        if ((pmix_rank_t)part->ranks[i] == rank)
+            return (int)i;
+    }
+    return -1;
+}
+
+static void tell(const struct mpi_event *event)
+{
+    const struct mpi_listener *listener = &server.config.listener;
+    listener->notice(listener->context, event);
+}
+
+static void tell_if_vanished(size_t local_rank)
+{
+    struct progress *progress = &tallies[local_rank];
+    if (progress->joined <= progress->connections)
+        return;
+    progress->joined = progress->connections;
+    tell(&(struct mpi_event){.kind = MPI_EVENT_VANISHED, .local_rank = local_rank});
+}
+
+void clients_begin(void)
+{
+    tallies = xcalloc(server.config.part->nranks, sizeof *tallies);
+}
+
+void clients_notice(const struct mpi_event *event)
+{
+    struct progress *progress = &tallies[event->local_rank];
+    if (event->kind == MPI_EVENT_JOINED) {
+        progress->joined++;
+        tell_if_vanished(event->local_rank);
+    } else if (event->kind == MPI_EVENT_FINALIZED && progress->joined > 0) {
+        progress->joined--;
+    }
+    tell(event);
+}
+
+/* In every release the handshake has the namespace, a NUL, and the rank in network order. */
+int pmix_client_greeted(const char *bytes, size_t length)
+{
+    pmix_proc_t proc = server_own_proc(0);
+    size_t name_size = strlen(proc.nspace) + 1;
+    const char *name = memmem(bytes, length, proc.nspace, name_size);
+    uint32_t rank;
+    if (!name || (size_t)(name - bytes) + name_size + sizeof rank > length)
+        return -1;
+    memcpy(&rank, name + name_size, sizeof rank);
+    int local_rank = server_local_rank(ntohl(rank));
+    if (local_rank >= 0)
+        tallies[local_rank].connections++;
+    return local_rank;
+}
+
+void pmix_client_closed(size_t local_rank)
+{
+    pmix_catch_up();
+    tallies[local_rank].connections--;
+    tell_if_vanished(local_rank);
+}

@@ -1,0 +1,249 @@
+#include "launcher/agent/wireup/wireup.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "launcher/agent/setup/apps.h"
+#include "launcher/agent/setup/exec.h"
+#include "launcher/agent/setup/topology.h"
+#include "launcher/agent/wireup/loopback.h"
+#include "launcher/agent/wireup/pmi_channel.h"
+#include "launcher/agent/wireup/relay.h"
+#include "launcher/agent/wireup/wrapper.h"
+#include "launcher/reach/cleanup.h"
+#include "launcher/util/exit.h"
+
+#define BARRIER_TAG "pmi " /* and the group */
+
+/* PMIx 4 select()s on its own descriptors, and aborts if one is 1024 or more. */
+enum { LOW_DESCRIPTORS = 32, FEW_RANKS = 128 };
+
+struct wireup {
+    struct pmix_config config;
+    char *kvs_name;
+    struct pmi *pmi;
+    struct pmi_channel **channels; /* by local rank */
+    bool *by_port;                 /* by segment: its ranks reach PMI by a port */
+    int pmi_number; /* held open here, so that nothing else that a rank keeps has it */
+    int relay_port;
+    int pmix_port; /* 0 until it is started, -1 if that failed */
+    int low[LOW_DESCRIPTORS];
+    size_t nlow;
+};
+
+static void send_reply(void *context, size_t local_rank, const char *reply)
+{
+    pmi_channel_send(((struct wireup *)context)->channels[local_rank], reply);
+}
+
+static void enter_barrier(void *context, const char *group, size_t nhosts, const char *news,
+                          size_t length)
+{
+    char *tag = xformat(BARRIER_TAG "%s", group);
+    uplink_send_tagged(((struct wireup *)context)->config.up, FRAME_COLLECT, nhosts, tag, news,
+                       length);
+    free(tag);
+}
+
+static void ask_head(void *context, size_t local_rank, json_object *request)
+{
+    uplink_send(((struct wireup *)context)->config.up, FRAME_REQUEST, local_rank, request);
+}
+
+static const char *topology_file(void *context)
+{
+    return topology_file_in(((struct wireup *)context)->config.folder);
+}
+
+static int pmix_port(void *context)
+{
+    struct wireup *wireup = context;
+    if (wireup->pmix_port != 0)
+        return wireup->pmix_port;
+    while (wireup->nlow > 0)
+        close(wireup->low[--wireup->nlow]);
+    struct pin_error err;
+    if ((wireup->pmix_port = pmix_start(&wireup->config, &err)) < 0)
+        uplink_fail(wireup->config.up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
+    return wireup->pmix_port;
+}
+
+static int on_pmix_greeting(void *context, const char *bytes, size_t length)
+{
+    (void)context;
+    return pmix_client_greeted(bytes, length);
+}
+
+static void on_pmix_closed(void *context, int local_rank)
+{
+    (void)context;
+    pmix_client_closed((size_t)local_rank);
+}
+
+/* PMI has no secret, so its port is opened only where the kernel tells who calls. */
+static bool takes_port(const struct wireup *wireup, const struct program *program)
+{
+    const struct job *job = &wireup->config.part->jobspec->job;
+    if (!program->segment || job->check_fabric || !(job->pmi_port || wrapper_needs_port(program)))
+        return false;
+    if (loopback_knows_callers())
+        return true;
+    if (job->pmi_port)
+        uplink_warn(wireup->config.up, "pmi-port",
+                    "-pmi-port is ignored on %s, where other users could not be kept from the "
+                    "port; bring up the loopback interface, and load the tcp_diag module",
+                    wireup->config.up->name);
+    return false;
+}
+
+static void create_pmi(struct wireup *wireup)
+{
+    const struct pmix_config *config = &wireup->config;
+    const struct part *part = config->part;
+    wireup->pmi = pmi_create(
+        &(struct pmi_config){.kvs_name = wireup->kvs_name,
+                             .layout = config->layout,
+                             .ranks = part->ranks,
+                             .nranks = part->nranks,
+                             .listener = config->listener,
+                             .reply = send_reply,
+                             .barrier = enter_barrier,
+                             .ask = ask_head,
+                             .topology_file = part->hands_topology ? topology_file : NULL,
+                             .context = wireup,
+                             .memory_kinds = env_get(&part->of_rank[0]->segment->settings,
+                                                     "OMPI_MCA_mpi_memory_alloc_kinds")});
+    wireup->channels = xcalloc(part->nranks, sizeof(struct pmi_channel *));
+    for (size_t i = 0; i < part->nranks; i++)
+        wireup->channels[i] = pmi_channel_create(config->base, wireup->pmi, i);
+    wireup->by_port = xcalloc(part->jobspec->job.nsegments, sizeof *wireup->by_port);
+    for (size_t i = 0; i < part->jobspec->job.nsegments; i++)
+        wireup->by_port[i] = takes_port(wireup, &part->programs[i]);
+}
+
+struct wireup *wireup_create(const struct pmix_config *config)
+{
+    const struct part *part = config->part;
+    struct wireup *wireup = xcalloc(1, sizeof *wireup);
+    struct relay_server pmix = {pmix_port, on_pmix_greeting, on_pmix_closed, wireup};
+    *wireup = (struct wireup){.config = *config,
+                              .kvs_name = cleanup_kvs_name(part->jobspec->token),
+                              .pmi_number = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, EXEC_KEPT_FDS),
+                              .relay_port = relay_listen(config->base, pmix)};
+    create_pmi(wireup);
+    while (part->nranks > FEW_RANKS && wireup->nlow < LOW_DESCRIPTORS)
+        wireup->low[wireup->nlow++] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (config->layout->world_info.world > 0)
+        config->listener.notice(config->listener.context,
+                                &(struct mpi_event){.kind = MPI_EVENT_CONNECTED});
+    return wireup;
+}
+
+/* Open MPI 4 fills MPI_INFO_ENV from variables, where 5 asks the server. */
+static void export_apps(const struct wireup *wireup, struct strings *env)
+{
+    const struct pmix_config *config = &wireup->config;
+    struct apps apps = apps_count(config->layout, config->part->jobspec->job.nsegments);
+    char *sizes = apps_list(&apps, apps.sizes), *first_ranks = apps_list(&apps, apps.first_ranks);
+    env_set(env, "OMPI_NUM_APP_CTX", "%zu", apps.count);
+    env_set(env, "OMPI_APP_CTX_NUM_PROCS", "%s", sizes);
+    env_set(env, "OMPI_FIRST_RANKS", "%s", first_ranks);
+    env_set(env, "OMPI_MCA_orte_ess_num_procs", "%zu", config->layout->size);
+    env_set(env, "OMPI_FILE_LOCATION", "%s", config->folder);
+    free(sizes);
+    free(first_ranks);
+    apps_clear(&apps);
+}
+
+/* Without the last two it takes the arguments of MPI_Init, which say more than "sh -c SCRIPT". */
+static void export_command(const struct segment *segment, struct strings *env)
+{
+    env_set(env, "OMPI_MCA_initial_wdir", "%s", segment->directory);
+    const struct strings *argv = &segment->argv;
+    if (argv->count > 1 && strcmp(argv->items[1], "-c") == 0)
+        return;
+    char *arguments = apps_command_line(segment, 1);
+    env_set(env, "OMPI_COMMAND", "%s", basename(argv->items[0]));
+    if (*arguments)
+        env_set(env, "OMPI_ARGV", "%s", arguments);
+    free(arguments);
+}
+
+void wireup_export(const struct wireup *wireup, struct strings *env)
+{
+    static const char *const addresses[] = {"PMIX_SERVER_URI41", "PMIX_SERVER_URI4",
+                                            "PMIX_SERVER_URI3", "PMIX_SERVER_URI21",
+                                            "PMIX_SERVER_URI2"};
+    /* With no loopback the port is -1: Open MPI then fails, instead of running as lone ranks. */
+    for (size_t i = 0; i < PIN_COUNT(addresses); i++)
+        env_set(env, addresses[i], PMIX_SERVER_NAME ".0;tcp4://127.0.0.1:%d", wireup->relay_port);
+    size_t world = wireup->config.layout->world_info.world;
+    env_set(env, "PMIX_NAMESPACE", PMIX_NAMESPACE_FORMAT, wireup->config.part->jobspec->secret,
+            world);
+    if (world > 0)
+        env_put(env, "PMI_SPAWNED=1");
+    env_set(env, "PMIX_HOSTNAME", "%s", wireup->config.layout->names.items[wireup->config.node_id]);
+    env_put(env, "PMIX_GDS_MODULE=hash");
+    export_apps(wireup, env);
+}
+
+int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env)
+{
+    const struct part *part = wireup->config.part;
+    struct pmi_channel *channel = wireup->channels[local_rank];
+    export_command(part->of_rank[local_rank]->segment, env);
+    if (!wireup->by_port[part->of_rank[local_rank] - part->programs]) {
+        env_set(env, "PMI_FD", "%d", wireup->pmi_number);
+        return pmi_channel_open_socket(channel);
+    }
+    int port = pmi_channel_open_port(channel);
+    env_set(env, "PMI_PORT", "127.0.0.1:%d", port);
+    env_set(env, "PMI_ID", "%d", part->ranks[local_rank]);
+    return port < 0 ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
+}
+
+int wireup_pmi_number(const struct wireup *wireup)
+{
+    return wireup->pmi_number;
+}
+
+void wireup_catch_up(struct wireup *wireup, size_t local_rank)
+{
+    pmi_channel_catch_up(wireup->channels[local_rank]);
+    pmix_catch_up();
+}
+
+static void take_answer(struct wireup *wireup, const struct frame *frame)
+{
+    char ticket[16];
+    snprintf(ticket, sizeof ticket, "%u", frame->arg);
+    if (frame->arg < wireup->config.part->nranks)
+        pmi_answer(wireup->pmi, frame->arg, frame->json);
+    else
+        pmix_receive(ticket, frame);
+}
+
+static void take_tagged(struct wireup *wireup, struct frame frame)
+{
+    const char *tag = frame.body, *end = memchr(tag, '\0', frame.length);
+    if (!end)
+        return;
+    frame.body = end + 1;
+    frame.length -= (size_t)(frame.body - tag);
+    if (strncmp(tag, BARRIER_TAG, strlen(BARRIER_TAG)) == 0)
+        pmi_leave_barrier(wireup->pmi, tag + strlen(BARRIER_TAG), frame.body, frame.length);
+    else
+        pmix_receive(tag, &frame);
+}
+
+void wireup_receive(struct wireup *wireup, const struct frame *frame)
+{
+    if (frame->type == FRAME_ANSWER)
+        take_answer(wireup, frame);
+    else if (frame->type == FRAME_COLLECTED || frame->type == FRAME_FETCH ||
+             frame->type == FRAME_FETCHED)
+        take_tagged(wireup, *frame);
+}

@@ -1,0 +1,43 @@
+/* The job's hosts: starting agents on those that are needed, learning what they are, and planning
+ * the job on them. */
+#ifndef PINRUN_HEAD_DISCOVERY_H
+#define PINRUN_HEAD_DISCOVERY_H
+
+#include "launcher/head/local_agent.h"
+#include "launcher/job/plan.h"
+
+struct member {
+    enum { MEMBER_UNASKED, MEMBER_ASKED, MEMBER_HEARD } state;
+    bool started;
+    char *lost;          /* why it cannot be reached, or NULL */
+    json_object *answer; /* to a survey or a census, or NULL */
+};
+
+struct discovery {
+    struct job *job;
+    struct tree *tree;
+    struct member *members; /* these three by host */
+    struct host_facts *facts;
+    char **orders; /* the host's place in the order of acquire.h; the same for two names of one */
+    size_t nunheard;
+    bool picked;
+};
+
+void discovery_init(struct discovery *discovery, struct job *job, struct tree *tree,
+                    const struct local *local);
+void discovery_clear(struct discovery *discovery);
+
+/* Sends a FRAME_SURVEY or FRAME_GET_STATUS to every host. */
+void discovery_ask_all(struct discovery *discovery, enum frame_type question);
+
+/* Takes a FRAME_SURVEYED, FRAME_STATUS or FRAME_LOST. */
+void discovery_receive(struct discovery *discovery, const struct frame *frame);
+
+/* Returns 1 once *plan is final and its hosts have agents, 0 if it is to be called again when
+ * `nunheard` is back at zero, or -1. The caller clears *plan. */
+int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_error *err);
+
+/* The answers to a census, as the JSON of `pinctl status --hosts`. */
+json_object *discovery_census(const struct discovery *discovery);
+
+#endif

@@ -1,0 +1,83 @@
+#include "launcher/head/local_agent.h"
+
+#include <signal.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/utsname.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "launcher/reach/cleanup.h"
+#include "launcher/util/exit.h"
+
+static bool is_loopback(const char *name)
+{
+    return strcasecmp(name, "localhost") == 0 || strcmp(name, "127.0.0.1") == 0 ||
+           strcmp(name, "::1") == 0;
+}
+
+/* Any other name of this machine is reached through the remote shell, and known by its daemon. */
+bool local_is_named(const struct job *job, size_t host)
+{
+    const char *name = job->hosts.items[host];
+    struct utsname system;
+    uname(&system);
+    size_t stem = strcspn(system.nodename, ".");
+    return job->starter == START_HERE || is_loopback(name) ||
+           strcasecmp(name, system.nodename) == 0 ||
+           (strlen(name) == stem && strncasecmp(name, system.nodename, stem) == 0);
+}
+
+void local_fork(struct local *local, const struct job *job, agent_main_t *agent_main)
+{
+    *local = (struct local){.socket = -1};
+    while (local->host < job->hosts.count && !local_is_named(job, local->host))
+        local->host++;
+    if (local->host == job->hosts.count)
+        return;
+    /* Children from before an exec, such as a shell's `>(tee)`, are not pinrun's to kill. */
+    local->adopts_orphans = waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0;
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (local->pid = fork()) < 0)
+        die("cannot start the agent");
+    if (local->pid == 0) {
+        close(ends[0]);
+        agent_main(ends[1], ends[1], false);
+    }
+    close(ends[1]);
+    local->socket = ends[0];
+}
+
+void local_exec_agent(int in, int out, bool remote)
+{
+    (void)out, (void)remote;
+    setpgid(0, 0);            /* out of the way of Ctrl-C, until it blocks that */
+    signal(SIGXFSZ, SIG_DFL); /* the head ignores these two, and ranks must not inherit that */
+    signal(SIGTTIN, SIG_DFL);
+    if (dup2(in, STDIN_FILENO) == STDIN_FILENO)
+        execl("/proc/self/exe", "pinrun", LOCAL_AGENT_OPTION, NULL);
+    _exit(EXIT_LAUNCHER);
+}
+
+void local_stand_by(struct local *local)
+{
+    local->has_ranks = true;
+    if (local->adopts_orphans)
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+}
+
+void local_finish(struct local *local, const struct tree *tree)
+{
+    if (local->pid <= 0)
+        return;
+    /* Clearing up after another world's agent may have reaped this one. */
+    if (waitpid(local->pid, NULL, WNOHANG) == 0 && kill(local->pid, SIGKILL) == 0)
+        waitpid(local->pid, NULL, 0);
+    local->pid = 0;
+    if (!local->has_ranks)
+        return;
+    if (local->adopts_orphans)
+        cleanup_kill(tree);
+    cleanup_sweep();
+}

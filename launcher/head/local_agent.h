@@ -1,0 +1,35 @@
+/* The agent on the head's own machine, which is simply forked. */
+#ifndef PINRUN_HEAD_LOCAL_AGENT_H
+#define PINRUN_HEAD_LOCAL_AGENT_H
+
+#include "launcher/job/job.h"
+#include "launcher/reach/tree.h"
+
+/* agent_run(), handed in so that head and agent share nothing but their link. */
+typedef void agent_main_t(int in, int out, bool remote);
+
+struct local {
+    pid_t pid; /* 0 if no host is this machine, or the agent is gone */
+    int socket;
+    uint32_t host; /* the first of job->hosts that is this machine */
+    bool adopts_orphans;
+    bool has_ranks; /* from the launch until the agent says that nothing is left */
+};
+
+bool local_is_named(const struct job *job, size_t host);
+
+/* Call it before there is an event loop or a signal handler to inherit. */
+void local_fork(struct local *local, const struct job *job, agent_main_t *agent_main);
+
+#define LOCAL_AGENT_OPTION "--local-agent"
+
+/* An agent_main_t for later on: it runs a fresh pinrun with that option, and the link as stdin. */
+void local_exec_agent(int in, int out, bool remote);
+
+/* While `has_ranks`, which this sets, the head clears up if the agent cannot. */
+void local_stand_by(struct local *local);
+
+/* Ends the agent, and clears away what it did not. */
+void local_finish(struct local *local, const struct tree *tree);
+
+#endif

@@ -1,0 +1,50 @@
+#include "launcher/job/usage.h"
+
+#include <stdlib.h>
+
+#include "launcher/job/job.h"
+
+/* Figures are added up and turned into percentages. */
+#define MAX_FIGURE (INT64_MAX >> 10)
+
+static const char *const keys[USED_FIGURES] = {
+    [USED_NCPUS] = "ncpus",
+    [USED_THREADS] = "busy_threads",
+    [USED_ELAPSED] = "elapsed_ms",
+    [USED_USER] = "user_ms",
+    [USED_SYSTEM] = "system_ms",
+    [USED_WAITING] = "waiting_ms",
+    [USED_INTERRUPTS] = "interrupt_ms",
+    [USED_SWITCHES] = "involuntary_switches",
+    [USED_FAULTS] = "major_faults",
+    [USED_MEMORY] = "peak_bytes",
+};
+
+json_object *usage_to_json(const struct usage *usage)
+{
+    json_object *json =
+        PIN_OBJECT({"rank", pin_json_int(usage->rank)}, {"host", pin_json_text(usage->host)},
+                   {"cpus", pin_json_text(usage->cpus)});
+    if (usage->world)
+        pin_json_put(&json, "world", pin_json_int(usage->world));
+    for (size_t i = 0; i < USED_FIGURES; i++)
+        pin_json_put(&json, keys[i], pin_json_int(usage->figures[i]));
+    return must(json);
+}
+
+struct usage usage_from_json(json_object *json)
+{
+    struct usage usage = {.world = (size_t)pin_get_int(json, "world", INT32_MAX, NULL),
+                          .rank = (int)pin_get_int(json, "rank", JOB_MAX_RANKS, NULL),
+                          .host = pin_make_printable(xstrdup(pin_get_text(json, "host", NULL))),
+                          .cpus = pin_make_printable(xstrdup(pin_get_text(json, "cpus", NULL)))};
+    for (size_t i = 0; i < USED_FIGURES; i++)
+        usage.figures[i] = pin_get_int(json, keys[i], MAX_FIGURE, NULL);
+    return usage;
+}
+
+void usage_clear(struct usage *usage)
+{
+    free(usage->host);
+    free(usage->cpus);
+}

@@ -1,0 +1,34 @@
+/* What one rank used and suffered, with all that it started. */
+#ifndef PINRUN_JOB_USAGE_H
+#define PINRUN_JOB_USAGE_H
+
+#include "libpin/sys/json.h"
+
+/* Times are milliseconds. */
+enum figure {
+    USED_NCPUS,
+    USED_THREADS, /* the most that were busy at once */
+    USED_ELAPSED,
+    USED_USER,
+    USED_SYSTEM,
+    USED_WAITING,    /* runnable, but without a CPU */
+    USED_INTERRUPTS, /* on the one of its CPUs that had most */
+    USED_SWITCHES,   /* involuntary */
+    USED_FAULTS,     /* major */
+    USED_MEMORY,     /* bytes, at the peak */
+    USED_FIGURES
+};
+
+struct usage {
+    size_t world;
+    int rank;
+    char *host, *cpus;
+    int64_t figures[USED_FIGURES];
+};
+
+/* As --report=FILE has it, and the link too. */
+json_object *usage_to_json(const struct usage *usage);
+struct usage usage_from_json(json_object *json);
+void usage_clear(struct usage *usage);
+
+#endif

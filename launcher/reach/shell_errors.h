@@ -1,0 +1,21 @@
+/* Tells from what a remote shell said why it failed, and whether to try again. */
+#ifndef PINRUN_REACH_SHELL_ERRORS_H
+#define PINRUN_REACH_SHELL_ERRORS_H
+
+#include "launcher/util/loop.h"
+
+/* A table of these ends with the symptom "", whose cure also serves for silence. */
+struct cure {
+    const char *symptom, *cure;
+    bool passes; /* by itself, as a rule */
+};
+
+extern const struct cure login_cures[];
+
+/* The first whose symptom is in the line. */
+const struct cure *cure_for(const struct cure cures[], const char *line);
+
+/* The line that gives the cause, for the caller to free, or NULL. Empties `said`. */
+char *cure_find_cause(const struct cure cures[], struct evbuffer *said);
+
+#endif

@@ -1,0 +1,19 @@
+/* The lines of a host, rank or configuration file, however it was saved. */
+#ifndef PINRUN_UTIL_LINES_H
+#define PINRUN_UTIL_LINES_H
+
+#include "libpin/sys/base.h"
+
+enum { LINES_MAX_FILE = 64 << 20, LINES_MAX_LINE = 1 << 20 };
+
+/* Gets a trimmed line, which it may change. */
+typedef int line_handler(void *context, char *line, size_t number, struct pin_error *err);
+
+/* Calls `handle` for each line that is neither blank nor a comment, and puts the path and the
+ * line's number before its errors. A comment after other text is left to the handler. */
+int lines_read(const char *path, line_handler *handle, void *context, struct pin_error *err);
+
+/* Cuts off a comment, and trims the rest. */
+char *without_comment(char *line);
+
+#endif

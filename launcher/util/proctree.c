@@ -1,0 +1,115 @@
+#include "launcher/util/proctree.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "launcher/util/alloc.h"
+#include "libpin/sys/proc.h"
+
+enum { MAX_DEPTH = 16 };
+
+/* The caller frees the list, which ends in 0. */
+static pid_t *list_children(pid_t process, pid_t thread)
+{
+    char path[64], *word = NULL;
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", process, thread);
+    FILE *file = fopen(path, "re");
+    pid_t *children = NULL;
+    size_t count = 0;
+    for (size_t size = 0; file && getdelim(&word, &size, ' ', file) > 0;) {
+        children = xgrow(children, count, sizeof *children);
+        children[count++] = (pid_t)strtol(word, NULL, 10);
+    }
+    free(word);
+    if (file)
+        fclose(file);
+    return xgrow(children, count, sizeof *children);
+}
+
+pid_t *proctree_children(void)
+{
+    return list_children(getpid(), getpid());
+}
+
+static void walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context, int depth)
+{
+    DIR *threads = pin_proc_threads(pid);
+    for (pid_t thread; (thread = pin_proc_next(threads));) {
+        pid_t *children = list_children(pid, thread);
+        visit(context, pid, thread);
+        for (const pid_t *child = children; depth < MAX_DEPTH && *child; child++)
+            walk(*child, visit, context, depth + 1);
+        free(children);
+    }
+    if (threads)
+        closedir(threads);
+}
+
+void proctree_walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context)
+{
+    walk(pid, visit, context, 0);
+}
+
+static void look_for_reader(void *found, pid_t process, pid_t thread)
+{
+    char path[64], call[32], reading[32];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", process, thread);
+    int length = snprintf(reading, sizeof reading, "%d 0x0 ", SYS_read);
+    *(bool *)found |= pin_read_text(AT_FDCWD, path, call, sizeof call) > 0 &&
+                      strncmp(call, reading, (size_t)length) == 0;
+}
+
+bool proctree_waits_for_input(pid_t pid)
+{
+    bool found = false;
+    proctree_walk(pid, look_for_reader, &found);
+    return found;
+}
+
+/* For a process that has left its rank's group, or outlived the rank. SIZE_MAX if it has none. */
+static size_t rank_in_environment(pid_t pid, const char *job)
+{
+    char path[32], *entry = NULL;
+    snprintf(path, sizeof path, "/proc/%d/environ", pid);
+    FILE *file = fopen(path, "re");
+    struct strings env = {0};
+    for (size_t size = 0; file && getdelim(&entry, &size, '\0', file) > 0;)
+        strings_add(&env, entry);
+    const char *its_job = env_get(&env, "PIN_JOB"), *rank = env_get(&env, "PIN_LOCAL_RANK");
+    size_t found = its_job && rank && !strcmp(its_job, job) ? strtoul(rank, NULL, 10) : SIZE_MAX;
+    strings_clear(&env);
+    free(entry);
+    if (file)
+        fclose(file);
+    return found;
+}
+
+static size_t find_pid(const pid_t pids[], size_t count, pid_t wanted)
+{
+    size_t at = 0;
+    while (at < count && pids[at] != wanted)
+        at++;
+    return at;
+}
+
+struct orphan *proctree_orphans(const pid_t pids[], size_t nranks, const char *job)
+{
+    pid_t *children = proctree_children();
+    struct orphan *orphans = NULL;
+    size_t count = 0;
+    for (const pid_t *child = children; *child; child++) {
+        if (find_pid(pids, nranks, *child) < nranks)
+            continue;
+        size_t rank = find_pid(pids, nranks, getpgid(*child));
+        if (rank == nranks && (rank = rank_in_environment(*child, job)) >= nranks)
+            continue;
+        orphans = xgrow(orphans, count, sizeof *orphans);
+        orphans[count++] = (struct orphan){*child, rank};
+    }
+    free(children);
+    return xgrow(orphans, count, sizeof *orphans);
+}

@@ -1,0 +1,28 @@
+/* All that descends from a rank. */
+#ifndef PINRUN_UTIL_PROCTREE_H
+#define PINRUN_UTIL_PROCTREE_H
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+/* Visits every thread of the process and of its descendants. What ends meanwhile is left out. */
+void proctree_walk(pid_t pid, void (*visit)(void *context, pid_t process, pid_t thread),
+                   void *context);
+
+/* This process's own children. The caller frees the list, which ends in 0. */
+pid_t *proctree_children(void);
+
+/* Whether the process, or a descendant, is blocked in a read of its stdin. */
+bool proctree_waits_for_input(pid_t pid);
+
+/* A process that a rank started, and that has fallen to the agent. */
+struct orphan {
+    pid_t pid;
+    size_t local_rank;
+};
+
+/* `pids` is by local rank, 0 once it has ended; `job` is their PIN_JOB. The caller frees the list,
+ * which ends in a pid of 0. */
+struct orphan *proctree_orphans(const pid_t pids[], size_t nranks, const char *job);
+
+#endif

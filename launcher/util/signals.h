@@ -1,0 +1,23 @@
+/* What the signals that pinrun passes on mean to a job. */
+
+#ifndef PINRUN_UTIL_SIGNALS_H
+#define PINRUN_UTIL_SIGNALS_H
+
+#include <signal.h>
+#include <stdbool.h>
+
+/* These are messages for the program, as for a checkpoint: each rank gets them, and that is all. */
+#define MESSAGE_SIGNALS \
+    SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGXCPU, SIGVTALRM, SIGPROF, SIGPWR, SIGABRT
+
+/* After a rank or a task has failed: the time until SIGTERM, and from then until SIGKILL. */
+enum { FAILURE_GRACE_MS = 500, FAILURE_TERM_MS = 2500 };
+
+/* After one of these, ranks that stay are killed. */
+static inline bool signal_ends_job(int signal)
+{
+    return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT || signal == SIGHUP ||
+           signal == SIGKILL;
+}
+
+#endif

@@ -1,0 +1,133 @@
+#include "libpin/client/ask.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+
+void pin_ask_init(struct pin_ask *ask)
+{
+    *ask = (struct pin_ask){.reply = PIN_NO_REPLY, .reason = ""};
+    pin_random_token(ask->key, sizeof ask->key);
+    if (!(ask->batch_job = getenv("PBS_JOBID")))
+        ask->batch_job = getenv("SLURM_JOB_ID");
+}
+
+static json_object *numbers_to_json(const int numbers[], size_t count)
+{
+    json_object *array = json_object_new_array();
+    for (size_t i = 0; i < count; i++)
+        pin_json_append(&array, pin_json_int(numbers ? numbers[i] : (int)i));
+    return array;
+}
+
+static int read_answer(struct pin_ask *ask, struct pin_error *err)
+{
+    json_object *body = ask->reply.body, *placement = pin_get(body, "placement");
+    ask->granted = placement != NULL;
+    ask->pretend = pin_get_bool(body, "pretend", NULL);
+    ask->shared = pin_get_bool(body, "shared", NULL);
+    ask->nested = pin_get_bool(body, "nested", NULL);
+    ask->gives_way = pin_get_bool(body, "gives_way", NULL);
+    ask->reason = pin_get_text(body, "reason", NULL);
+    int again_ms = (int)pin_get_int(body, "again_ms", INT32_MAX, NULL);
+    ask->again_ms = MAX(again_ms, PIN_ASK_AGAIN_MS);
+    pin_placement_clear(&ask->placement);
+    if (!ask->granted)
+        return 0;
+    if (pin_placement_from_json(&ask->placement, placement, err) < 0)
+        return -1;
+    if (ask->placement.nranks != pin_request_nranks(ask->request))
+        return pin_fail(err, PIN_UNREACHABLE, "pind placed the wrong number of ranks");
+    return 0;
+}
+
+static int ask_for(struct pin_ask *ask, const char *verb, struct pin_error *err)
+{
+    json_object *message = PIN_REQUEST(
+        verb, {"key", pin_json_text(ask->key)}, {"job", pin_json_text(ask->job)},
+        {"command", pin_json_text(ask->command)}, {"request", pin_request_to_json(ask->request)},
+        {"ranks", numbers_to_json(ask->ranks, pin_request_nranks(ask->request))},
+        {"when_full", pin_json_text(pin_when_full_names[ask->when_full])},
+        {"shape_only", pin_json_bool(ask->shape_only)},
+        {"inside_job", pin_json_text(getenv("PIN_JOB"))},
+        {"inside_batch", pin_json_text(ask->batch_job)},
+        {"inside_rank", pin_json_text(getenv("PIN_RANK"))});
+
+    /* The old lifeline keeps the place in the queue until the new one is here. */
+    struct pin_reply previous = ask->reply;
+    int result = pin_call(message, &ask->reply, err);
+    pin_reply_clear(&previous);
+    if (result == 0)
+        result = read_answer(ask, err);
+    if (result < 0)
+        pin_ask_release(ask);
+    else if (ask->granted && !pin_get_bool(ask->reply.body, "may_have_news", NULL))
+        pin_close(&ask->reply.connection);
+    return result;
+}
+
+int pin_ask_claim(struct pin_ask *ask, struct pin_error *err)
+{
+    return ask_for(ask, "claim", err);
+}
+
+int pin_ask_preview(struct pin_ask *ask, struct pin_error *err)
+{
+    return ask_for(ask, "preview", err);
+}
+
+json_object *pin_ask_survey(struct pin_ask *ask, struct pin_error *err)
+{
+    json_object *survey =
+        ask_for(ask, "survey", err) == 0 ? json_object_get(ask->reply.body) : NULL;
+    pin_ask_release(ask);
+    return survey;
+}
+
+void pin_ask_started(const struct pin_ask *ask, const pid_t pids[])
+{
+    if (ask->reply.fds[PIN_FD_LIFELINE] >= 0)
+        pin_notify(PIN_REQUEST("started", {"key", pin_json_text(ask->key)},
+                               {"pids", numbers_to_json(pids, ask->placement.nranks)}));
+}
+
+int pin_ask_for_news(struct pin_ask *ask)
+{
+    struct pin_reply news;
+    pin_close(&ask->reply.connection);
+    int result =
+        pin_call_running(PIN_REQUEST("news", {"key", pin_json_text(ask->key)}), &news, NULL);
+    if (result == 0 && news.body) {
+        json_object_put(ask->reply.body);
+        ask->reply.body = json_object_get(news.body);
+        ask->reply.connection = news.connection;
+        news.connection = -1;
+        ask->shared = pin_get_bool(news.body, "shared", NULL);
+        ask->gives_way = pin_get_bool(news.body, "gives_way", NULL);
+        ask->reason = pin_get_text(news.body, "reason", NULL);
+    }
+    pin_reply_clear(&news);
+    return ask->reply.connection < 0 ? -1 : 0;
+}
+
+int pin_ask_end(const struct pin_ask *ask)
+{
+    if (ask->reply.fds[PIN_FD_LIFELINE] < 0)
+        return 0;
+    /* A daemon that has been restarted cannot drop the locks. */
+    fcntl(ask->reply.fds[PIN_FD_LOCKS], F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    struct pin_reply reply;
+    int result = pin_call(PIN_REQUEST("end", {"key", pin_json_text(ask->key)}), &reply, NULL);
+    if (result == 0)
+        result = pin_get_bool(reply.body, "has_nested", NULL);
+    pin_reply_clear(&reply);
+    return result;
+}
+
+void pin_ask_release(struct pin_ask *ask)
+{
+    pin_reply_clear(&ask->reply);
+    pin_placement_clear(&ask->placement);
+    ask->granted = false;
+    ask->reason = "";
+    pin_random_token(ask->key, sizeof ask->key);
+}

@@ -1,0 +1,156 @@
+/* The public client of pin.h. */
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "libpin/client/ask.h"
+#include "libpin/sys/proc.h"
+
+struct pin_claim {
+    struct pin_group group;
+    struct pin_request request; /* its allowed set is the caller's mask before binding */
+    struct pin_ask ask;
+    char job[PIN_NAME_SIZE];
+    char *cpus;
+};
+
+/* Adds the CPUs of the claims that this process has made before. */
+static int add_own(hwloc_bitmap_t cpus, const char *job, struct pin_error *err)
+{
+    struct pin_reply reply;
+    int result = pin_call(PIN_REQUEST("status", {0}), &reply, err);
+    for (size_t i = 0; result == 0 && i < pin_get_length(reply.body, "jobs", NULL); i++) {
+        json_object *holder = pin_get_item(reply.body, "jobs", i);
+        if (strcmp(pin_get_text(holder, "job", NULL), job) != 0)
+            continue;
+        hwloc_bitmap_t held = pin_get_set(holder, "cpus", NULL);
+        if (!held || hwloc_bitmap_or(cpus, cpus, held) < 0)
+            result = pin_fail_memory(err);
+        hwloc_bitmap_free(held);
+    }
+    pin_reply_clear(&reply);
+    return result;
+}
+
+/* While a process's only thread waits, there is none to release its other claims. */
+static int refuse_deadlock(const pin_claim_t *claim, struct pin_error *err)
+{
+    struct pin_proc self;
+    if (pin_proc_read(getpid(), &self) < 0 || self.nthreads > 1)
+        return 0;
+    struct pin_request rest = claim->request;
+    struct pin_ask ask;
+    struct pin_error refusal;
+    pin_ask_init(&ask);
+    ask.request = &rest;
+    rest.excluded = hwloc_bitmap_alloc();
+    int result = rest.excluded ? add_own(rest.excluded, claim->job, err) : pin_fail_memory(err);
+    if (result == 0 && !hwloc_bitmap_iszero(rest.excluded) && pin_ask_preview(&ask, &refusal) < 0 &&
+        refusal.code == PIN_INVALID)
+        result = pin_fail(err, PIN_FULL,
+                          "this process would wait for ever for CPUs %s, which it holds itself; "
+                          "release them first",
+                          pin_set_text(rest.excluded).text);
+    pin_ask_release(&ask);
+    hwloc_bitmap_free(rest.excluded);
+    return result;
+}
+
+static int acquire(pin_claim_t *claim, struct pin_error *err)
+{
+    if (!claim->request.allowed || pin_affinity_get(0, claim->request.allowed) < 0)
+        return pin_fail_errno(err, "cannot read the CPU mask");
+    for (bool first = true; pin_ask_claim(&claim->ask, err) == 0; first = false) {
+        if (claim->ask.granted) {
+            pin_ask_started(&claim->ask, (pid_t[]){getpid()});
+            if (hwloc_bitmap_list_asprintf(&claim->cpus, claim->ask.placement.cpus) < 0)
+                return pin_fail_memory(err);
+            return 0;
+        }
+        if (first && refuse_deadlock(claim, err) < 0)
+            return -1;
+        struct pollfd news = {.fd = claim->ask.reply.connection, .events = POLLIN};
+        poll(&news, 1, claim->ask.again_ms);
+    }
+    return -1;
+}
+
+pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error *err)
+{
+    if (ncores == 0 || ncores > PIN_MAX_CPUS || (flags & ~(unsigned)PIN_WAIT)) {
+        pin_fail(err, PIN_INVALID, "pin_claim() takes 1 to %d cores, and the flags 0 or PIN_WAIT",
+                 PIN_MAX_CPUS);
+        return NULL;
+    }
+    pin_claim_t *claim = calloc(1, sizeof *claim);
+    if (!claim) {
+        pin_fail_memory(err);
+        return NULL;
+    }
+    pin_job_id(claim->job);
+    claim->group = (struct pin_group){.nranks = 1, .width = ncores};
+    claim->request = (struct pin_request){.groups = &claim->group,
+                                          .ngroups = 1,
+                                          .crowding = PIN_CROWDING_REFUSE,
+                                          .allowed = hwloc_bitmap_alloc()};
+    pin_ask_init(&claim->ask);
+    claim->ask.job = claim->job;
+    claim->ask.command = program_invocation_name;
+    claim->ask.request = &claim->request;
+    claim->ask.when_full = flags & PIN_WAIT ? PIN_WHEN_FULL_WAIT : PIN_WHEN_FULL_FAIL;
+    if (acquire(claim, err) == 0)
+        return claim;
+    pin_release(claim);
+    return NULL;
+}
+
+const char *pin_cpus(const pin_claim_t *claim)
+{
+    return claim->cpus;
+}
+
+int pin_bind(pin_claim_t *claim, struct pin_error *err)
+{
+    if (!claim->ask.pretend && pin_affinity_set(0, claim->ask.placement.cpus) < 0)
+        return pin_fail_errno(err, "cannot bind to CPUs %s", claim->cpus);
+    return 0;
+}
+
+/* Allocates nothing, so that no thread stays on cores that it gives back. */
+static void unbind(const pin_claim_t *claim)
+{
+    struct pin_mask own = {0}, claimed = {0};
+    pin_mask_from_set(&claimed, claim->ask.placement.cpus);
+    if (sched_getaffinity(0, sizeof own.words, (cpu_set_t *)own.words) == 0 &&
+        memcmp(own.words, claimed.words, sizeof own.words) == 0)
+        pin_affinity_set(0, claim->request.allowed);
+}
+
+void pin_release(pin_claim_t *claim)
+{
+    if (!claim)
+        return;
+    if (claim->ask.granted && !claim->ask.pretend)
+        unbind(claim);
+    pin_ask_release(&claim->ask);
+    hwloc_bitmap_free(claim->request.allowed);
+    free(claim->cpus);
+    free(claim);
+}
+
+char *pin_status_json(struct pin_error *err)
+{
+    struct pin_reply reply;
+    char *text = NULL;
+    if (pin_call(PIN_REQUEST("status", {0}), &reply, err) == 0) {
+        const char *line = pin_json_line(reply.body);
+        if (!line || !(text = strdup(line)))
+            pin_fail_memory(err);
+    }
+    pin_reply_clear(&reply);
+    return text;
+}

@@ -1,0 +1,52 @@
+/* Reading /proc. */
+#ifndef PIN_SYS_PROC_H
+#define PIN_SYS_PROC_H
+
+#include <dirent.h>
+#include <limits.h>
+
+#include "libpin/sys/base.h"
+
+struct pin_proc {
+    char command[16]; /* printable */
+    char state;
+    pid_t parent, session;
+    int64_t started; /* ticks since boot: with the pid, it names one process for good */
+    int64_t ticks;   /* of CPU time */
+    bool kernel;
+    long nthreads;
+    int cpu; /* where it last ran */
+};
+
+/* Of one thread; a process's id gives its first. Returns -1 if it is gone or hidden. */
+int pin_proc_read(pid_t thread, struct pin_proc *proc);
+
+/* The parent of a process, or 0. */
+pid_t pin_proc_parent(pid_t pid);
+
+/* The user that a process runs as, or -1. */
+uid_t pin_proc_owner(pid_t pid);
+
+/* Whether its real, effective and saved user are all `uid`: root may act as someone for a while. */
+bool pin_proc_is_wholly(pid_t pid, uid_t uid);
+
+/* The path that a process (0: this one) was started from, even if an upgrade has since put another
+ * file there. */
+int pin_proc_program(pid_t pid, char path[PATH_MAX]);
+
+/* The next id in /proc or in a task folder, ascending; 0 at the end, or if `folder` is NULL. */
+pid_t pin_proc_next(DIR *folder);
+
+/* The threads of a process for pin_proc_next(), or NULL. The caller closes it. */
+DIR *pin_proc_threads(pid_t pid);
+
+/* Opens a descriptor's file anew, so that the two share no locks and no mode. Never blocks. */
+int pin_proc_reopen(int fd, int mode);
+
+/* As closefrom(), which glibc lacks before 2.34. `first` is above 0. */
+int pin_proc_close_from(int first);
+
+/* Nanoseconds that a thread has spent running or waiting for a CPU; 0 if unknown. */
+int64_t pin_proc_runnable(pid_t thread);
+
+#endif

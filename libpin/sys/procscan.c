@@ -1,0 +1,208 @@
+#include "libpin/sys/procscan.h"
+
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    HISTORY_MS = 5000, /* an older scan says little about now */
+    SECOND_LOOK_MICROSECONDS = 1000,
+};
+
+/* One pass over /proc. */
+struct pass {
+    struct pin_procscan *scan;
+    int64_t elapsed;     /* since the last, in milliseconds */
+    hwloc_bitmap_t mask; /* scratch */
+    struct pin_process *found;
+    size_t nfound;
+};
+
+static void process_clear(struct pin_process *process)
+{
+    for (size_t i = 0; i < process->npinned; i++)
+        hwloc_bitmap_free(process->pinned[i].mask);
+    free(process->pinned);
+    process->pinned = NULL;
+    process->npinned = 0;
+}
+
+static int64_t cpu_time(struct pin_process *process)
+{
+    struct timespec time;
+    if ((!process->clock_id && clock_getcpuclockid(process->pid, &process->clock_id) != 0) ||
+        clock_gettime(process->clock_id, &time) < 0)
+        return -1;
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+}
+
+/* The clock of a runnable thread may not have moved: it is only read at the scheduler's tick. */
+static bool has_slept_since(const struct pin_process *before, int64_t clock)
+{
+    for (size_t i = 0; i < before->npinned; i++) {
+        if (before->pinned[i].busy)
+            return false;
+    }
+    return clock >= 0 && clock == before->clock && before->info.state != 'R';
+}
+
+static int percent_of_pass(const struct pass *pass, int64_t nanoseconds)
+{
+    return pass->elapsed > 0 && nanoseconds > 0 ? (int)(nanoseconds / 10000 / pass->elapsed) : 0;
+}
+
+static int runnable_percent(const struct pass *pass, const struct pin_process *before,
+                            const struct pin_pinned_thread *thread)
+{
+    for (size_t i = 0; before && i < before->npinned; i++) {
+        const struct pin_pinned_thread *then = &before->pinned[i];
+        if (then->id == thread->id && hwloc_bitmap_isequal(then->mask, pass->mask))
+            return MIN(percent_of_pass(pass, thread->runnable - then->runnable), 100);
+    }
+    return 0;
+}
+
+/* Doubles the array whenever its length reaches a power of two. */
+static void *with_room(void *array, size_t count, size_t size)
+{
+    return count & (count - 1) ? array : reallocarray(array, count ? 2 * count : 1, size);
+}
+
+static int examine_thread(struct pass *pass, struct pin_process *process,
+                          const struct pin_process *before, pid_t id)
+{
+    struct pin_procscan *scan = pass->scan;
+    struct pin_proc info = process->info;
+    if (pin_affinity_get(id, pass->mask) < 0 ||
+        hwloc_bitmap_isincluded(scan->machine, pass->mask) ||
+        (scan->is_exempt && scan->is_exempt(process, pass->mask, scan->context)) ||
+        (id != process->pid && pin_proc_read(id, &info) < 0) || info.state == 'Z')
+        return 0;
+    struct pin_pinned_thread *all = with_room(process->pinned, process->npinned, sizeof *all);
+    if (!all)
+        return -1;
+    process->pinned = all;
+    struct pin_pinned_thread *thread = &all[process->npinned++];
+    *thread = (struct pin_pinned_thread){.id = id,
+                                         .mask = hwloc_bitmap_dup(pass->mask),
+                                         .cpu = info.cpu,
+                                         .runnable = pin_proc_runnable(id)};
+    thread->percent = info.state == 'T' ? 0 : runnable_percent(pass, before, thread);
+    bool by_history = thread->percent >= PIN_BUSY_PERCENT && pass->elapsed <= HISTORY_MS;
+    thread->busy = by_history || info.state == 'R';
+    thread->unconfirmed = thread->busy && !by_history;
+    return thread->mask ? 0 : -1;
+}
+
+static int examine(struct pass *pass, struct pin_process *process, const struct pin_process *before)
+{
+    if (pin_proc_read(process->pid, &process->info) < 0 || process->info.kernel)
+        return 0;
+    if (before && before->info.started != process->info.started)
+        before = NULL;
+    if (before)
+        process->percent = percent_of_pass(pass, process->clock - before->clock);
+    if (process->info.nthreads == 1)
+        return examine_thread(pass, process, before, process->pid);
+    DIR *threads = pin_proc_threads(process->pid);
+    int result = 0;
+    for (pid_t id; result == 0 && (id = pin_proc_next(threads));)
+        result = examine_thread(pass, process, before, id);
+    if (threads)
+        closedir(threads);
+    return result;
+}
+
+static int visit(struct pass *pass, pid_t pid, ino_t inode, struct pin_process *before)
+{
+    struct pin_process *all = with_room(pass->found, pass->nfound, sizeof *all);
+    if (!all)
+        return -1;
+    pass->found = all;
+    struct pin_process *process = &all[pass->nfound++];
+    *process =
+        (struct pin_process){.pid = pid, .inode = inode, .clock_id = before ? before->clock_id : 0};
+    /* Most of an idle node's processes are the kernel's threads, a handful for each CPU. */
+    bool same = before && before->inode == inode;
+    if (!same || !before->info.kernel) {
+        process->clock = cpu_time(process);
+        if (!same || !has_slept_since(before, process->clock))
+            return examine(pass, process, before);
+    }
+    *process = *before;
+    *before = (struct pin_process){.pid = pid};
+    process->percent = 0;
+    for (size_t i = 0; i < process->npinned; i++)
+        process->pinned[i].percent = 0;
+    return 0;
+}
+
+static int visit_all(struct pass *pass, DIR *proc)
+{
+    const struct pin_procscan *scan = pass->scan;
+    size_t old = 0;
+    for (const struct dirent *entry; (entry = readdir(proc));) {
+        pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
+        if (pid <= 0)
+            continue;
+        while (old < scan->nprocesses && scan->processes[old].pid < pid)
+            old++;
+        bool known = old < scan->nprocesses && scan->processes[old].pid == pid;
+        if (visit(pass, pid, entry->d_ino, known ? &scan->processes[old] : NULL) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* A thread with no history to speak for it must be runnable in two looks. */
+static void confirm(struct pin_procscan *scan)
+{
+    bool waited = false;
+    for (size_t p = 0; p < scan->nprocesses; p++) {
+        for (size_t t = 0; t < scan->processes[p].npinned; t++) {
+            struct pin_pinned_thread *thread = &scan->processes[p].pinned[t];
+            if (!thread->unconfirmed)
+                continue;
+            if (!waited)
+                usleep(SECOND_LOOK_MICROSECONDS);
+            waited = true;
+            struct pin_proc info;
+            thread->busy = pin_proc_read(thread->id, &info) == 0 && info.state == 'R';
+            thread->unconfirmed = false;
+        }
+    }
+}
+
+int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error *err)
+{
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return pin_fail_errno(err, "cannot read /proc");
+    struct pass pass = {.scan = scan, .elapsed = now - scan->when, .mask = hwloc_bitmap_alloc()};
+    int result = pass.mask ? visit_all(&pass, proc) : -1;
+    closedir(proc);
+    hwloc_bitmap_free(pass.mask);
+    pin_procscan_clear(scan);
+    scan->processes = pass.found;
+    scan->nprocesses = pass.nfound;
+    scan->when = now;
+    if (result < 0) {
+        pin_procscan_clear(scan);
+        return pin_fail_memory(err);
+    }
+    /* Whoever can see kernel threads can see everything. */
+    scan->blind = true;
+    for (size_t i = 0; scan->blind && i < scan->nprocesses; i++)
+        scan->blind = !scan->processes[i].info.kernel;
+    confirm(scan);
+    return 0;
+}
+
+void pin_procscan_clear(struct pin_procscan *scan)
+{
+    for (size_t i = 0; i < scan->nprocesses; i++)
+        process_clear(&scan->processes[i]);
+    free(scan->processes);
+    scan->processes = NULL;
+    scan->nprocesses = 0;
+}

@@ -1,0 +1,48 @@
+/* Finding the threads that someone has pinned, and whether they are busy. */
+#ifndef PIN_SYS_PROCSCAN_H
+#define PIN_SYS_PROCSCAN_H
+
+#include "libpin/sys/cpuset.h"
+#include "libpin/sys/proc.h"
+
+enum { PIN_BUSY_PERCENT = 50 };
+
+/* A thread whose mask is narrower than the machine. */
+struct pin_pinned_thread {
+    pid_t id;
+    hwloc_bitmap_t mask;
+    int cpu;          /* where it last ran */
+    int64_t runnable; /* nanoseconds, in all */
+    int percent;      /* of the time since the last scan; 0 if it had another mask then */
+    bool busy;
+    bool unconfirmed; /* busy only by one look */
+};
+
+struct pin_process {
+    pid_t pid;
+    ino_t inode; /* of its folder, which a later process with its pid does not have */
+    clockid_t clock_id;
+    int64_t clock; /* its CPU time at the last scan */
+    int percent;   /* of a CPU that it used since the scan before */
+    struct pin_proc info;
+    struct pin_pinned_thread *pinned;
+    size_t npinned;
+};
+
+struct pin_procscan {
+    hwloc_const_bitmap_t machine;
+    /* Whether a pinned thread is the caller's own business, and so to be left out. May be NULL. */
+    bool (*is_exempt)(const struct pin_process *, hwloc_const_bitmap_t mask, void *context);
+    void *context;
+
+    struct pin_process *processes; /* by pid */
+    size_t nprocesses;
+    int64_t when;
+    bool blind; /* /proc hides others' processes: hidepid, or a container */
+};
+
+/* Zero the structure and set its first three fields before the first scan. */
+int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error *err);
+void pin_procscan_clear(struct pin_procscan *scan);
+
+#endif

@@ -1,0 +1,13 @@
+/* Users' names, for display. */
+#ifndef PIN_SYS_USER_H
+#define PIN_SYS_USER_H
+
+#include "libpin/sys/base.h"
+
+/* Printable; the number where there is no name. */
+struct pin_user_name {
+    char text[64];
+};
+struct pin_user_name pin_user_name(uid_t uid);
+
+#endif

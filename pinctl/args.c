@@ -1,0 +1,69 @@
+#include "pinctl/args.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static struct ctl_option *find_option(const char *word, struct ctl_option options[], size_t count)
+{
+    size_t length = strcspn(word, "=");
+    for (size_t i = 0; i < count; i++) {
+        if (strlen(options[i].name) == length && strncmp(options[i].name, word, length) == 0)
+            return &options[i];
+    }
+    return NULL;
+}
+
+int ctl_parse(char **args, struct ctl_option options[], size_t noptions, char ***operands)
+{
+    while (*args && **args == '-') {
+        const char *word = *args++, *equals = strchr(word, '=');
+        if (strcmp(word, "--") == 0)
+            break;
+        struct ctl_option *option = find_option(word, options, noptions);
+        if (!option)
+            return ctl_usage("unknown option '%s'", word);
+        if (equals && !option->takes_value)
+            return ctl_usage("%s takes no value", option->name);
+        if (!equals && option->takes_value && (!*args || strcmp(*args, "--") == 0))
+            return ctl_usage("%s needs a value", option->name);
+        option->value = equals ? equals + 1 : option->takes_value ? *args++ : word;
+    }
+    if (operands)
+        *operands = args;
+    return operands || !*args ? 0 : ctl_usage("unexpected argument '%s'", *args);
+}
+
+int64_t ctl_number(const char *word, int64_t most)
+{
+    int64_t value = strtoll(word, NULL, 10);
+    return *word && !word[strspn(word, "0123456789")] && value <= most ? value : -1;
+}
+
+void ctl_say(const char *format, ...)
+{
+    char text[1024];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    fprintf(stderr, "pinctl: %s\n", pin_make_printable(text));
+}
+
+int ctl_usage(const char *format, ...)
+{
+    char text[256];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(text, sizeof text, format, args);
+    va_end(args);
+    ctl_say("%s; see pinctl --help", text);
+    return CTL_EXIT_USAGE;
+}
+
+int ctl_refuse(const struct pin_error *err)
+{
+    ctl_say("%s", err->text);
+    return CTL_EXIT_REFUSED;
+}

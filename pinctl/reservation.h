@@ -1,0 +1,25 @@
+/* Asking the system daemon to reserve a batch job's cores. None of this starts a daemon. */
+#ifndef PINCTL_RESERVATION_H
+#define PINCTL_RESERVATION_H
+
+#include "libpin/sys/json.h"
+
+struct reservation {
+    const char *job;
+    const char *user; /* a name or a number */
+    long slots;       /* unless `cpus` names them */
+    hwloc_bitmap_t cpus;
+    bool adopted;       /* the batch system itself confines the job to `cpus` */
+    json_object *alive; /* the ids of all jobs on this host, or NULL if they are unknown */
+    int64_t alive_at;   /* just before the batch system was asked for them */
+};
+void reservation_clear(struct reservation *wanted);
+
+/* These return the daemon's reply, which the caller frees, or NULL. With `as_user`, root may
+ * enter only what the job's user could. */
+json_object *reservation_make(const struct reservation *wanted, struct pin_error *err);
+json_object *reservation_enter(const char *job, pid_t pid, bool as_user, struct pin_error *err);
+json_object *reservation_release(const char *job, struct pin_error *err);
+json_object *reservation_status(struct pin_error *err);
+
+#endif

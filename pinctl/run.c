@@ -1,0 +1,64 @@
+/* pinctl run: a pinrun of one wide rank. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "pinctl/args.h"
+#include "pinctl/commands.h"
+#include "pinctl/pinrun.h"
+
+/* Returns only if it failed. */
+static void exec_pinrun(const struct ctl_option options[], size_t noptions, char **command,
+                        struct pin_error *err)
+{
+    char path[PATH_MAX];
+    if (ctl_find_pinrun(path, err) < 0)
+        return;
+    const char *const start[] = {path, "--no-wireup", "-n", "1"};
+    size_t nwords = 0, at = PIN_COUNT(start);
+    while (command[nwords])
+        nwords++;
+    const char **argv = calloc(at + 2 * noptions + 1 + nwords + 1, sizeof *argv);
+    if (!argv) {
+        pin_fail_memory(err);
+        return;
+    }
+    memcpy(argv, start, sizeof start);
+    for (size_t i = 0; i < noptions; i++) {
+        if (options[i].value)
+            argv[at++] = options[i].name;
+        if (options[i].value && options[i].takes_value)
+            argv[at++] = options[i].value;
+    }
+    argv[at++] = "--";
+    memcpy(argv + at, command, nwords * sizeof *argv);
+    execv(path, (char **)argv);
+    pin_fail_errno(err, "cannot run %s, which must be installed beside pinctl", path);
+    free(argv);
+}
+
+int ctl_run(char **args)
+{
+    struct ctl_option options[] = {
+        {.name = "--cores", .takes_value = true},
+        {.name = "--when-full", .takes_value = true},
+        {.name = "--wait-timeout", .takes_value = true},
+        {.name = "--timeout", .takes_value = true},
+        {.name = "--kill-after", .takes_value = true},
+        {.name = "--oversubscribe"},
+    };
+    struct ctl_option *cores = &options[0];
+    char **command;
+    int status = ctl_parse(args, options, PIN_COUNT(options), &command);
+    if (status)
+        return status;
+    if (!cores->value || !*command)
+        return ctl_usage("run needs a count and a command, as in: run --cores 4 -- make -j4");
+    if (ctl_number(cores->value, INT64_MAX) < 1)
+        return ctl_usage("--cores needs a number of 1 or more, not '%s'", cores->value);
+
+    cores->name = "--cpus-per-rank"; /* the others have the same name in pinrun */
+    struct pin_error err;
+    exec_pinrun(options, PIN_COUNT(options), command, &err);
+    return ctl_refuse(&err);
+}

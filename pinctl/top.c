@@ -1,0 +1,148 @@
+/* The status picture, live, with each core's load. */
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "libpin/client/client.h"
+#include "libpin/sys/cputime.h"
+#include "pinctl/args.h"
+#include "pinctl/commands.h"
+#include "pinctl/picture.h"
+#include "pinctl/view.h"
+
+/* Ticks of 10 ms say nothing about a span shorter than the least. */
+enum { DEFAULT_INTERVAL_MS = 2000, LEAST_INTERVAL_MS = 100, MOST_INTERVAL_MS = 3600000 };
+
+struct top {
+    int interval;
+    json_object *status;
+    struct pin_error trouble;           /* with the last look, which left the status as it was */
+    struct pin_cputime *before, *after; /* PIN_MAX_CPUS each, of which few pages are ever used */
+    bool has_sampled;
+};
+
+static volatile sig_atomic_t ending_signal;
+
+static void on_ending_signal(int signal)
+{
+    ending_signal = signal;
+}
+
+/* Without SA_RESTART, so that the wait for a key ends. */
+static void catch_ending_signals(void)
+{
+    static const int signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM};
+    for (size_t i = 0; i < PIN_COUNT(signals); i++) {
+        if (signal(signals[i], SIG_IGN) != SIG_IGN)
+            sigaction(signals[i], &(struct sigaction){.sa_handler = on_ending_signal}, NULL);
+    }
+}
+
+/* Each kind is that of the hardware thread with the most of it: a rank that keeps one thread busy
+ * has its core busy. */
+static json_object *load_of(const struct top *top, hwloc_const_bitmap_t cpus)
+{
+    struct pin_cputime most = {0};
+    PIN_FOREACH (cpu, cpus) {
+        struct pin_cputime own = pin_cputime_percent(&top->before[cpu], &top->after[cpu]);
+        most.user = MAX(most.user, own.user);
+        most.system = MAX(most.system, own.system);
+        most.interrupt = MAX(most.interrupt, own.interrupt);
+        top->before[cpu] = top->after[cpu];
+    }
+    return PIN_OBJECT({"user", pin_json_int(most.user)}, {"system", pin_json_int(most.system)},
+                      {"interrupt", pin_json_int(most.interrupt)});
+}
+
+static int add_load(struct top *top, struct pin_error *err)
+{
+    if (pin_get_bool(pin_get(top->status, "daemon"), "pretend", NULL))
+        return 0;
+    if (pin_cputime_read(top->after, PIN_MAX_CPUS, err) < 0)
+        return -1;
+    for (size_t i = 0; i < pin_get_length(top->status, "cores", err) && !err->code; i++) {
+        json_object *core = pin_get_item(top->status, "cores", i);
+        hwloc_bitmap_t cpus = pin_get_set(core, "cpus", err);
+        json_object *load = cpus ? load_of(top, cpus) : NULL;
+        if (!top->has_sampled || json_object_object_add(core, "load", load) < 0)
+            json_object_put(load);
+        hwloc_bitmap_free(cpus);
+    }
+    top->has_sampled = true;
+    return err->code ? -1 : 0;
+}
+
+static int look(struct top *top)
+{
+    struct pin_reply reply;
+    top->trouble = (struct pin_error){0};
+    int result = pin_call(PIN_REQUEST("status", {0}), &reply, &top->trouble);
+    if (result == 0) {
+        json_object_put(top->status);
+        top->status = json_object_get(reply.body);
+        result = add_load(top, &top->trouble);
+    }
+    pin_reply_clear(&reply);
+    return result;
+}
+
+static int watch(struct top *top, struct view *view, struct pin_error *err)
+{
+    int64_t due = pin_now() + MIN(top->interval, 2 * LEAST_INTERVAL_MS), now;
+    do {
+        if (pin_now() >= due) {
+            look(top);
+            due = pin_now() + top->interval;
+        }
+        struct screen screen = view_begin(view);
+        if (picture_draw(&screen, top->status, err) < 0)
+            return -1;
+        view_end(view, pin_make_printable(top->trouble.text));
+        now = pin_now();
+    } while (!ending_signal && view_wait(view, (int)MAX(due - now, 0)) && !ending_signal);
+    return 0;
+}
+
+static int run(struct top *top, struct pin_error *err)
+{
+    if (!top->before || !top->after)
+        return pin_fail_memory(err);
+    if (look(top) < 0) {
+        *err = top->trouble;
+        return -1;
+    }
+    struct view view;
+    catch_ending_signals();
+    if (view_open(&view, err) < 0)
+        return -1;
+    int result = watch(top, &view, err);
+    view_close();
+    return result;
+}
+
+int ctl_top(char **args)
+{
+    struct ctl_option option = {.name = "--interval", .takes_value = true};
+    int status = ctl_parse(args, &option, 1, NULL);
+    if (status)
+        return status;
+    char *end = NULL;
+    double interval = option.value ? 1000 * strtod(option.value, &end) : DEFAULT_INTERVAL_MS;
+    if ((end && *end && strcmp(end, "s") != 0) ||
+        !(interval >= LEAST_INTERVAL_MS && interval <= MOST_INTERVAL_MS))
+        return ctl_usage("--interval needs seconds from 0.1 to 3600, not '%s'", option.value);
+
+    struct pin_error err = {0};
+    struct top top = {.interval = (int)interval,
+                      .before = calloc(PIN_MAX_CPUS, sizeof *top.before),
+                      .after = calloc(PIN_MAX_CPUS, sizeof *top.after)};
+    status = run(&top, &err) < 0 ? ctl_refuse(&err) : 0;
+    json_object_put(top.status);
+    free(top.before);
+    free(top.after);
+    if (ending_signal) {
+        signal(ending_signal, SIG_DFL);
+        raise(ending_signal);
+    }
+    return status;
+}
