@@ -1,6 +1,6 @@
 /* Asking the system daemon to reserve a batch job's cores. None of this starts a daemon. */
-#ifndef PINCTL_RESERVATION_H
-#define PINCTL_RESERVATION_H
+#ifndef PINCTL_HOOKS_RESERVATION_H
+#define PINCTL_HOOKS_RESERVATION_H
 
 #include "libpin/sys/json.h"
 

@@ -1,4 +1,4 @@
-#include "pinctl/reservation.h"
+#include "pinctl/hooks/reservation.h"
 
 #include <pwd.h>
 

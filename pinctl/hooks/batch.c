@@ -1,4 +1,4 @@
-#include "pinctl/batch.h"
+#include "pinctl/hooks/batch.h"
 
 #include <dirent.h>
 #include <fcntl.h>

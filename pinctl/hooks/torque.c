@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "pinctl/args.h"
-#include "pinctl/batch.h"
+#include "pinctl/hooks/batch.h"
 
 static const char *home(void)
 {

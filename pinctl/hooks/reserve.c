@@ -4,7 +4,7 @@
 
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
-#include "pinctl/reservation.h"
+#include "pinctl/hooks/reservation.h"
 
 /* The job's id comes before the options. */
 static int parse(char **args, struct ctl_option options[], size_t noptions, char ***operands)

@@ -11,8 +11,8 @@
 
 #include "libpin/client/rundir.h"
 #include "pinctl/args.h"
-#include "pinctl/batch.h"
 #include "pinctl/commands.h"
+#include "pinctl/hooks/batch.h"
 
 /* The batch system's commands get the first part of the time, so that some is left for pind. */
 enum { ASKING_SECONDS = 5, TOTAL_SECONDS = 8 };

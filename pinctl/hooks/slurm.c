@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pinctl/batch.h"
+#include "pinctl/hooks/batch.h"
 
 /* Where `host` stands among the numbers in brackets at *at, as in "n[01-04,7]", which `stem`
  * begins; -1 if nowhere. Adds to *count how many there are, and moves *at past the name. */

@@ -1,8 +1,8 @@
 /* What the job hooks learn from a batch system, and the means that the three systems share. */
-#ifndef PINCTL_BATCH_H
-#define PINCTL_BATCH_H
+#ifndef PINCTL_HOOKS_BATCH_H
+#define PINCTL_HOOKS_BATCH_H
 
-#include "pinctl/reservation.h"
+#include "pinctl/hooks/reservation.h"
 
 struct batch_job {
     struct reservation wanted;

@@ -1,5 +1,5 @@
 /* OpenPBS: only its Python hook can count a job's slots, so that passes them as --slots. */
-#include "pinctl/batch.h"
+#include "pinctl/hooks/batch.h"
 
 static int find_share(struct batch_job *job, struct pin_error *err)
 {
