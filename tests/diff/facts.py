@@ -23,7 +23,7 @@ WORK = Path("/tmp/work")
 LINKS = Path("/run/links")
 SYSTEM = ["/usr/sbin", "/usr/bin", "/sbin", "/bin"]
 
-# What launchers themselves say, as opposed to the ranks.
+# What launchers themselves say, as opposed to the ranks. Pin may say it only on stderr.
 MESSAGE = re.compile(
     r"""^-{70,}\n(?:.*\n)*?-{70,}\n\0?                    # Open MPI
       | ^\[node:\d+\]\ (?:plm:|prterun:|mpiexec:|.*ORTE_ERROR_LOG|.*PMIX\ ERROR).*\n
@@ -124,11 +124,12 @@ def read(path: Path) -> str:
     return path.read_bytes().decode("latin-1")
 
 
-def output() -> Facts:
-    streams = {name: read(Path("/run", name)) for name in ("stdout", "stderr")}
-    messages = "".join(message for text in streams.values() for message in MESSAGE.findall(text))
-    facts = {name: MESSAGE.sub("", text) for name, text in streams.items()}
-    return facts | {"messages": messages}
+def output(under_pin: bool) -> Facts:
+    facts = {name: read(Path("/run", name)) for name in ("stdout", "stderr")} | {"messages": ""}
+    for stream in ["stderr"] if under_pin else ["stdout", "stderr"]:
+        facts["messages"] += "".join(MESSAGE.findall(facts[stream]))
+        facts[stream] = MESSAGE.sub("", facts[stream])
+    return facts
 
 
 def files() -> Facts:
@@ -165,7 +166,7 @@ def observe(line: str, library: str, under_pin: bool) -> Facts:
             Path(folder).mkdir(exist_ok=True)
         before = temporary_files()
         status = run(line, variables)
-        seen = {"status": status} | output() | leftovers(before)
+        seen = {"status": status} | output(under_pin) | leftovers(before)
         return {name: text for name, text in seen.items() if text} | files()
 
     return sandbox.call(gather, [ROOT, BUILD, *filter(None, [MPI_ROOT])])
