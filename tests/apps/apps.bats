@@ -82,7 +82,7 @@ hybrid_runs() {
         cpus=$(<"cpus.$rank")
         given+=("$cpus")
         same "$(cores_within "$cpus")" "$ncores"
-        [[ $1 != cpus ]] || nthreads=$(expand "$cpus" | wc -l)
+        [[ $2 != cpus ]] || nthreads=$(expand "$cpus" | wc -l)
         for ((thread = 0; thread < nthreads; thread++)); do
             expected+=("rank $rank thread $thread: CPUs $cpus")
         done
