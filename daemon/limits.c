@@ -14,7 +14,6 @@ enum {
     OWN_DESCRIPTORS = 64,  /* for its files, and those that answering a request opens */
     CLAIM_DESCRIPTORS = 3, /* lifeline, locks and doorbell */
     JOB_CONNECTIONS = 2,   /* a client does not wait for the reply to `started` */
-    SET_BYTES = 128,       /* what hwloc takes for a small set */
 };
 
 static bool is_bound(const struct site *site, uid_t uid)
@@ -91,26 +90,21 @@ int limits_check_structure(const char *line, size_t length, struct pin_error *er
                     MAX_BRACKETS);
 }
 
-static size_t set_bytes(hwloc_const_bitmap_t set)
-{
-    return set ? SET_BYTES + (size_t)MAX(hwloc_bitmap_nr_ulongs(set), 0) * sizeof(long) : 0;
-}
-
 /* What grows with the request. A set is as large as its highest number, however short its text. */
 static size_t kept_bytes(const struct claim *claim)
 {
     const struct pin_request *request = &claim->request;
     size_t bytes = claim->nranks * sizeof *claim->ranks +
                    (request->gpus.count + request->ports.count) * sizeof *request->gpus.items +
-                   set_bytes(request->excluded) + set_bytes(request->allowed) +
-                   set_bytes(request->allowed_mems);
+                   pin_set_bytes(request->excluded) + pin_set_bytes(request->allowed) +
+                   pin_set_bytes(request->allowed_mems);
     for (size_t v = 0; v < PIN_VENDORS; v++)
-        bytes += set_bytes(request->allowed_gpus[v]);
+        bytes += pin_set_bytes(request->allowed_gpus[v]);
     for (size_t g = 0; g < request->ngroups; g++) {
         const struct pin_group *group = &request->groups[g];
-        bytes += sizeof *group + set_bytes(group->pool.numbers);
+        bytes += sizeof *group + pin_set_bytes(group->pool.numbers);
         for (size_t i = 0; i < group->nnamed; i++)
-            bytes += sizeof *group->named + set_bytes(group->named[i].numbers);
+            bytes += sizeof *group->named + pin_set_bytes(group->named[i].numbers);
     }
     return bytes;
 }

@@ -57,10 +57,22 @@ hwloc_bitmap_t pin_set_online(void)
 
 struct pin_text pin_set_text(hwloc_const_bitmap_t set)
 {
-    struct pin_text brief;
-    if (hwloc_bitmap_list_snprintf(brief.text, sizeof brief.text, set) >= (int)sizeof brief.text)
-        memcpy(brief.text + sizeof brief.text - sizeof "...", "...", sizeof "...");
-    return brief;
+    struct pin_text list;
+    if (hwloc_bitmap_list_snprintf(list.text, sizeof list.text, set) >= (int)sizeof list.text)
+        memcpy(list.text + sizeof list.text - sizeof "...", "...", sizeof "...");
+    return list;
+}
+
+size_t pin_set_bytes(hwloc_const_bitmap_t set)
+{
+    enum { HEADER_BYTES = 64, LEAST_ARRAY_BYTES = 64 };
+    if (!set)
+        return 0;
+    size_t used = (size_t)MAX(hwloc_bitmap_nr_ulongs(set), 0) * sizeof(long);
+    size_t allocated = LEAST_ARRAY_BYTES;
+    while (allocated < used)
+        allocated *= 2; /* as hwloc does */
+    return HEADER_BYTES + allocated;
 }
 
 void pin_mask_from_set(struct pin_mask *mask, hwloc_const_bitmap_t set)

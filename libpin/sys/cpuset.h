@@ -27,6 +27,9 @@ struct pin_text {
 };
 struct pin_text pin_set_text(hwloc_const_bitmap_t set);
 
+/* The memory that hwloc takes for a set, which grows with its highest number; 0 for NULL. */
+size_t pin_set_bytes(hwloc_const_bitmap_t set);
+
 /* A set laid out as system calls take it, so that it can be applied between fork and exec. */
 struct pin_mask {
     size_t size; /* bytes in use */
