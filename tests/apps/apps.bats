@@ -49,15 +49,15 @@ lammps_melts() {
     all_clear
 }
 
-@test "LAMMPS: mpirun -np 2 lmp -in FILE" {
+@test "LAMMPS runs as mpirun -np 2 lmp -in FILE" {
     lammps_melts mpirun -np 2 lmp -in in.melt
 }
 
-@test "LAMMPS: mpiexec -n 2 lmp < FILE" {
+@test "LAMMPS runs as mpiexec -n 2 lmp < FILE" {
     INPUT=in.melt lammps_melts mpiexec -n 2 lmp
 }
 
-@test "HPC Challenge: mpirun -np 2 hpcc" {
+@test "HPC Challenge runs as mpirun -np 2 hpcc" {
     needs_program hpcc
     # The packaged input, on a grid of 1 x 2 ranks and large enough to be looked at while it runs.
     sed '/ Ps$/s/^2/1/; / Ns$/s/^1000/2500/' /usr/share/doc/hpcc/examples/_hpccinf.txt >hpccinf.txt
@@ -99,30 +99,30 @@ hybrid() {
     echo "$BUILD/tests/mpi/$1/hybrid"
 }
 
-@test "hybrid: OMP_NUM_THREADS gives a rank a core for each thread" {
+@test "MPI with OpenMP: OMP_NUM_THREADS gives a rank a core for each thread" {
     OMP_NUM_THREADS=2 hybrid_runs 1 2 2 mpirun -np 1 "$(hybrid openmpi4)"
     empty err
 }
 
-@test "hybrid: without OMP_NUM_THREADS, each rank has one core, and a thread for each of its CPUs" {
+@test "MPI with OpenMP: by default a rank has one core, and a thread for each of its CPUs" {
     hybrid_runs 2 cpus 1 mpirun -np 2 "$(hybrid openmpi4)"
 }
 
-@test "hybrid: Open MPI's --map-by with PE" {
+@test "MPI with OpenMP: Open MPI's --map-by with PE gives a rank a core for each thread" {
     hybrid_runs 1 2 2 mpirun -np 1 --map-by slot:PE=2 -x OMP_NUM_THREADS=2 "$(hybrid openmpi4)"
     empty err
 }
 
-@test "hybrid: with Hydra's -bind-to core:N, OpenMP starts a thread for each CPU" {
+@test "MPI with OpenMP: with Hydra's -bind-to core:N, a rank has a thread for each CPU" {
     hybrid_runs 1 cpus 2 mpiexec -n 1 -bind-to core:2 "$(hybrid mpich4)"
     empty err
 }
 
-@test "hybrid: more threads than cores stay on their own rank's core" {
+@test "MPI with OpenMP: more threads than cores stay on their own rank's core" {
     hybrid_runs 2 3 1 mpiexec.hydra -n 2 -bind-to core -genv OMP_NUM_THREADS 3 "$(hybrid mpich4)"
 }
 
-@test "hybrid: Intel MPI's I_MPI_PIN_DOMAIN=omp" {
+@test "MPI with OpenMP: I_MPI_PIN_DOMAIN=omp gives a rank a CPU for each thread" {
     [[ ${PIN_TEST_MPI_ROOT-} ]] || skip "PIN_TEST_MPI_ROOT does not name Intel MPI"
     hybrid_runs 1 2 2 mpirun -n 1 -genv OMP_NUM_THREADS 2 -genv I_MPI_PIN_DOMAIN omp \
         -genv I_MPI_PIN_CELL core "$(hybrid intel)"

@@ -23,14 +23,14 @@ demo() {
     eventually no_process_left
 }
 
-@test "the solver gets the exact answer on one, two and three ranks" {
+@test "the example solver gets the exact answer on one, two and three ranks" {
     for nranks in 1 2 3; do
         quietly pinrun -n "$nranks" "$halo" 101
         says out "^CPUs [0-9,-]+( \| [0-9,-]+){$((nranks - 1))}: .* 101 steps, result correct$"
     done
 }
 
-@test "the solver refuses a limit that is no number" {
+@test "the example solver refuses a limit that is no number" {
     exits 2 "$halo" 10x
     says err '^usage'
 }

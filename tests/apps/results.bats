@@ -40,13 +40,13 @@ water() {
     says results '^ +0\.200000 +-[0-9.]+$'
 }
 
-@test "GROMACS: mpirun -np 1 gmx_mpi mdrun -ntomp 2" {
+@test "GROMACS runs as mpirun -np 1 gmx_mpi mdrun -ntomp 2" {
     needs_program gmx_mpi
     same_under_both water mpirun -np 1 gmx_mpi mdrun -ntomp 2
     says md.log '^Using 1 MPI process' '^Using 2 OpenMP threads'
 }
 
-@test "GROMACS: mpirun -np 2 gmx_mpi mdrun" {
+@test "GROMACS runs as mpirun -np 2 gmx_mpi mdrun" {
     needs_program gmx_mpi
     same_under_both water mpirun -np 2 gmx_mpi mdrun
     says md.log '^Using 2 MPI processes'
@@ -61,13 +61,13 @@ silicon() {
     says results '^! +total energy += +-15\.[0-9]+ Ry'
 }
 
-@test "Quantum ESPRESSO: mpirun -np 2 pw.x -nk 2 -in FILE" {
+@test "Quantum ESPRESSO runs as mpirun -np 2 pw.x -nk 2 -in FILE" {
     needs_program pw.x
     same_under_both silicon mpirun -np 2 pw.x -nk 2 -in silicon.in
     says results 'npool += +2$'
 }
 
-@test "Quantum ESPRESSO: mpirun -np 2 pw.x < FILE" {
+@test "Quantum ESPRESSO runs as mpirun -np 2 pw.x < FILE" {
     needs_program pw.x
     same_under_both silicon mpirun -np 2 pw.x
     says results 'R & G space division: .* 2$'
@@ -81,7 +81,7 @@ cavity() {
 }
 
 # Debian's package lacks RunFunctions, and so runParallel. conda-forge's brings its own MPICH.
-@test "OpenFOAM: runParallel icoFoam" {
+@test "OpenFOAM runs as runParallel icoFoam" {
     export WM_PROJECT_DIR=${PIN_TEST_MPI_ROOT-}/openfoam
     [[ -d $WM_PROJECT_DIR ]] || skip "PIN_TEST_MPI_ROOT lacks openfoam, which .ci/run installs"
     PATH=$WM_PROJECT_DIR/bin:$PATH same_under_both cavity
@@ -92,7 +92,7 @@ spectrum() {
     cat out vector.bin >results
 }
 
-@test "mpi4py with numpy: mpiexec -n 2 python3 -m mpi4py SCRIPT" {
+@test "mpi4py with numpy runs as mpiexec -n 2 python3 -m mpi4py SCRIPT" {
     /usr/bin/python3 -c 'import numpy' || skip "needs python3-numpy"
     same_under_both spectrum
     says out '^2 ranks: largest eigenvalue 201\.000000$'

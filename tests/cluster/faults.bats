@@ -12,19 +12,19 @@ refused() {
     clear_on n1 n2
 }
 
-@test "an unknown host" {
+@test "an unknown host is named, and the job starts nowhere" {
     exits 125 pinrun -hosts n1,n2,nowhere -n 3 "${WHERE[@]}"
     says err '^pinrun: .*nowhere' 'resolve|unknown'
     empty out
     clear_on n1 n2
 }
 
-@test "a host that refuses the key" {
+@test "a host that refuses the ssh key is named, and the job starts nowhere" {
     rm "$RIG/n3/home/.ssh/authorized_keys"
     refused 125 'permission denied' '^pinrun: .*(key|password)'
 }
 
-@test "a host whose sshd goes on having too many logins under way" {
+@test "a host whose sshd always has too many logins under way is named" {
     sshd_with n3 'MaxStartups 1'
     local login
     exec {login}<>/dev/tcp/n3/22
@@ -42,30 +42,30 @@ refused() {
     same "$(grep -c n3 logins)" 2
 }
 
-@test "a host without Pin" {
+@test "a host without Pin is named, and the job starts nowhere" {
     without_pin n3
     refused 125 '^pinrun: .*(install|PATH)'
 }
 
-@test "a host with another version of the link" {
+@test "a host with another version of the link is named, and the job starts nowhere" {
     without_pin n3
     printf '#!/bin/sh\necho pin-link 999\nexec cat >/dev/null\n' >"$RIG/n3/home/bin/pinrun"
     chmod +x "$RIG/n3/home/bin/pinrun"
     refused 125 '^pinrun: .*(version|release)'
 }
 
-@test "a host whose agent talks nonsense" {
+@test "a host whose agent sends garbage is named, and the job starts nowhere" {
     at_login n3 'echo pin-link 2; yes nonsense; exit'
     refused 125 'login script'
 }
 
-@test "a host without the directory" {
+@test "a host without the working directory is named, and the job starts nowhere" {
     mkdir -p /tmp/project "$RIG/n2/tmp/project"
     cd /tmp/project
     refused 125 '^pinrun: .*/tmp/project'
 }
 
-@test "a host without the program, or where it cannot be run" {
+@test "a host without the program, or where it cannot be run, is named" {
     install /bin/sleep /tmp/solver
     install /bin/sleep "$RIG/n2/tmp/solver"
     exits 127 pinrun -hosts n1,n2,n3 -n 3 /tmp/solver 300
@@ -77,17 +77,17 @@ refused() {
     clear_on n1 n2 n3
 }
 
-@test "a host that takes the connection and never answers" {
+@test "a host that takes the connection and never answers is named after a timeout" {
     kill -STOP "$(<"$RIG/n3/pid")"
     PIN_CONNECT_TIMEOUT=3 refused 125 PIN_CONNECT_TIMEOUT
 }
 
-@test "a host whose login never ends" {
+@test "a host whose login never ends is named after a timeout" {
     at_login n3 'cat >/dev/null; exit'
     PIN_CONNECT_TIMEOUT=3 refused 125 PIN_CONNECT_TIMEOUT
 }
 
-@test "a host that is switched off" {
+@test "a host that is switched off is named, and the job starts nowhere" {
     host crash n3
     PIN_CONNECT_TIMEOUT=3 refused 125
 }
@@ -99,7 +99,7 @@ refused() {
     clear_on n2 n3
 }
 
-@test "a remote shell that does not exist" {
+@test "a remote shell that does not exist is named" {
     exits 125 pinrun -launcher-exec /no/such/shell -hosts n1,n2 -n 2 true
     one_message err /no/such/shell
     clear_on n1
@@ -113,7 +113,7 @@ refused() {
     [[ ! -e log ]]
 }
 
-@test "a link that is cut in mid-run" {
+@test "a link that is cut in mid-run ends the job, and its host is named" {
     hold job 3 -hosts n1,n2,n3
     host hang-up n3
     finishes 125 job
@@ -121,7 +121,7 @@ refused() {
     clear_on n1 n2 n3
 }
 
-@test "a link that is cut in the middle of a tree" {
+@test "a link that is cut in the middle of a tree ends the job, and its host is named" {
     PIN_FANOUT=1 hold job 3 -hosts n2,n3,n4
     host hang-up n3
     finishes 125 job
@@ -129,7 +129,7 @@ refused() {
     clear_on n2 n3 n4
 }
 
-@test "an agent that is killed in mid-run" {
+@test "an agent that is killed in mid-run ends the job, and its host is named" {
     # timeout takes the rank's child out of its process group.
     start job pinrun -hosts n2,n3 -n 2 sh -c 'timeout 300 "$@"; true' - "${HOLD[@]}"
     running job 2
@@ -151,7 +151,7 @@ refused() {
     says job.err '^last words$' '^pinrun: .*n3'
 }
 
-@test "a host that dies in mid-run" {
+@test "a host that dies in mid-run ends the job, and is named" {
     PIN_LINK_TIMEOUT=3 hold job 3 -hosts n1,n2,n3
     host crash n3
     finishes 125 job
@@ -185,7 +185,7 @@ refused() {
     PIN_FANOUT=1 PIN_LINK_TIMEOUT=2 quietly pinrun -hosts n2,n3 -n 2 sleep 5
 }
 
-@test "the head is killed, alone or with its process group" {
+@test "a head that is killed, alone or with its process group, leaves nothing on any host" {
     for whom in '' -; do
         PIN_FANOUT=2 hold job 4 -hosts n1,n2,n3,n4
         kill -KILL -- "$whom${pid[job]}"
@@ -203,7 +203,7 @@ refused() {
     clear_on n2 n3
 }
 
-@test "a host's daemon is killed in mid-run" {
+@test "a job goes on when a host's daemon is killed in mid-run" {
     hold job 2 -hosts n2,n3
     kill -KILL "$(pgrep --ns "$(<"$RIG/n3/pid")" --nslist pid --exact pind)"
     eventually status_on n3 '.jobs | length' 1

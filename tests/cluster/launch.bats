@@ -31,7 +31,7 @@ load helpers
     same "$(cat out)" "0027 345 3 n2"
 }
 
-@test "a large environment arrives" {
+@test "a large environment arrives on other hosts" {
     for index in {1..8}; do
         printf -v "LARGE$index" '%100000s' ''
         export "LARGE$index"
@@ -40,7 +40,7 @@ load helpers
     same "$(cat out)" 200000
 }
 
-@test "Pin is found on PATH where it is not at the same path" {
+@test "a host that has Pin at another path finds it on PATH" {
     without_pin n2
     cp "$BUILD"/bin/{pinrun,pind} "$RIG/n2/home/bin"
     quietly pinrun -hosts n2 "${WHERE[@]}"
@@ -90,7 +90,7 @@ load helpers
     clear_on n2 n36
 }
 
-@test "output comes in whole lines, on its own stream, with its bytes unchanged" {
+@test "other hosts' output comes in whole lines, on its own stream, with its bytes unchanged" {
     exits 0 pinrun -hosts n1,n2,n3 -n 3 sh -c 'seq -f "$PIN_RANK %090.0f" 5000; echo oops >&2'
     for rank in 0 1 2; do
         grep "^$rank " out | cmp - <(seq -f "$rank %090.0f" 5000)

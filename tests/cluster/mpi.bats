@@ -55,23 +55,23 @@ works_across_hosts() {
     works_across_hosts openmpi4
 }
 
-@test "Open MPI 5 does" {
+@test "Open MPI 5 uses shared memory within two hosts and TCP between them" {
     works_across_hosts openmpi5
 }
 
-@test "MPICH 4 does" {
+@test "MPICH 4 uses shared memory within two hosts and TCP between them" {
     works_across_hosts mpich4
 }
 
-@test "MPICH 5 does" {
+@test "MPICH 5 uses shared memory within two hosts and TCP between them" {
     works_across_hosts mpich5
 }
 
-@test "MVAPICH does" {
+@test "MVAPICH uses shared memory within two hosts and TCP between them" {
     works_across_hosts mvapich
 }
 
-@test "Intel MPI does" {
+@test "Intel MPI uses shared memory within two hosts and TCP between them" {
     works_across_hosts intel
 }
 
@@ -86,7 +86,7 @@ works_across_hosts() {
     done
 }
 
-@test "ranks dealt round unequal hosts know who their neighbours are" {
+@test "ranks distributed in turn over unequal hosts know which ranks are on their host" {
     for name in mpich4 intel; do
         library "$name"
         prints 3 -hosts n2,n3 -ppn 1 -n 3 "$probe" masks
@@ -160,7 +160,7 @@ dynamic_library() {
     done
 }
 
-@test "kill -9 of pinrun ends spawned ranks on other hosts, and a host that is not there the job" {
+@test "kill -9 of pinrun ends ranks spawned elsewhere, and a spawn on a missing host the job" {
     dynamic_library openmpi4
     start job pinrun -hosts n2 "$dynamic" spawn 2 host=n1,n3 "$dynamic" hold
     running job 3

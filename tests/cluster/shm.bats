@@ -22,7 +22,7 @@ has_segments() {
     same "$(segments | wc -l)" "$1"
 }
 
-@test "a rank that fails while another is in MPI_Init leaves no file" {
+@test "a rank that fails while another is in MPI_Init leaves no file in /dev/shm" {
     for library in intel mvapich; do
         probe_of "$library"
         start job pinrun -hosts n2 -n 2 "${STUCK[@]}" "$library" "$probe"

@@ -18,7 +18,7 @@ inside() {
     same "$(expand "$(cpus_on "$1" "$3")")" "$(expand "$(cpus_reserved "$1" "$2")")"
 }
 
-@test "jobs of 2x8 and 1x4 tasks share no core, and a deleted job leaves nothing on either host" {
+@test "Slurm: jobs of 2x8 and 1x4 tasks share no core, and a deleted job leaves nothing" {
     batch_site n2 n3
     slurm_start "$(with_hooks)"
     make_program
@@ -47,7 +47,7 @@ inside() {
     clear_on n2 n3
 }
 
-@test "each host gets its share of an uneven job, and only the dead lose their reservations" {
+@test "Slurm: each host reserves its part of an uneven job, and only dead jobs lose theirs" {
     batch_site n2 n3
     slurm_start "$(with_hooks)"
     host run n3 pinctl reserve 999 --user bo --cores 12 # its Epilog never came
@@ -60,7 +60,7 @@ inside() {
     eventually reserved_on n3 "$idle ana 1,$next bo 2"
 }
 
-@test "on the real cores, a job's script and tasks are bound, and it hears once of sharing" {
+@test "Slurm: on real cores a job's script and tasks are bound, and it hears once of sharing" {
     unset PIND_TOPOLOGY
     batch_site n2
     slurm_start "$(with_hooks)"
@@ -82,7 +82,7 @@ inside() {
     says details "Nodes=n2 CPU_IDs=$(cpus_reserved n2 "$job") "
 }
 
-@test "with pind stopped, hung or absent, jobs start and no node goes down" {
+@test "Slurm: with pind stopped, hung or absent, jobs start and no node goes down" {
     batch_site n2
     slurm_start "$(with_hooks)"
     host run n2 pinctl shutdown

@@ -28,7 +28,7 @@ fills_the_allocation() {
     nothing_left
 }
 
-@test "Torque: they do" {
+@test "Torque: spawned ranks take the rest of the allocation" {
     batch_site n2 n3
     cp "$BUILD/tests/mpi/openmpi4/dynamic" .
     export PBS_HOOKS=$HOOKS/torque PRETEND_PBS=$WORK/pbs

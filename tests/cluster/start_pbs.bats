@@ -68,7 +68,7 @@ awaits_agents() {
     nothing_left
 }
 
-@test "OpenPBS: an MPI program runs, and a sister's ranks hear of the deletion" {
+@test "OpenPBS: an MPI program runs, and ranks on the second host hear of the job's deletion" {
     export PBS_FLAVOUR=openpbs
     site
     cp "$BUILD/tests/mpi/openmpi4/probe" .
@@ -153,7 +153,7 @@ awaits_agents() {
     one_message 2.n1.err "n3: no agent .* within 1 s; check that pinrun is at $PREFIX/bin/pinrun"
 }
 
-@test "ssh serves where TM cannot, or is asked for" {
+@test "under PBS, ssh starts the agents if it is asked for or the TM interface cannot" {
     site
     how='sh -c '\''echo $PIN_RANK $(hostname) ${SSH_CONNECTION:+ssh}'\'
     qsub 1.n1 root "

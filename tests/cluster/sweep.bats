@@ -11,7 +11,7 @@ drain_5_everywhere() {
     done
 }
 
-@test "400 tasks run once each, on all hosts, none on a drained core, never two on one core" {
+@test "a sweep runs 400 tasks once each, on all hosts, none on a drained or a taken core" {
     drain_5_everywhere n1 n2 n3 n4
     # No task gets on until every host has one, however late its agent comes.
     PIN_FANOUT=2 quietly pinrun --sweep 1..400 -hosts n1,n2,n3,n4 --log log sh -c '
@@ -24,14 +24,14 @@ drain_5_everywhere() {
     clear_on n1 n2 n3 n4
 }
 
-@test "after a kill, --resume repeats only the tasks that were running" {
+@test "after a sweep on several hosts is killed, --resume repeats only the running tasks" {
     drain_5_everywhere n2 n3
     survives_a_kill 22 -hosts n2,n3
     lacks ran ' 5$'
     clear_on n2 n3
 }
 
-@test "hosts that are full or unknown are left out, and a lost one costs only its running task" {
+@test "a sweep leaves out full and unknown hosts, and a lost one costs only its running task" {
     hold full 12 -hosts n3
     start sweep pinrun --sweep 1..2 -hosts nowhere,n3,n2:1,n4:1 --log log "${STAY[@]}"
     running sweep 2

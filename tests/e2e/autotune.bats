@@ -4,7 +4,7 @@
 
 load helpers
 
-@test "it finds the placement that a program is fastest on" {
+@test "--autotune finds the placement that a program is fastest on" {
     # Only the default puts a rank on the second socket.
     quietly pinrun --autotune=4 -n 2 sh -c 'echo dropped; [ "$PIN_CPUS" -lt 6 ] || sleep 0.6'
     says out ' 0,6 +\(the default\)$' ' 0-1 +--map-by core$' '^Fastest: --map-by core$'
@@ -12,13 +12,13 @@ load helpers
     all_clear
 }
 
-@test "it declares a tie for a program that does not care, having run the placements in turn" {
+@test "--autotune runs the placements in turn, and declares a tie if none is faster" {
     quietly pinrun --autotune=12 -n 2 sh -c '[ "$PIN_RANK" = 0 ] || echo "$PIN_CPUS" >>ran; sleep 0.05'
     says out '^A tie'
     same "$(xargs <ran)" "6$(printf ' 6 1 1 6%.0s' {1..6})"
 }
 
-@test "it tries caches and hardware threads, inside one claim of the free cores" {
+@test "--autotune tries caches and hardware threads, inside one claim of the free cores" {
     pretend 'package:2 numa:1 l3:2 core:2 pu:2'
     hold other 1 --bind-to user:15
     quietly pinrun --autotune=3 -n 2 sh -c '[ -e claims ] || pinctl status --json >claims'
@@ -26,13 +26,13 @@ load helpers
     same "$(jq -c '[.jobs[] | select(.parent == null).cpus]' claims)" '["14-15","0-13"]'
 }
 
-@test "it says when there is only one placement, and runs nothing" {
+@test "--autotune says when there is only one placement, and runs nothing" {
     pretend 'core:2 pu:1'
     quietly pinrun --autotune -n 2 false
     says out 'only one placement'
 }
 
-@test "a failing trial ends it, and a placement of the user's is refused" {
+@test "--autotune ends at a failing trial, and refuses a placement that the user gives" {
     exits 3 pinrun --autotune -n 2 sh -c 'exit 3'
     empty out
     says err 'trial on CPUs 0,6 failed'

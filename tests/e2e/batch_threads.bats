@@ -26,7 +26,7 @@ widths_are() {
     same "${widths[*]}" "$1"
 }
 
-@test "ranks divide each host's chunks, and do not each take a whole one" {
+@test "under OpenPBS, ranks divide each host's chunks, and do not each take a whole one" {
     job 'a/0*8+b/0*8' 8 a a b b
     widths_are '4 4 4 4'
     I_MPI_PIN_DOMAIN=omp widths_are '4 4 4 4'
@@ -38,13 +38,13 @@ widths_are() {
     widths_are '2 2 2' -n 3
 }
 
-@test "a launch on some of the slots leaves the others' cores to the next" {
+@test "under OpenPBS, a launch on some of the slots leaves the others' cores to the next" {
     job 'a/0*8' 8 a a a a a a a a
     widths_are '1 1 1 1' -n 4
     widths_are 8 -n 1
 }
 
-@test "threads that somebody did ask for are followed" {
+@test "under OpenPBS, a thread count that the user asked for is followed" {
     job 'a/0*8' 3 a a
     widths_are '3 3'
     job 'a/0*8' 8 a a
@@ -53,13 +53,13 @@ widths_are() {
     widths_are '2 2' -x OMP_NUM_THREADS=2
 }
 
-@test "without an answer from the server, ranks keep to what the job surely holds" {
+@test "without an answer from the OpenPBS server, ranks keep to what the job surely holds" {
     job 'a/0*4' 4 a a a a
     install /bin/false bin/qstat
     widths_are '1 1 1 1'
 }
 
-@test "ranks keep the made-up thread count only if they have that many cores" {
+@test "ranks keep the thread count that OpenPBS set only if they have that many cores" {
     job 'localhost/0*4' 4 localhost localhost
     quietly pinrun sh -c 'echo "${OMP_NUM_THREADS-unset}"'
     same "$(xargs <out)" 'unset unset'
@@ -68,7 +68,7 @@ widths_are() {
     same "$(cat out)" 4
 }
 
-@test "threads that were asked for stay within the job's share" {
+@test "under OpenPBS, threads that were asked for stay within the job's cores" {
     job 'a/0*4+b/0*4' 1 a a b b
     OMP_NUM_THREADS=6 widths_are '2 2 2 2'
     widths_are '6 6 6 6' --cpus-per-rank 6

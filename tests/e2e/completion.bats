@@ -40,7 +40,7 @@ completes_at_a_terminal() {
     tab 'pind --slot t' 'pind --slot thread$'
 }
 
-@test "every option in a program's help is offered, and every command of pinctl" {
+@test "completion offers every option in a program's help, and every command of pinctl" {
     for program in pinrun pind; do
         same "$(candidates $program - | sed 1d | sort)" \
             "$($program --help | grep '^  -' | sed 's/^  //; s/  .*//' |
@@ -55,7 +55,7 @@ completes_at_a_terminal() {
     no_daemon
 }
 
-@test "what is offered depends on the words before" {
+@test "what completion offers depends on the words before" {
     offers 'words wait fail share' pinctl run --when-full ''
     offers 'words all none' pinrun -s ''
     offers 'words torque openpbs slurm' pinctl hook ''

@@ -5,7 +5,7 @@
 load helpers
 load dialects
 
-@test "the lines of the story behind Pin" {
+@test "Intel MPI's and MVAPICH's usual command lines give the expected hosts and CPUs" {
     export AS=mpirun
     cpus_are '0 1 6 7' -genv I_MPI_PIN_DOMAIN auto -np 4 IMB-MPI1
     cpus_are '0-11 0-11 0-11 0-11' -genv I_MPI_PIN_DOMAIN node -np 4 IMB-MPI1
@@ -19,14 +19,14 @@ load dialects
     AS=mpirun_rsh hosts_are 'a b' -np 2 a b osu_bw
 }
 
-@test "one dash or two, a space or =, any case, and the last wins" {
+@test "an option takes one dash or two, a space or =, and any case, and the last one wins" {
     cpus_are '0 1' --np=2 -map-by=CORE true
     cpus_are '0 6' -c 5 -n 2 --map-by core:PE=3 --map-by Socket true
     cpus_are '0' -n 1 true -n 2
     cpus_are '0' -- -n 2
 }
 
-@test "a width comes from the first of: named CPUs, a count, a binding, OpenMP, Slurm" {
+@test "cores per rank come from the first of: named CPUs, a count, a binding, OpenMP, Slurm" {
     export SLURM_CPUS_PER_TASK=2
     cpus_are '0-1' true
     export OMP_NUM_THREADS=3,2
@@ -39,7 +39,7 @@ load dialects
     says err 'named'
 }
 
-@test "every spelling of cores per rank" {
+@test "each launcher's spelling of cores per rank is understood" {
     cpus_are '0-1' --map-by slot:pe=2 true
     cpus_are '0-1' -cpus-per-proc 2 true
     cpus_are '0-1' -bind-to core:2 true
@@ -49,7 +49,7 @@ load dialects
     PRTE_MCA_rmaps_default_mapping_policy=:PE=2 cpus_are '0-1' true
 }
 
-@test "a guessed width shrinks to fit" {
+@test "a guessed number of cores per rank shrinks to fit" {
     OMP_NUM_THREADS=12 cpus_are '0-5 6-11' -n 2 true
 }
 
@@ -76,14 +76,14 @@ load dialects
     says err 'whole job'
 }
 
-@test "inside a rank, inherited placement variables are spent" {
+@test "inside a rank, inherited placement variables are not applied again" {
     export PIN_JOB=outer I_MPI_PIN=0 I_MPI_PIN_PROCESSOR_LIST=9 I_MPI_PERHOST=2
     cpus_are '0' true
     cpus_are '4' -genv I_MPI_PIN_PROCESSOR_LIST 4 true
     OMP_NUM_THREADS=2 cpus_are '0-1' true
 }
 
-@test "mappings" {
+@test "each launcher's mapping options put ranks on the expected cores" {
     cpus_are '0 1 2' -n 3 -bycore true
     cpus_are '0 6 1' -n 3 -bysocket true
     cpus_are '0 1 6' -n 3 --map-by numa:span --rank-by fill true
@@ -127,14 +127,14 @@ load dialects
     refused '99' -bind-to user:99 true
 }
 
-@test "pools and exclusions" {
+@test "--cpu-set and its equivalents limit a job's CPUs, and an exclude list removes some" {
     cpus_are '3 4' -n 2 --cpu-set 3-5 --map-by core true
     cpus_are '5 3' -n 2 --map-by pe-list=5,3:ordered true
     I_MPI_PIN_PROCESSOR_LIST=8-11 I_MPI_PIN_DOMAIN=2 cpus_are '8-9 10-11' -n 2 true
     I_MPI_PIN_PROCESSOR_EXCLUDE_LIST=0-1 cpus_are '2 3' -n 2 --map-by core true
 }
 
-@test "auto divides a batch job's share, and nothing else" {
+@test "I_MPI_PIN_DOMAIN=auto divides a batch job's cores, and otherwise gives a rank one" {
     export I_MPI_PIN_DOMAIN=auto
     cpus_are '0 6' -n 2 true
     write nodes a a a a a a a a
@@ -142,7 +142,7 @@ load dialects
     SLURM_JOB_NODELIST=a SLURM_TASKS_PER_NODE=2 SLURM_JOB_CPUS_PER_NODE=6 cpus_are '0-2 6-8' true
 }
 
-@test "the first segment's policy serves the rest, but not its counts" {
+@test "later segments inherit the first one's placement options, but not its counts" {
     cpus_are '0 1 2' --map-by core true : -n 2 true
     cpus_are '0-1 2' --map-by core --cpus-per-rank 2 true : true
     cpus_are '0-1 2-3' --map-by core -x OMP_NUM_THREADS=2 true : true
@@ -156,7 +156,7 @@ load dialects
     ROCR_VISIBLE_DEVICES=6 gives 'gpus[]' '6' --gpus-per-rank 1 true
 }
 
-@test "more ranks than cores: a warning, silence or a refusal" {
+@test "more ranks than cores get a warning, silence or a refusal, as the options say" {
     plan -n 13 true
     one_message err warning
     for option in --oversubscribe --map-by=:OVERSUBSCRIBE -genv=OMPI_MCA_rmaps_base_oversubscribe=1; do
@@ -175,13 +175,13 @@ load dialects
     says err share
 }
 
-@test "the dry run's table" {
+@test "a dry run prints its placement as a table" {
     quietly pinrun --dry-run --topology "$TWO_BY_SIX" -H node1 --cpus-per-rank 6 ./a : ./b
     same "$(cat out)" "$(printf '%s\n' 'RANK  HOST   CPUS  NUMA  PROGRAM' \
         '0     node1  0-5   0     ./a' '1     node1  6     1     ./b')"
 }
 
-@test "options without a meaning here are ignored silently" {
+@test "other launchers' options that mean nothing to Pin are ignored silently" {
     cpus_are '0' --allow-run-as-root -genvall -envall -export -export-all -q -v -verbose --noprefix \
         --display-allocation -print-all-exitcodes -enable-x -disable-x --prefix /x -arch x -rmk x \
         -demux x -topolib x -localhost x -usize 1 true
@@ -201,7 +201,7 @@ load dialects
     I_MPI_PIN_PROCESSOR_LIST=allcores:grain=2 refused '--cpus-per-rank' true
 }
 
-@test "a misspelling gets the nearest spelling" {
+@test "a misspelt option is refused with the nearest spelling" {
     refused 'did you mean --bind-to\?' --bindto core true
     refused 'did you mean -hostfile\?' -hotsfile x true
     refused 'did you mean --oversubscribe\?' --oversub true
@@ -211,7 +211,7 @@ load dialects
     refused 'unknown option --frobnicate; --help' --frobnicate true
 }
 
-@test "a malformed value is named" {
+@test "a malformed value of another launcher's option is named" {
     for option in --map-by=ppr:x:socket --map-by=ppr:2 --map-by=core:PE=0 --map-by=core:x --map-by= \
         --bind-to=user: --bind-to=user:1,,2 --bind-to=cpu-list:ordered --rank-by=x --cpu-set=3-1 \
         -membind=nexttouch -membind=bind:x --stdin=x --stdin=5 --fabric=ib -launcher=x --output=x \
@@ -225,7 +225,7 @@ load dialects
     done
 }
 
-@test "a line that is cut short is refused" {
+@test "a command line that is cut short is refused" {
     refused '-n needs a value' -n
     refused '-genv needs a value' -genv NAME
     refused 'no program' -n 2

@@ -11,7 +11,7 @@ teardown() {
 
 MPI=$BUILD/tests/mpi/openmpi4
 
-@test "a node with well-placed busy jobs gets one line" {
+@test "the doctor prints one line for a node with well-placed busy jobs" {
     isolate
     rank foreign "$first"
     start own "${INSIDE[@]}" pinrun "${SPIN[@]}"
@@ -21,7 +21,7 @@ MPI=$BUILD/tests/mpi/openmpi4
     says out 'nothing wrong'
 }
 
-@test "two jobs that mpirun stacked are named, and the advice moves one with all its threads" {
+@test "the doctor names two jobs on one core, and its advice moves one with all its threads" {
     isolate
     [[ $first == 0* ]] || skip "mpirun takes the first core, which is not allowed here"
     start jobs "${INSIDE[@]}" "$ROOT/examples/stacked" "$MPI/halo" 300
@@ -36,7 +36,7 @@ MPI=$BUILD/tests/mpi/openmpi4
     bound_to "$second" "${ranks[1]}"
 }
 
-@test "a user sees others' stacked processes, whose names stay text" {
+@test "the doctor shows other users' processes on one core, and their names stay plain text" {
     isolate
     ln -s "$(command -v sh)" $'\e[2J"\xff\n'
     SPIN[0]=$'./\e[2J"\xff\n'
@@ -47,7 +47,7 @@ MPI=$BUILD/tests/mpi/openmpi4
         "^  \\$ sudo pinctl repin $(pids_of one) $(pids_of two)$"
 }
 
-@test "ranks that poll are told from ranks that page" {
+@test "the doctor tells ranks that poll from ranks that page" {
     isolate
     # A rank that yields would otherwise leave its core to any other load.
     start polls nice -n -20 "${INSIDE[@]}" pinrun -n 2 -x OMPI_MCA_mpi_yield_when_idle=1 \
@@ -60,14 +60,14 @@ MPI=$BUILD/tests/mpi/openmpi4
         'python3 waiting 1'
 }
 
-@test "a master that is flooded is named with its growth" {
+@test "the doctor names a rank that is flooded with messages, and its growth" {
     # Over TCP, as between hosts.
     exits 137 pinrun -n 2 -x OMPI_MCA_pml=ob1 -x OMPI_MCA_btl=self,tcp -x OMPI_MCA_btl_tcp_if_include=lo \
         --mem-limit 100M "$MPI/flood"
     one_message err 'rank 0 .*--mem-limit of 100 MiB.*growing by'
 }
 
-@test "a rank that left its claim is named, and the advice puts it back" {
+@test "the doctor names a rank that left its claim, and its advice puts it back" {
     isolate
     start job "${INSIDE[@]}" taskset -c "$first" pinrun taskset -c "$second" "${HOLD[@]}"
     running job 1
@@ -77,7 +77,7 @@ MPI=$BUILD/tests/mpi/openmpi4
     bound_to "$first" "$(pids_of job)"
 }
 
-@test "a stopped job is named, and the advice continues it" {
+@test "the doctor names a stopped job, and its advice continues it" {
     hold job 2
     mapfile -t ranks < <(pids_of job)
     kill -STOP "${pid[job]}" "${ranks[@]}"
@@ -88,7 +88,7 @@ MPI=$BUILD/tests/mpi/openmpi4
     eventually alive "${pid[job]}" "${ranks[@]}"
 }
 
-@test "a wrong command line" {
+@test "pinctl doctor exits 2 on a wrong command line" {
     exits 2 pinctl doctor now
     exits 2 pinctl doctor --json=yes
 }

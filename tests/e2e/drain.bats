@@ -64,7 +64,7 @@ serve() {
     done
 }
 
-@test "waiters follow the drains" {
+@test "a waiting job fails if a drain leaves too few cores, and runs if a resume frees enough" {
     hold first 1 --cpus-per-rank 4
     queue wide 1 --cpus-per-rank 10
     pinctl drain 8-11 --reason noise
@@ -117,7 +117,7 @@ serve() {
     same "$(cat out)" 0,8-11
 }
 
-@test "the system's drains are for root, and outlive a reboot" {
+@test "only root changes the system daemon's drains, which outlive a reboot" {
     needs_root
     unshare --mount true || skip "needs a mount namespace"
     chmod 755 .

@@ -80,27 +80,27 @@ as_in_the_manual() {
     all_clear
 }
 
-@test "Open MPI 4 does what the manual's table says" {
+@test "Open MPI 4 spawns, connects and has Sessions as the manual's table says" {
     as_in_the_manual openmpi4 'Open MPI 4'
 }
 
-@test "Open MPI 5 does" {
+@test "Open MPI 5 spawns, connects and has Sessions as the manual's table says" {
     as_in_the_manual openmpi5 'Open MPI 5'
 }
 
-@test "MPICH 4 does" {
+@test "MPICH 4 spawns, connects and has Sessions as the manual's table says" {
     as_in_the_manual mpich4 'MPICH 4'
 }
 
-@test "MPICH 5 does" {
+@test "MPICH 5 spawns, connects and has Sessions as the manual's table says" {
     as_in_the_manual mpich5 'MPICH 5'
 }
 
-@test "MVAPICH does" {
+@test "MVAPICH spawns, connects and has Sessions as the manual's table says" {
     as_in_the_manual mvapich MVAPICH
 }
 
-@test "Intel MPI does" {
+@test "Intel MPI spawns, connects and has Sessions as the manual's table says" {
     as_in_the_manual intel 'Intel MPI'
 }
 
@@ -111,7 +111,7 @@ threading.Thread(target=subprocess.run, args=[sys.argv[1:]]).start()' "$dynamic"
     says out '^sessions works'
 }
 
-@test "the ranks' PMIx library is loaded, but not what has its name outside their container" {
+@test "the agent loads the ranks' PMIx library, but not its namesake outside their container" {
     unshare --mount true || skip "needs mount namespaces"
     local system mount agent loaded=()
     system=$(pkg-config --variable=libdir pmix)/libpmix.so.2
@@ -145,14 +145,14 @@ for abruptly in 0, 1:
     end job
 }
 
-@test "mpi4py.futures fills the free cores with workers, one on each" {
+@test "mpi4py.futures fills the free cores with spawned ranks, one on each" {
     hold neighbour 8
     quietly "${RUN[@]}" -n 1 /usr/bin/python3 "$ROOT/tests/programs/pool.py"
     same "$(grep -c ^worker out)" 3
     distinct 12 "$(cpus_in out)" "$(cpus_of neighbour)"
 }
 
-@test "a worker has a core of its own by the kernel's account" {
+@test "a spawned rank has a core of its own by the kernel's account" {
     real_machine 2
     exits 0 "${RUN[@]}" -n 1 -usize 2 /usr/bin/python3 "$ROOT/tests/programs/pool.py"
     local role cpus mask
@@ -164,7 +164,7 @@ for abruptly in 0, 1:
     [[ -s err ]] || same "$(cpus_in out | sort -u | wc -l)" 2
 }
 
-@test "the universe is the slots, or the ranks that fit" {
+@test "MPI_UNIVERSE_SIZE is the number of slots, or of the ranks that fit" {
     quietly "${RUN[@]}" --cpus-per-rank 3 "$dynamic" spawn 1
     says out '^parent .* universe=4 ' '^child .* universe=4 '
     distinct 6 "$(cpus_in out)"
@@ -172,7 +172,7 @@ for abruptly in 0, 1:
     says out '^parent .* universe=5 '
 }
 
-@test "spawned ranks share with a warning, and do not wait for their parent" {
+@test "spawned ranks share cores with a warning, and do not wait for their parent" {
     pretend 'core:2 pu:1'
     exits 0 "${RUN[@]}" --when-full wait -n 1 "$dynamic" spawn 2
     one_message err 'warning: spawned world 1: too few cores are free.*pin-dynamic'

@@ -58,7 +58,7 @@ END
     eventually test ! -e "$(cat job.out)"
 }
 
-@test "a daemon whose files are deleted makes way for another" {
+@test "a daemon whose files are deleted exits, and another takes over" {
     for file in socket claims; do
         daemon=$(status_of .daemon.pid)
         rm -r "${PIND_DIR:?}/$file"
@@ -81,7 +81,7 @@ END
     says err '1 GPU'
 }
 
-@test "freed GPUs are kept for a waiter, but only as many cores as it needs" {
+@test "freed GPUs are kept for a waiting job, but only as many cores as it needs" {
     recorded_machine epyc-trento-8gpu-shuffled
     hold long 1 --gpus-per-rank 1
     hold short 1 --gpus-per-rank 1 --cpus-per-rank 60
@@ -93,11 +93,11 @@ END
     running large 1
 }
 
-@test "so many ranks a socket wait for a socket that is taken" {
+@test "a job that asks for ranks on every socket waits for a socket that is taken" {
     exits 75 pinrun --dry-run --topology "$TWO_BY_SIX" --busy 0-5 --map-by ppr:1:socket true
 }
 
-@test "a typed mapping replaces all of one from a variable" {
+@test "a mapping on the command line replaces all of one from a variable" {
     export PRTE_MCA_rmaps_default_mapping_policy=pe-list=4,5 OMPI_MCA_rmaps_base_oversubscribe=1
     quietly pinrun -n 4 --map-by core printenv PIN_CPUS
     same "$(sort -n out | xargs)" "0 1 2 3"

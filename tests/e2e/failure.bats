@@ -92,7 +92,7 @@ last_rank_does() {
     one_message err rank
 }
 
-@test "after a failure the others get TERM, and then KILL" {
+@test "after a rank fails the others get TERM, and then KILL" {
     start job pinrun -n 1 "${HOLD[@]}" : -n 1 "$BUILD/tests/programs/listener"
     running job 2
     kill -USR2 "$(pids_of job | head -n 1)"

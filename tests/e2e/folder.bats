@@ -81,7 +81,7 @@ loses_nothing_in_a_restart() {
     bo_is_served
 }
 
-@test "a folder without room for data" {
+@test "the daemon still serves when its folder has no room for data" {
     mount_folder
     populate
     exits 1 "${inside[@]}" cp /dev/zero "$PIND_DIR/ballast"
@@ -89,7 +89,7 @@ loses_nothing_in_a_restart() {
     loses_nothing_in_a_restart
 }
 
-@test "a folder without room for files" {
+@test "the daemon still serves when its folder has no room for files" {
     mount_folder
     populate
     exits 1 "${inside[@]}" touch "$PIND_DIR"/ballast{1..32}
@@ -97,7 +97,7 @@ loses_nothing_in_a_restart() {
     loses_nothing_in_a_restart
 }
 
-@test "a read-only folder" {
+@test "the daemon still serves when its folder is read-only" {
     mount_folder
     populate
     eventually status_is '[.jobs[].ranks[].pid > 0] | all' true
@@ -107,7 +107,7 @@ loses_nothing_in_a_restart() {
     loses_nothing_in_a_restart
 }
 
-@test "a folder that is in other use is left as it is" {
+@test "the system daemon refuses a folder that is in other use, and leaves it as it is" {
     install -d -m 1777 "$PIND_DIR"
     touch "$PIND_DIR/notes"
     exits 1 pind --system
@@ -147,7 +147,7 @@ signal.pause()' "$PIND_DIR"/claims/*.{json,kept}
     bo_is_served
 }
 
-@test "drains cut to any length are never taken for none" {
+@test "a file of drains that is cut to any length is never read as having none" {
     populate
     stop
     record=$(<"$PIND_DIR/drains.json")
@@ -205,7 +205,7 @@ describe_victims() {
     find victims -printf '%p %m %u %s\n' -type f -exec cat {} \;
 }
 
-@test "links in the place of a job's files lead nowhere, and cost it no core" {
+@test "symbolic links in place of a job's files are not followed, and cost it no core" {
     make_victims
     populate
     eventually status_is '[.jobs[].ranks[].pid > 0] | all' true
@@ -228,7 +228,7 @@ describe_victims() {
     status_is '.jobs | length' 2
 }
 
-@test "links in the place of files that are about to be written lead nowhere" {
+@test "symbolic links in place of files that the daemon is about to write are not followed" {
     make_victims
     populate
     record=$(echo "$PIND_DIR"/claims/*.kept)
@@ -245,7 +245,7 @@ describe_victims() {
     same "$(describe_victims)" "$victims"
 }
 
-@test "links in the place of the socket, the locks, the mark and the folder of claims lead nowhere" {
+@test "symbolic links in place of the daemon's socket, locks, mark and claims are not followed" {
     make_victims
     for link in '-s victims/file' '-s victims/folder' '-s victims/none' victims/file; do
         rm -rf "$PIND_DIR"

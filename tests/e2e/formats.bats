@@ -42,7 +42,7 @@ old_daemon() {
     running old 1
 }
 
-@test "stored jobs, waiters, reservations and drains are taken over, and reported as they were" {
+@test "an earlier release's jobs, waiters, reservations and drains are taken over unchanged" {
     lay_out_folder
     serve
     lacks daemon.err skipping
@@ -102,20 +102,20 @@ old_daemon() {
     says err 'drains.json.*version 1000'
 }
 
-@test "the daemon answers every verb and every rule of placement as it did" {
+@test "the daemon answers every verb and every rule of placement as earlier releases did" {
     serve
     quietly "${CHECK[@]}" ask "$SAMPLES/placements.jsonl"
     quietly "${CHECK[@]}" ask "$SAMPLES/messages.jsonl"
     finishes 0 daemon
 }
 
-@test "the daemon grants GPUs as it did" {
+@test "the daemon grants GPUs as earlier releases did" {
     recorded_machine epyc-naples-16l3-gpu-ib
     serve
     quietly "${CHECK[@]}" ask "$SAMPLES/gpus.jsonl"
 }
 
-@test "pinrun waits, runs and is refused under the old daemon" {
+@test "pinrun waits, runs and is refused under an earlier release's daemon" {
     old_daemon 11 2 3
     start job pinrun -n 2 --cpus-per-rank 2 --map-by core "${HOLD[@]}"
     running job 2
@@ -130,7 +130,7 @@ old_daemon() {
     finishes 0 old
 }
 
-@test "pinctl works with the old daemon" {
+@test "pinctl works with an earlier release's daemon" {
     old_daemon 13 5 15 17 8 9
     quietly pinctl status
     says out 7.server waiting
@@ -143,7 +143,7 @@ old_daemon() {
     finishes 0 old
 }
 
-@test "the daemon's options, and configuration, host and rank files mean what they did" {
+@test "an earlier release's daemon options, and configuration, host and rank files still work" {
     # shellcheck source=/dev/null
     source "$SAMPLES/default-pind"
     # shellcheck disable=SC2086
@@ -160,7 +160,7 @@ old_daemon() {
     same "$(jq -r '.ranks[].host' out | xargs)" 'a a b'
 }
 
-@test "a sweep is resumed from its log" {
+@test "a sweep is resumed from an earlier release's log" {
     install -m 644 "$SAMPLES"/{sweep.log,values} .
     exits 0 pinrun --sweep @values --jobs 1 --log sweep.log --resume -x MODE=fast \
         sh -c 'echo "$0"; test "$0" != "$FAILS"' {}
@@ -171,7 +171,7 @@ old_daemon() {
     "${CHECK[@]}" alike old new
 }
 
-@test "a job's report and the doctor's have their fields" {
+@test "a job's report and the doctor's keep the fields of earlier releases" {
     quietly pinrun -n 2 --report=report.json true
     matches alike report.json report.json
     hold job 1
@@ -182,7 +182,7 @@ old_daemon() {
     matches alike doctor.json stopped
 }
 
-@test "a program written against libpin builds and runs" {
+@test "a program written against an earlier libpin builds and runs" {
     without_sanitizers
     quietly cc -std=c11 -Wall -Werror -I"$ROOT/libpin/include" "$SAMPLES/libpin.c" -o program \
         "$BUILD/lib/libpin.so.0" -Wl,-rpath,"$BUILD/lib"
@@ -192,7 +192,7 @@ old_daemon() {
     same "$(tail -n +2 out | jq -r '.jobs[].cpus')" "$(head -n 1 out)"
 }
 
-@test "a lock on byte N keeps the daemon off CPU N" {
+@test "a lock on byte N of the lock file keeps the daemon off CPU N" {
     serve
     start other python3 -c 'import fcntl, signal, sys
 file = open(sys.argv[1])
@@ -203,7 +203,7 @@ signal.pause()' "$PIND_DIR/locks"
     same "$(pinctl free)" 0-1,6-15
 }
 
-@test "every sample has a version, and the manual names each verb and field" {
+@test "every format's sample has a version, and the manual names each verb and field" {
     cd "$SAMPLES"
     same "$(jq -s 'all(.version > 0)' ./*.json* folder/drains.json folder/claims/*)" true
     same "$(head -n 1 sweep.log | jq .version)" 1

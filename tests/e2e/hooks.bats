@@ -129,7 +129,7 @@ prolog() {
     says err 'cannot run ./absent'
 }
 
-@test "wrong words are refused with their cause, and no daemon is started" {
+@test "reserve, release and enter refuse wrong arguments with the cause, and start no daemon" {
     while IFS='|' read -r status cause words; do
         # shellcheck disable=SC2086 # a list of words
         exits "$status" "${ON_N2[@]}" "$BUILD/bin/pinctl" $words
@@ -166,7 +166,7 @@ END
     reserved '2.n1=2 3.n1=1'
 }
 
-@test "Torque: a sister adds up its slots in exec_host" {
+@test "Torque: a host other than the first adds up its slots in exec_host" {
     system_daemon
     while read -r slots exec_host; do
         sister 1.n1 "$exec_host"

@@ -5,20 +5,20 @@
 load helpers
 load dialects
 
-@test "entries are filled in the order written, and then again" {
+@test "a host list's entries are filled in the order written, and then again" {
     hosts_are 'a b a' -H a,b,a true
     hosts_are 'a a b a a b a' -hosts a:2,b -n 7 true
     hosts_are 'a b b' -host a -host=b:2 true
     hosts_are 'a a b' -H a,A,b, true
 }
 
-@test "hosts without counts get even blocks, over all the segments" {
+@test "hosts without slots get even blocks of ranks, over all the segments" {
     hosts_are 'a a a b b c c' -H a,b,c -n 7 true
     hosts_are 'a b' -H a,b,c -n 2 true
     hosts_are 'a a b b' -H a,b -n 1 true : -n 3 true
 }
 
-@test "ranges keep their padding, and multiply" {
+@test "ranges in host names keep their padding, and several in one name multiply" {
     hosts_are 'n08 n09 n10 n12 m' -H 'n[08-10,12],m' true
     hosts_are 'r1n1 r1n2 r2n1 r2n2' -H 'r[1-2]n[1-2]' true
     hosts_are 'n9-ib n9-ib n10-ib n10-ib' -H 'n[9-10]-ib:2' true
@@ -36,7 +36,7 @@ load dialects
     hosts_are 'a b b c' -H a,b,c -ppn 1 -n 1 true : -ppn 2 -n 3 true
 }
 
-@test "dealing by node skips hosts whose slots are used" {
+@test "distributing ranks by node skips hosts whose slots are used" {
     for option in --map-by=node --rank-by=NODE -bynode -rr; do
         hosts_are 'a b c b c b a b' -H a,b:3,c:2 "$option" -n 8 true
     done
@@ -45,12 +45,12 @@ load dialects
     hosts_are 'a a b b' -H a,b --map-by node --map-by core -n 4 true
 }
 
-@test "seq gives each entry one rank" {
+@test "the seq mapping gives each entry of the host list one rank" {
     hosts_are 'b a b' -H b:4,a,b --map-by seq true
     hosts_are 'a b a b' -H a,b --map-by seq -n 4 true
 }
 
-@test "wide ranks count against slots that are more than the host's cores hold" {
+@test "ranks of several cores count against slots that are more than the host's cores hold" {
     write hosts 'a slots=12' 'b slots=12'
     hosts_are 'a a a b b b' -f hosts -np 6 --map-by slot:PE=4 true
     OMP_NUM_THREADS=4 cpus_are '0-3 4-5,10-11 6-9 0-3 4-5,10-11 6-9' -f hosts -np 6 true
@@ -61,7 +61,7 @@ load dialects
     hosts_are 'a a' -H a:2,b:2 -np 2 --map-by slot:PE=4 true
 }
 
-@test "wide ranks that fit the first host contact no other" {
+@test "ranks of several cores that fit the first host contact no other" {
     printf '#!/bin/sh\ntouch contacted\n' | install /dev/stdin shell
     PIN_RSH=$WORK/shell quietly pinrun -H localhost:12,b:12 -n 3 --cpus-per-rank 4 true
     [[ ! -e contacted ]]
@@ -69,7 +69,7 @@ load dialects
     [[ -e contacted ]]
 }
 
-@test "wide ranks count against a batch job's CPUs, however large its hosts are" {
+@test "ranks of several cores count against a batch job's CPUs, however large its hosts are" {
     export ON='package:2 core:24 pu:1' OMP_NUM_THREADS=2
     write nodes a a a a b b b b
     PBS_NODEFILE=nodes hosts_are 'a a b b' -np 4 true
@@ -85,7 +85,7 @@ load dialects
     hosts_are 'ana@c' -machine hosts true
 }
 
-@test "max_slots is a limit" {
+@test "max_slots limits the ranks on a host" {
     write hosts 'a slots=1 max_slots=2' 'b slots=2' 'unused slots=0'
     hosts_are 'a b b a b b b b' -f hosts -n 8 true
     write hosts 'a max_slots=2' 'b slots=1 max-slots=1'
@@ -108,7 +108,7 @@ load dialects
     hosts_are 'x c y' -f hosts -n 1 true : -H c -f <(echo c) true : -n 1 true
 }
 
-@test "variables name a host file, unless hosts are typed" {
+@test "variables name a host file, unless the command line names hosts" {
     write hosts a b
     HYDRA_HOST_FILE=hosts hosts_are 'a b' true
     I_MPI_HYDRA_HOST_FILE=hosts PBS_NODEFILE=missing hosts_are 'a b' true
@@ -134,7 +134,7 @@ load dialects
     AS=mpirun PBS_NODEFILE=nodes hosts_are 'a b' true
 }
 
-@test "each batch system's hosts are used if none are typed" {
+@test "each batch system's hosts are used if the command line names none" {
     write nodes a a b
     PBS_NODEFILE=nodes hosts_are 'a a b' true
     PBS_NODEFILE=nodes hosts_are 'c' -H c true
@@ -162,7 +162,7 @@ load dialects
     lacks out missing-program
 }
 
-@test "a configuration file has a segment a line" {
+@test "a configuration file has one segment on each line" {
     write job '# all get this' '-genv OMP_NUM_THREADS 2' '' "-n 1 -host a \\" '  true "x y" # master' \
         '-n 2 -host b : true'
     for option in -configfile --app -config; do
@@ -185,7 +185,7 @@ load dialects
     ON=$THREADED cpus_are '1' -rf ranks --mca rmaps_rank_file_physical 1 true
 }
 
-@test "files read alike however they were saved" {
+@test "host files and their like read the same however an editor saved them" {
     for text in '\xef\xbb\xbfa:2\r\n\r\nb\r\n' '\ta\tslots = 2 \n# c\nb # last' 'a : 2\rb\r' \
         'a SLOTS=2 ifhn=a-ib\nb:1:mlx4_0\n' 'a:mlx4_0\nA\nb\n'; do
         printf '%b' "$text" >hosts
@@ -199,7 +199,7 @@ load dialects
     refused 'hosts:1 .*no-break space' -f hosts true
 }
 
-@test "a bad line is named with its file, its number and the cure" {
+@test "a bad line of a file is named with the file, its number and the cure" {
     for line in 'b:four' 'b:0' 'b 4' 'b,4' 'b slot=4' 'b slots=3 max_slots=2' '-oProxyCommand=x' \
         'b binding=core' 'b[3-1]' 'b[1' '4' 'b:2:3'; do
         write hosts a '' "$line"
@@ -217,7 +217,7 @@ load dialects
     refused 'no line for rank 0' -rf ranks true
 }
 
-@test "a file that is missing, empty or not text is refused" {
+@test "a host file that is missing, empty or not text is refused" {
     : >nothing
     echo a | iconv -t UTF-16 >wide
     for option in -f -rf; do

@@ -61,7 +61,7 @@ daemon_is_the_installed_one() {
     same "$(<out)" "$prefix/libexec/pin/compat/mpirun"
 }
 
-@test "the example builds with pkg-config's flags, and starts its own tree's daemon" {
+@test "libpin's example builds with pkg-config's flags, and starts its own tree's daemon" {
     for lib in lib lib64 lib/x86_64-linux-gnu; do
         install_pin LIBDIR="$WORK/first place/$lib"
         export PKG_CONFIG_PATH=$prefix/$lib/pkgconfig
@@ -77,7 +77,7 @@ daemon_is_the_installed_one() {
     done
 }
 
-@test "the library shows what pin.h declares, needs two others, and has a page for each function" {
+@test "libpin exports what pin.h declares, needs two libraries, and has a page for each function" {
     install_pin
     functions=$(sed -n 's/^PIN_API .*\b\(pin_[a-z_]*\)(.*/\1/p' "$prefix/include/pin.h" | sort)
     same "$(nm -D --defined-only "$prefix/lib/libpin.so" | awk '$2 != "A" { print $3 }' | sort)" \
@@ -98,7 +98,7 @@ daemon_is_the_installed_one() {
     done
 }
 
-@test "nothing leads back to the checkout, and only hooks and a unit name the first place" {
+@test "no installed file names the checkout, and only hooks and a unit name the prefix" {
     install_pin
     strip --strip-debug "$prefix"/bin/pin* "$prefix/lib/libpin.so.0"
     same "$(grep -rlF -e "$ROOT/" -e "$BUILD/" "$prefix")" ""
@@ -106,7 +106,7 @@ daemon_is_the_installed_one() {
     same "$(cd "$prefix" && grep -rl --exclude-dir=hooks "first place")" lib/systemd/system/pind.service
 }
 
-@test "a hook calls the pinctl of its tree, and a copy calls that of the first place" {
+@test "an installed hook calls the pinctl of its tree, and a copy calls that of the prefix" {
     install_pin
     mkdir -p "first place/bin"
     for tree in "first place" "moved here"; do
@@ -142,7 +142,7 @@ daemon_is_the_installed_one() {
     [[ ! -e no ]]
 }
 
-@test "a tree staged in DESTDIR is whole, readable by all, and does not name the stage" {
+@test "a tree staged in DESTDIR is whole, readable by all, and does not name DESTDIR" {
     umask 077
     make_goal install DESTDIR="$WORK/a stage" PREFIX=/opt/pin
     same "$(ls "a stage")" opt

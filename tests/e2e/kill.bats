@@ -97,7 +97,7 @@ freeze_daemon() {
 }
 
 # The kernel releases a dying process's files from the highest down.
-@test "a job's locks go before its lifeline, lest a later daemon take them for a stranger's" {
+@test "a job's locks go before its lifeline, so that no later daemon takes them for another's" {
     hold job 1
     for process in "$(pids_of job)" "$(agent_of job)"; do
         find "/proc/$process/fd" -lname "$PIND_DIR/*" -printf '%f %l\n' | sort -n >files

@@ -57,7 +57,7 @@ no_claim() {
     all_clear
 }
 
-@test "after a success, other leftovers live on without the claim" {
+@test "after a job succeeds, leftovers that hold none of its output live on without the claim" {
     for options in '-n 12' '--sweep 1..3 --jobs 1' '--sweep 1..2 -n 12'; do
         rm -f left
         # shellcheck disable=SC2086

@@ -12,7 +12,7 @@ setup() {
     client=$BUILD/tests/programs/client
 }
 
-@test "a claim starts the daemon, keeps jobs off its cores, and ends with its process" {
+@test "a libpin claim starts the daemon, keeps jobs off its cores, and ends with its process" {
     start holder "$client" claim=8 pause
     running holder 1
     hold job 4
@@ -22,20 +22,20 @@ setup() {
     same "$(pinctl free)" "$(cat holder.out)"
 }
 
-@test "released cores can be claimed again at once" {
+@test "cores that libpin has released can be claimed again at once" {
     quietly "$client" release claim=12 release claim=12 release status
     same "$(head -n 2 out | xargs)" "0-11 0-11"
     same "$(tail -n 1 out | jq -c .jobs)" '[]'
 }
 
-@test "the status is that of pinctl, and shows the claim" {
+@test "libpin's status is that of pinctl, and shows the claim" {
     quietly "$client" claim=2 status release
     same "$(tail -n 1 out | jq -r '.jobs[].cpus')" "$(head -n 1 out)"
     quietly "$client" status
     same "$(jq -c . out)" "$(status_of .)"
 }
 
-@test "a claim fails on a full node, or waits if it is asked to" {
+@test "a libpin claim fails on a full node, or waits if it is asked to" {
     hold big 11
     exits $FULL "$client" claim=2
     start patient "$client" wait=2
@@ -46,13 +46,13 @@ setup() {
     distinct 2 "$(cat patient.out)"
 }
 
-@test "a claim that can never be met is refused, even with PIN_WAIT" {
+@test "a libpin claim that can never be met is refused, even with PIN_WAIT" {
     exits $INVALID "$client" claim=0
     exits "[$INVALID$FULL]" "$client" wait=13
     says err 12
 }
 
-@test "a process waits for other jobs, but not for itself" {
+@test "a libpin claim waits for other jobs, but not for its own process" {
     exits $FULL "$client" claim=8 wait=5
     says err 'holds itself'
     exits $FULL "$client" claim=6 claim=6 wait=1
@@ -64,14 +64,14 @@ setup() {
     distinct 12 "$(xargs <patient.out)"
 }
 
-@test "binding narrows the kernel's mask, and releasing restores it" {
+@test "binding with libpin narrows the kernel's mask, and releasing restores it" {
     real_machine 2
     quietly "$client" wait=1 mask bind mask release mask
     mapfile -t lines <out
     same "${lines[*]:1}" "$(mask_of $$) ${lines[0]} $(mask_of $$)"
 }
 
-@test "a claim inside a rank comes from that rank's cores" {
+@test "a libpin claim inside a rank comes from that rank's cores" {
     hold other 6
     quietly pinrun --cpus-per-rank 2 sh -c 'echo $PIN_CPUS; "$0" claim=2' "$client"
     same "$(uniq out | wc -l)" 1

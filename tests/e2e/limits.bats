@@ -27,7 +27,7 @@ deals() {
     refused "the last rank is $(($1 - 1))\$" --stdin 2000000000 "${@:2}"
 }
 
-@test "ranks" {
+@test "the limits on the ranks of a job and of a host are enforced" {
     deals 1048576 -n 1048576 -H 'n[1-64]' true
     refused 'from 1 to 1048576' -n 1048577 true
     refused 'from 1 to 1048576' -n 2000000000 true
@@ -40,7 +40,7 @@ deals() {
     refused ':1: a job has at most 1048576 ranks' -rf ranks true
 }
 
-@test "hosts, entries and ranges" {
+@test "the limits on a host list's hosts, entries and ranges are enforced" {
     deals 65536 -H 'n[1-65536]' true
     refused 'at most 65536 hosts' -H 'n[0-65536]' true
     refused 'at most 65536 hosts' -H 'n[1-999999999][1-999999999][1-999999999]' true
@@ -58,7 +58,7 @@ deals() {
     refused 'at most 255' -H "$(bytes 256 a)" true
 }
 
-@test "CPU numbers" {
+@test "the limit on CPU numbers is enforced" {
     cpus_are 0 --exclude-cpus 65535 true
     refused 'below 65536' --exclude-cpus 0-65536 true
     refused 'below 65536' -bind-to user:4000000000 true
@@ -67,13 +67,13 @@ deals() {
     refused 'below 65536' -rf ranks true
 }
 
-@test "topologies and GPUs" {
+@test "the limits on a topology's size and on GPUs per rank are enforced" {
     ON=/dev/zero refused 'larger than 64 MiB' true
     ON='pack:16385 pu:1' refused 'more than 16384 CPUs' true
     refused 'from 1 to 256' --gpus-per-rank 257 true
 }
 
-@test "files, lines and words" {
+@test "the limits on the size, lines and words of input files are enforced" {
     { printf 'a #' && bytes $((1048576 - 3)) x; } >longest
     hosts_are a -f longest true
     refused ':1: .*longer than 1 MiB' -f <(cat longest - <<<x) true
@@ -89,7 +89,7 @@ deals() {
     refused ':1: -configfile belongs on the command line' -configfile nested
 }
 
-@test "segments, and what they multiply" {
+@test "the limits on segments, options and the size of a job's description are enforced" {
     deals 16384 -genvnone -configfile <(lines 16384 true)
     refused 'at most 16384 segments' -configfile <(lines 16385 true)
     # With -configfile, `deals` has five options of its own, and `refused` four.
@@ -103,7 +103,7 @@ deals() {
         --bind-to cpu-list:ordered true
 }
 
-@test "a sweep's values and log" {
+@test "the limits on a sweep's values and log are enforced" {
     refused 'over 100000000 values' --sweep 0..100000000 true
     refused 'over 100000000 values' --sweep 1..4000000000000000000 true
     refused 'not plain text' --sweep @/dev/zero true
@@ -123,7 +123,7 @@ speaks() {
         grep -m 1 -q cmd=maxes <&"$PMI_FD" || sleep 300' - "$2"
 }
 
-@test "PMI-1" {
+@test "the limits on PMI-1 requests and data are enforced" {
     # With the 20 bytes before it, a value of this length makes a line of 64 KiB.
     local value='for (v = "x"; length(v) < 65516;) v = v v; v = substr(v, 1, 65516);'
     speaks 0 "$value"'print "cmd=put key=k value=" v'
@@ -139,7 +139,7 @@ speaks() {
     one_message err 'PMI data on one host of more than 64 MiB'
 }
 
-@test "published names" {
+@test "the limit on the names that ranks publish is enforced" {
     local port='for (v = "x"; length(v) < 65000;) v = v v; v = substr(v, 1, 65000);'
     local publish='print "cmd=publish_name service=" ++i " port=" v;'
     speaks 125 "$port for (;;) $publish"

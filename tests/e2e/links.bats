@@ -16,7 +16,7 @@ holds() {
     same "$(sort "$1")" "$(printf '%s\n' "${@:2}" | sort)"
 }
 
-@test "every name launches, and says what is answering" {
+@test "pinrun launches under each launcher's name, and --version says that it is Pin" {
     for name in mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun mpiexec.pin; do
         quietly "$name" -np 2 printenv PIN_SIZE
         holds out 2 2
@@ -29,13 +29,13 @@ holds() {
     done
 }
 
-@test "the help fits 80 columns" {
+@test "pinrun's help fits 80 columns" {
     quietly mpirun --help
     says out '^Usage: mpirun' --cpus-per-rank -genv
     lacks out '.{81}'
 }
 
-@test "the module file switches the names on and off, also through a link" {
+@test "the module file switches the launchers' names on and off, also through a link" {
     command -v modulecmd >/dev/null || skip "needs Environment Modules"
     ln -s "$BUILD/share/modulefiles/pin" tmp/pin
     for folder in "$BUILD/share/modulefiles" "$WORK/tmp"; do
@@ -88,7 +88,7 @@ END
     holds out '[1] line'
 }
 
-@test "lines are labelled as each launcher does it" {
+@test "lines of output are labelled as each launcher does it" {
     exits 0 mpiexec -n 2 -l "${SPEAK[@]}"
     holds out '[0] out 0' '[1] out 1'
     holds err '[0] err 0' '[1] err 1'

@@ -25,7 +25,7 @@ late_reader() {
         { until [[ -e go ]]; do sleep 0.02; done; wc -l; }' "$@"
 }
 
-@test "a dying MPI rank's last words arrive under every name, also from behind a script" {
+@test "a dying MPI rank's last output arrives under every name, also from behind a script" {
     each_library
     for library in "${libraries[@]}"; do
         probe=$BUILD/tests/mpi/$library/probe
@@ -45,7 +45,7 @@ late_reader() {
     done
 }
 
-@test "the last words of a Python program under Open MPI arrive" {
+@test "the last output of a dying Python program under Open MPI arrives" {
     unset PYTHONUNBUFFERED
     exits 5 pinrun -n 1 /usr/bin/python3 -c 'from mpi4py import MPI
 print("last words"); MPI.COMM_WORLD.Abort(5)'
@@ -114,7 +114,7 @@ END
     says job.out result
 }
 
-@test "a file that fails when it is closed fails the job" {
+@test "an output file that fails when it is closed fails the job" {
     over_quota out pinrun echo result
     over_quota out pinrun --dry-run true
     over_quota out.0 pinrun -outfile-pattern out.%r echo result
@@ -150,7 +150,7 @@ END
     same "$(cat timed.out ended.out | xargs)" "100000 100000"
 }
 
-@test "chatty ranks take turns at a slow reader" {
+@test "ranks with much output take turns at a slow reader" {
     start job bash -c 'pinrun --oversubscribe -n 48 sh -c "touch \$PIN_RANK.up; exec yes \$PIN_RANK" |
         { until [[ $(ls | grep -c up$) = 48 ]]; do sleep 0.02; done; head -c 8M; } |
         awk "!seen[\$0]++ { print }" | grep -cx "[0-9]*"'
@@ -187,7 +187,7 @@ END
     cmp out values
 }
 
-@test "a task whose file cannot be opened fails unrun, and the rest run" {
+@test "a task whose output file cannot be opened fails without running, and the rest run" {
     mkdir 2.txt
     sweep=(pinrun --sweep 1..3 --jobs 1 --log log --resume --task-output {}.txt sh -c 'echo $0 >>ran' {})
     exits 125 "${sweep[@]}"

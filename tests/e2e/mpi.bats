@@ -22,7 +22,7 @@ shared_files() {
     grep -o '/dev/shm/[^ ]*$' "/proc/$1/maps"
 }
 
-@test "the program runs as one job, with a core for each rank by the kernel's account" {
+@test "an MPI program runs as one job, with a core for each rank by the kernel's account" {
     real_machine 2
     for probe in "${probes[@]}"; do
         exits 0 pinrun -n 2 "$probe" masks
@@ -32,7 +32,7 @@ shared_files() {
     done
 }
 
-@test "ranks exchange the right data, and pinrun is silent" {
+@test "MPI ranks exchange the right data, and pinrun is silent" {
     for probe in "${probes[@]}"; do
         exits 0 pinrun -n 3 "$probe" alltoall
         lacks err '^pinrun' # a library may have remarks of its own on the host's network
@@ -41,7 +41,7 @@ shared_files() {
     done
 }
 
-@test "segments make one job, also behind a wrapper script" {
+@test "segments make one MPI job, also behind a wrapper script" {
     for probe in "${probes[@]}"; do
         exits 0 pinrun -n 1 "$probe" masks : -n 1 sh -c '"$0" masks; true' "$probe"
         says out '^rank=0 size=2 local=2 appnum=0 ' '^rank=1 size=2 local=2 appnum=1 '

@@ -63,7 +63,7 @@ ana_is_told() {
     one_message err "$1"
 }
 
-@test "clients that stall before, in and after a request hold up nobody" {
+@test "clients of the daemon that stall before, in and after a request hold up nobody" {
     serve 4096
     claim_of 8000 share '' 'excluded: "0-10"' >large # so that no socket has room for the status
     pester large claim 1
@@ -76,7 +76,7 @@ ana_is_told() {
     others_are_served
 }
 
-@test "garbage is refused and changes nothing" {
+@test "the daemon refuses garbage, which changes nothing" {
     serve 4096
     printf '\xff\x00\xfe\n' | refused 'JSON object'
     echo | refused 'JSON object'
@@ -99,7 +99,7 @@ ana_is_told() {
     others_are_served
 }
 
-@test "one user's connections and waiters cannot use up the descriptors" {
+@test "one user's connections and waiters cannot use up the daemon's descriptors" {
     serve 1024
     claim_of 12 wait >waiters
     pester waiters claim 1000
@@ -123,7 +123,7 @@ has_slept_since() {
     (($(wakings) >= $1 + 3))
 }
 
-@test "with no descriptor left it sleeps, keeps every claim, and answers once there are some" {
+@test "with no descriptor left the daemon sleeps, keeps every claim, and answers later" {
     serve 1024
     start ending "${ANA[@]}" pinrun -n 8 "${HOLD[@]}"
     running ending 8
@@ -138,7 +138,7 @@ has_slept_since() {
     others_are_served
 }
 
-@test "limits: a user's jobs and connections" {
+@test "the daemon limits a user's jobs and connections" {
     serve 1024 --max-user-connections 5
     claim_of 12 wait >waiters
     pester waiters claim 6
@@ -149,7 +149,7 @@ has_slept_since() {
     others_are_served
 }
 
-@test "limits: the length, depth and objects of a request" {
+@test "the daemon limits the length, depth and objects of a request" {
     serve_in_1_gb 1024
     padded() { echo "${STATUS%\}},\"x\":$(cat)}"; }
     echo "\"$(repeat 4194200 x)\"" | padded | exits 0 "${ANA[@]}" neighbour say
@@ -166,7 +166,7 @@ has_slept_since() {
     others_are_served
 }
 
-@test "limits: what is buffered for a user" {
+@test "the daemon limits what it buffers for a user" {
     serve_in_1_gb 1024
     repeat 1000000 x | tee halfway >extra
     pester halfway stall 67
@@ -174,7 +174,7 @@ has_slept_since() {
     others_are_served
 }
 
-@test "limits: a job's ranks, a user's running ranks, and the memory for a user's jobs" {
+@test "the daemon limits a job's ranks, a user's running ranks, and a user's memory" {
     serve_in_1_gb 1024
     claim_of 16385 share | refused 'at most 16384'
     claim_of 16384 share '' 'excluded: "0-10"' >ranks

@@ -30,7 +30,7 @@ outer() {
     same "$(expand "$(cat inner1)")" "$(expand "$(cat outer1)")"
 }
 
-@test "a launch never waits for its parent, even on a full node" {
+@test "a launch in a rank never waits for its parent job, even on a full node" {
     quietly pinrun --cpus-per-rank 12 pinrun --cpus-per-rank 6 pinrun -n 6 printenv PIN_SIZE
     same "$(uniq out)" 6
     exits 0 pinrun --cpus-per-rank 2 pinrun -n 3 true
@@ -38,7 +38,7 @@ outer() {
     all_clear
 }
 
-@test "a launch waits for a sibling that holds the parent's cores" {
+@test "a launch in a rank waits for another that holds the parent job's cores" {
     outer 2 'pinrun -n 2 "$@" >a.out &
         until [ -s a.out ]; do sleep 0.02; done
         pinrun -n 2 "$@" >b.out'
@@ -50,13 +50,13 @@ outer() {
     same "$(cpus_of b)" "$(cpus_of outer)"
 }
 
-@test "the parent is found by ancestry when the environment was cleared" {
+@test "a launch in a rank finds its parent job by ancestry when the environment was cleared" {
     outer 2 'env -i PIND_DIR="$PIND_DIR" PATH="$PATH" pinrun -n 2 "$@" >a.out'
     running a 2
     same "$(cpus_of a)" "$(cpus_of outer)"
 }
 
-@test "the parent is found by a live PIN_JOB, and a stale one is ignored" {
+@test "a launch finds its parent job by a live PIN_JOB, and ignores a stale one" {
     outer 2 'exec sleep 300'
     job=$(status_of '.jobs[0].job')
     PIN_JOB=$job hold inner 2
@@ -66,7 +66,7 @@ outer() {
     PIN_JOB=$job quietly pinrun -n 12 true
 }
 
-@test "ending the outer job ends the inner one" {
+@test "ending a job ends the launch inside its rank" {
     outer 4 'pinrun -n 2 "$@" >a.out'
     running a 2
     kill -KILL "${pid[outer]}"

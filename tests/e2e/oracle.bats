@@ -40,7 +40,7 @@ holds() (
     plan "${arguments[@]}" && matches "$1"
 )
 
-@test "every recorded launch gets the same hosts and cores" {
+@test "every launch recorded from another launcher gets the same hosts and cores from Pin" {
     [[ ${PIN_TEST_SHARED-} ]] || skip "PIN_TEST_SHARED does not name the recorded launches"
     mapfile -t cases <"$PIN_TEST_SHARED/oracle.jsonl"
     ((${#cases[@]} > 0))

@@ -15,7 +15,7 @@ load helpers
     same "$(xargs <err)" "remark remark"
 }
 
-@test "lines stay whole and in order, however they were written" {
+@test "lines of output stay whole and in order, however they were written" {
     quietly pinrun -n 4 sh -c 'for line in $(seq 300); do
         printf "%s " $PIN_RANK; printf "%s " $line; printf "%s\n" $PIN_RANK; done'
     for rank in 0 1 2 3; do
@@ -30,7 +30,7 @@ load helpers
     same "$(tr -s 012 <out | sort | xargs)" "0 0 0 1 1 1 2 2 2"
 }
 
-@test "bytes are unchanged, through a pipe and through a pty" {
+@test "output is unchanged byte for byte, through a pipe and through a pty" {
     { seq 200000 | gzip && printf 'a\r\nb\n\0\4\33\377no newline'; } >data
     quietly pinrun cat data
     cmp out data
@@ -52,13 +52,13 @@ while os.write(1, b"a line of twenty by\n"): os.sched_yield()'
     exec {reader}<&-
 }
 
-@test "a slow reader loses nothing" {
+@test "a slow reader loses no output" {
     exits 0 bash -o pipefail -c 'pinrun -n 2 sh -c "seq 20000; touch done" | {
         until [ -e done ]; do read -r line; echo "$line"; done; cat; }'
     has_lines 40000 out
 }
 
-@test "a failing rank's last words arrive" {
+@test "a failing rank's last output arrives" {
     exits 3 pinrun sh -c 'seq 50000; printf "last words" >&2; exit 3'
     has_lines 50000 out
     says err 'last words' '^pinrun: '
@@ -143,7 +143,7 @@ while os.write(1, b"a line of twenty by\n"): os.sched_yield()'
     same "$(cat out)" "$(env --default-signal grep -E '^Sig(Blk|Ign)' /proc/self/status)"
 }
 
-@test "an enclosing launcher's wire-up does not reach the ranks" {
+@test "an enclosing launcher's PMI and PMIx variables do not reach the ranks" {
     export PMI_FD=77 PMI_RANK=77 PMI_PORT=stale PMIX_NAMESPACE=stale PMIX_SERVER_URI4=stale
     quietly pinrun env
     lacks out '^PMI.*=(77|stale)$'

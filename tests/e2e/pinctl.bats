@@ -18,7 +18,7 @@ pictured() {
     same "$(grep -Eo '\[ *[0-9][^]]*\]' out | wc -l)" "$1"
 }
 
-@test "status --json describes the daemon, the cores and the jobs" {
+@test "pinctl status --json describes the daemon, the cores and the jobs" {
     hold job 2
     status_is '[.version, .host, .daemon.pretend, (.cores | length)]' "[1,\"${HOSTNAME%%.*}\",true,12]"
     alive "$(status_of .daemon.pid)"
@@ -31,7 +31,7 @@ pictured() {
     eventually status_is '.jobs[0].ranks[] | "\(.rank) \(.pid) \(.cpus)"' "$(sort job.out)"
 }
 
-@test "the picture shows who is on which core, then the jobs and the waiters" {
+@test "pinctl status shows who is on which core, then the jobs and the waiters" {
     hold first 8
     hold second 2
     queue third 4
@@ -43,14 +43,14 @@ pictured() {
         "^1 +$(status_of '.waiting[0].job') .* 4 " '\. = free'
 }
 
-@test "the picture of 384 cores fits 80 columns" {
+@test "pinctl status fits 384 cores into 80 columns" {
     pretend 'package:2 numa:4 l3:6 core:8 pu:2'
     hold job 1 --cpus-per-rank 100
     pictured 384
     same "$(grep -Eo '[0-9] A\]' out | wc -l)" 100
 }
 
-@test "the picture of every recorded machine fits 80 columns" {
+@test "pinctl status fits every recorded machine into 80 columns" {
     recorded_machine westmere-2x6-interleaved-ib
     for machine in "$PIN_TEST_SHARED"/topologies/*.xml; do
         pretend "$machine"
@@ -59,7 +59,7 @@ pictured() {
     done
 }
 
-@test "a command's name cannot control the terminal or break the picture" {
+@test "a command's name cannot control the terminal or break the layout of pinctl status" {
     name=$'\e[2J\n\377流体計算流体計算流体計算流体計算流体計算流体計算流体計算流体計算'
     ln -s /bin/sh "$name"
     start job pinrun "./$name" "${HOLD[@]:1}"
@@ -69,7 +69,7 @@ pictured() {
     iconv -f UTF-8 -t UTF-8 out >/dev/null
 }
 
-@test "free lists the CPUs of the wholly free cores" {
+@test "pinctl free lists the CPUs of the wholly free cores" {
     pretend 'core:4 pu:2'
     same "$(pinctl free)" 0-7
     hold first 1 --exclude-cpus 0-1,4-7
@@ -79,32 +79,32 @@ pictured() {
     same "$(od -An -c out | xargs)" n
 }
 
-@test "run gives a command its cores and its arguments, with no wire-up, and returns its status" {
+@test "pinctl run gives a command its cores and arguments, but no PMI, and returns its status" {
     exits 3 pinctl run --cores 3 -- sh -c 'echo "$PIN_CPUS ${PMI_FD-none} $*"; exit 3' sh -n 2 --help
     same "$(cat out)" "0-2 none -n 2 --help"
     exits 127 pinctl run --cores=1 no-such-program
 }
 
-@test "run leaves a colon to the command, which may be a launcher with segments" {
+@test "pinctl run leaves a colon to the command, which may be a launcher with segments" {
     quietly pinctl run --cores 2 -- echo a : -n 1 b
     same "$(cat out)" "a : -n 1 b"
 }
 
-@test "run passes on --when-full and the time limits" {
+@test "pinctl run passes on --when-full and the time limits" {
     exits 124 pinctl run --cores 1 --timeout 1 --kill-after 1 -- sleep 300
     hold big 12
     exits 75 pinctl run --cores 1 --when-full fail -- true
     exits 75 pinctl run --cores 1 --wait-timeout=1s -- true
 }
 
-@test "run takes the option that its refusal of too many cores advises" {
+@test "pinctl run takes the option that its refusal of too many cores advises" {
     exits 125 pinctl run --cores 13 -- true
     says err 'add --oversubscribe'
     exits 0 pinctl run --cores 13 --oversubscribe -- printenv PIN_CPUS
     same "$(cat out)" 0-11
 }
 
-@test "run keeps another launcher's ranks on the claimed core" {
+@test "pinctl run keeps another launcher's ranks on the claimed core" {
     real_machine 2
     for launcher in 'mpirun.openmpi --allow-run-as-root' mpiexec.mpich; do
         # shellcheck disable=SC2086
@@ -113,14 +113,14 @@ pictured() {
     done
 }
 
-@test "run reports a process that leaves the claimed core" {
+@test "pinctl run reports a process that leaves the claimed core" {
     real_machine 2
     start job taskset -c "${cores[1]}" pinctl run --cores 1 -- \
         sh -c 'taskset -c "$0" sleep 300 & wait' "${cores[0]}"
     eventually says job.err '^pinrun: .*(outside|escape|left|leav|widen)'
 }
 
-@test "shutdown returns when the daemon is gone, and jobs go on" {
+@test "pinctl shutdown returns when the daemon is gone, and jobs go on" {
     hold job 4
     daemon=$(status_of .daemon.pid)
     quietly pinctl shutdown
@@ -129,12 +129,12 @@ pictured() {
     end job
 }
 
-@test "shutdown succeeds with no daemon, and starts none" {
+@test "pinctl shutdown succeeds with no daemon, and starts none" {
     quietly pinctl shutdown
     no_daemon
 }
 
-@test "a wrong command line exits 2 with one message, and starts no daemon" {
+@test "pinctl exits 2 with one message on a wrong command line, and starts no daemon" {
     misused stat stat
     misused --jso status --jso
     misused 'no value' --json=yes
@@ -147,12 +147,12 @@ pictured() {
     no_daemon
 }
 
-@test "output that cannot be written is an error" {
+@test "pinctl fails when its output cannot be written" {
     exits 1 sh -c 'pinctl status >/dev/full'
     says err space
 }
 
-@test "the manual has every command and option of --help" {
+@test "the manual has every command and option of pinctl --help" {
     quietly pinctl --help
     mapfile -t words < <(grep -Eo -e '-[a-z][a-z-]+' -e 'pinctl [a-z]+' out | sed 's/pinctl/Ss/')
     says "$ROOT/man/pinctl.1" "${words[@]}"

@@ -80,12 +80,12 @@ at_once() {
     same "$(sort -n out)" "$(seq 0 11 | awk '{ print $1, 2 * $1 "-" 2 * $1 + 1 }')"
 }
 
-@test "--cpus-per-rank makes wide ranks that straddle no NUMA node" {
+@test "--cpus-per-rank gives a rank several cores, all in one NUMA node" {
     quietly pinrun -n 2 --cpus-per-rank 4 "${SHOW[@]}"
     same "$(sort -n out)" $'0 0-3\n1 6-9'
 }
 
-@test "OMP_NUM_THREADS gives the same width to any number of ranks" {
+@test "OMP_NUM_THREADS gives the same cores per rank to any number of ranks" {
     for ranks in 1 2 3; do
         OMP_NUM_THREADS=4 quietly pinrun -n $ranks "${SHOW[@]}"
         same "$(widths)" "$(yes 4 | head -n $ranks | xargs)"
@@ -98,7 +98,7 @@ at_once() {
     same "$(widths)" "2 2"
 }
 
-@test "each segment has its own program, count and width, in one job" {
+@test "each segment has its own program, rank count and cores per rank, in one job" {
     quietly pinrun -np 1 --cpus-per-rank 3 "${SHOW[@]}" : -n 2 --cpus-per-rank 1 "${SHOW[@]}"
     same "$(widths)" "3 1 1"
     distinct 5 "$(cpus_shown)"

@@ -9,7 +9,7 @@ teardown() {
     leave_isolation
 }
 
-@test "processes of no launcher move only when they are named" {
+@test "repin moves processes of no launcher only when they are named" {
     isolate
     spin old "$first"
     spin new "$first"
@@ -22,7 +22,7 @@ teardown() {
     bound_to "$first" "$(pids_of new)"
 }
 
-@test "a user moves only that user's ranks" {
+@test "a user's repin moves only that user's ranks" {
     isolate
     rank hers "$first" "${ANA[@]}"
     rank roots "$first"
@@ -35,7 +35,7 @@ teardown() {
     bound_to "$first" "$(pids_of roots)"
 }
 
-@test "Pin's own rank stays, and a named launcher's goes" {
+@test "repin leaves Pin's own rank, and moves that of a launcher that is named" {
     isolate
     rank foreign "$first"
     ln -s pinrun bin/mpirun
@@ -48,7 +48,7 @@ teardown() {
     bound_to "$second" "$(pids_of foreign)"
 }
 
-@test "a core that is reserved or kept for a waiter is left alone" {
+@test "repin moves nothing to a core that is reserved or kept for a waiter" {
     isolate
     rank old "$first"
     rank new "$first"
@@ -66,7 +66,7 @@ teardown() {
     bound_to "$first" "$(pids_of new)"
 }
 
-@test "ranks in a batch job are spread over its reservation, where a launch then avoids them" {
+@test "repin spreads a batch job's ranks over its reservation, where a launch avoids them" {
     isolate
     exits 0 pinctl reserve 1.n1 --user 54321 --cpus "$first,$second"
     local in_job=("${ANA[@]}" pinctl enter 1.n1 --)
@@ -81,7 +81,7 @@ teardown() {
     same "$(<out)" "$second"
 }
 
-@test "a watch moves a latecomer, and ends on a signal or with the processes named" {
+@test "repin --watch moves a later rank, and ends on a signal or with the processes named" {
     isolate
     start watch "${INSIDE[@]}" sh -c 'echo $$ >watch.pid; exec pinctl repin --watch'
     rank old "$first"
@@ -98,7 +98,7 @@ teardown() {
     empty watch.err
 }
 
-@test "wrong pids, and a pretend machine, are refused" {
+@test "repin refuses wrong pids, and a pretend machine" {
     for word in 0 12x 99999999999 -5 ''; do
         exits 2 pinctl repin "$word"
     done

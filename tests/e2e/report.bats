@@ -27,7 +27,7 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     same "$(jq .status report.json)" 3
 }
 
-@test "many ranks are summarised, but all are in the file" {
+@test "the report summarises many ranks, but its file has them all" {
     exits 0 pinrun -n 40 --oversubscribe --report true
     says err '^least ' '^median ' '^most ' 'of 40 ranks'
     (($(wc -l <err) < 20))
@@ -35,7 +35,7 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     same "$(jq -c '[.version, [.ranks[].rank] == [range(40)]]' report.json)" '[1,true]'
 }
 
-@test "the figures are those of the rank and of its children" {
+@test "the report's figures are those of the rank and of its children" {
     quietly pinrun --report=report.json -n 1 true : \
         -n 1 bash -c "($BURN); python3 -c 'b\"x\" * (200 << 20)'; exit" - 40
     jq -e '.ranks | map(.user_ms + .system_ms) | .[0] < 100 and .[1] >= 400' report.json
@@ -43,13 +43,13 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     same "$(jq -c '[.remarks[] | select(.kind == "memory" or .kind == "straggler") | .rank]' report.json)" '[1,1]'
 }
 
-@test "a rank with more busy threads than CPUs is seen to wait, and told why" {
+@test "the report shows that a rank with more busy threads than CPUs waits, and says why" {
     real_machine
     exits 0 pinrun --bind-to hwthread --report bash -c "($BURN) & ($BURN); wait" - 40
     says err '^Rank 0 .* waited [0-9]+ % .* 2 threads busy on 1 CPU; use --cpus-per-rank 2'
 }
 
-@test "a second thread that is busy for a moment is not blamed for a neighbour's work" {
+@test "the report does not blame a thread that is busy for a moment for a neighbour's work" {
     real_machine
     local cpu=${cores[0]%%[,-]*}
     start neighbour taskset -c "$cpu" sh -c 'while :; do :; done'
@@ -75,14 +75,14 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     all_clear
 }
 
-@test "the limit is for a rank and its children together, and for each rank apart" {
+@test "--mem-limit is for a rank and its children together, and for each rank apart" {
     exits 137 pinrun --mem-limit 100M sh -c 'python3 -c "$1" 60 & python3 -c "$1" 60' - "$HOARD"
     says err 'rank 0 .*--mem-limit'
     exits 124 pinrun --mem-limit 100M --timeout 0.6 -n 2 python3 -c "$HOARD" 60
     one_message err timeout
 }
 
-@test "it takes in a rank's orphans, in its group or not" {
+@test "--mem-limit counts a rank's orphans, in its process group or not" {
     for wrapper in 'env -u PIN_JOB' setsid; do
         exits 137 pinrun --mem-limit 100M --timeout 10 -n 1 sleep 300 : \
             -n 1 sh -c '($2 python3 -c "$1" 150 &); sleep 300' - "$HOARD" "$wrapper"
@@ -91,7 +91,7 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     all_clear
 }
 
-@test "memory that a rank has in common with its children counts once" {
+@test "--mem-limit counts memory that a rank has in common with its children once" {
     quietly pinrun --mem-limit 100M python3 -c 'import os, time
 hoard = b"x" * (60 << 20)
 for _ in range(100):

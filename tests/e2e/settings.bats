@@ -91,7 +91,7 @@ defaults_are_accepted() {
     defaults_are_accepted PRTE_MCA_
 }
 
-@test "every variable in the four Hydras is accounted for" {
+@test "every variable of the four Hydra launchers is accounted for" {
     other_libraries
     strings "$(realpath "$(command -v mpiexec.mpich)")" "$MPI"/{mpich5,mvapich,intel}/bin/mpiexec.hydra \
         "$MPI"/{mpich5,intel}/bin/hydra_pmi_proxy | grep -xE '(HYDRA|I_MPI|MPIEXEC)(_[A-Z0-9]+)+' |
@@ -134,7 +134,7 @@ defaults_are_accepted() {
     gets_port mpirun
 }
 
-@test "the launcher's keys in Open MPI's files count, below variables" {
+@test "the launcher's keys in Open MPI's files count, but variables beat them" {
     behind_is mpirun.openmpi
     mkdir .openmpi
     write hosts x y
@@ -150,7 +150,7 @@ defaults_are_accepted() {
     cpus_are '0 6' -n 2 true
 }
 
-@test "--tune, -am and mca_base_env_list set variables and keys" {
+@test "--tune, -am and mca_base_env_list set variables and MCA keys" {
     write tune '-x A=1 -x B' '--mca orte_tag_output 1'
     B=2 quietly mpirun -n 1 -genvnone --tune tune /usr/bin/printenv A B
     same "$(xargs <out)" '[1,0]<stdout>:1 [1,0]<stdout>:2'
@@ -164,7 +164,7 @@ defaults_are_accepted() {
     cpus_are '0-2' -mca mca_base_env_list_delimiter + -mca mca_base_env_list A=1+OMP_NUM_THREADS=3 true
 }
 
-@test "Hydra's file of options serves every launch, below typed options" {
+@test "Hydra's file of options serves every launch, but the command line beats it" {
     printf '\xef\xbb\xbf-genv A file\r\n\r\n-genv\tB file\r\n' >.mpiexec.hydra.conf
     quietly mpiexec -genv B typed printenv A B
     same "$(xargs <out)" 'file typed'
@@ -173,14 +173,14 @@ defaults_are_accepted() {
     HYDRA_CONFIG_FILE=other refused 'other:1: -ppn' true
 }
 
-@test "an exec agent stands before each program" {
+@test "Open MPI's exec agent is put before each program" {
     quietly mpirun -n 1 --runtime-options 'exec-agent=env A=1' printenv A : -n 1 printenv A
     same "$(xargs <out)" '1 1'
     quietly mpirun -n 1 -mca orte_fork_agent 'echo before' program
     same "$(cat out)" 'before program'
 }
 
-@test "keys and Intel's -cpu-bind place ranks as the options that they stand for" {
+@test "MCA keys and Intel's -cpu-bind place ranks as the options that they stand for" {
     cpus_are '0-1 2-3' -n 2 -mca rmaps_base_cpus_per_proc 2 -mca rmaps_base_bycore 1 true
     hosts_are 'a a b b' -mca orte_default_dash_host a,b --prtemca rmaps_ppr_pattern 1:socket true
     cpus_are '0-2,7 9' -n 2 -cpu-bind list:0-2,7:9 true

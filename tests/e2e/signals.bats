@@ -81,7 +81,7 @@ heard() {
     all_clear
 }
 
-@test "a second INT kills" {
+@test "a second INT kills the ranks" {
     listen
     kill -INT "${pid[job]}"
     eventually heard INT

@@ -12,35 +12,35 @@ kill_at_each_step() {
     echo "# $(<out) steps" >&3
 }
 
-@test "killed at each step of a grant" {
+@test "the daemon can be killed at each step of a grant" {
     kill_at_each_step grant
 }
 
-@test "killed at each step of a job's end" {
+@test "the daemon can be killed at each step of a job's end" {
     kill_at_each_step end
 }
 
-@test "killed at each step of a waiter's ticket" {
+@test "the daemon can be killed at each step of queueing a job" {
     kill_at_each_step ticket
 }
 
-@test "killed at each step of a waiter's turn" {
+@test "the daemon can be killed at each step of a grant to a waiting job" {
     kill_at_each_step turn
 }
 
-@test "killed at each step of a reservation" {
+@test "the daemon can be killed at each step of a reservation" {
     kill_at_each_step reservation
 }
 
-@test "killed at each step of a reservation's change of size" {
+@test "the daemon can be killed at each step of a reservation's change of size" {
     kill_at_each_step resize
 }
 
-@test "killed at each step of a release" {
+@test "the daemon can be killed at each step of a release" {
     kill_at_each_step release
 }
 
-@test "killed at each step of a drain" {
+@test "the daemon can be killed at each step of a drain" {
     kill_at_each_step drain
 }
 

@@ -8,12 +8,12 @@ storm() {
     PIN_TEST_BUILD=$BUILD PATIENCE=150 exits "$1" "$ROOT/tests/programs/storm.py" "${@:2}"
 }
 
-@test "in a storm of kills no core has two ranks, no spared job fails, and nothing is left" {
+@test "under random kills no core has two ranks, no spared job fails, and nothing is left" {
     storm 0 --launches 150
     says out '^ *150 launches' ' '{head,agent,rank,pind}'(,|$)' ' [1-9][0-9]* had to wait'
 }
 
-@test "the storm's judge catches jobs that share cores" {
+@test "the test of random kills notices jobs that share cores" {
     PIN_WHEN_FULL=share storm 1 --launches 150
     says err 'two live ranks on CPU'
 }

@@ -5,7 +5,7 @@
 load helpers
 load sweep
 
-@test "400 tasks run once each, none on a drained core, and never two on one core" {
+@test "a sweep runs 400 tasks once each, none on a drained core, and never two on one core" {
     quietly pinctl drain 5
     quietly pinrun --sweep 1..400 --log log "${ALONE[@]}"
     each_ran_once 400
@@ -20,7 +20,7 @@ load sweep
     lacks ran ' 5$'
 }
 
-@test "a job that arrives starts within a round, and the sweep then grows back" {
+@test "a sweep gives cores to a new job within one round of tasks, and then takes them back" {
     start sweep pinrun --sweep 1..1000 "${STAY[@]}"
     running sweep 12
     distinct 12 "$(cpus_of sweep)"
@@ -37,7 +37,7 @@ load sweep
     all_clear
 }
 
-@test "a core that is drained is left after its task, and taken again when it is resumed" {
+@test "a sweep leaves a drained core after its task, and takes it again when it is resumed" {
     pretend 'core:2 pu:1'
     start sweep pinrun --sweep 1..1000 "${STAY[@]}"
     running sweep 2
@@ -50,7 +50,7 @@ load sweep
     same "$(tail -n 2 sweep.out | cut -d' ' -f3 | xargs)" "1 0"
 }
 
-@test "a sweep outlives its daemon, and still gives way" {
+@test "a sweep outlives its daemon, and still gives cores to other jobs" {
     pretend 'core:2 pu:1'
     start sweep pinrun --sweep 1..1000 "${STAY[@]}"
     running sweep 2
@@ -62,7 +62,7 @@ load sweep
     running sweep 4
 }
 
-@test "--jobs, a host's slots and --exclude-cpus limit it" {
+@test "--jobs, a host's slots and --exclude-cpus limit a sweep" {
     start a pinrun --sweep 1..99 --jobs 2 --exclude-cpus 0-5 "${STAY[@]}"
     running a 2
     start b pinrun --sweep 1..99 -hosts localhost:3 "${STAY[@]}"
@@ -73,7 +73,7 @@ load sweep
     has_lines 3 b.out
 }
 
-@test "on a full node it waits, fails or shares as it is told" {
+@test "on a full node a sweep waits, fails or shares as it is told" {
     hold full 12
     exits 75 pinrun --sweep 1..3 --when-full fail true
     exits 75 pinrun --sweep 1..3 --wait-timeout 10ms true
@@ -86,7 +86,7 @@ load sweep
     finishes 0 sweep
 }
 
-@test "tasks are bound, by the kernel's account" {
+@test "a sweep's tasks are bound, by the kernel's account" {
     real_machine
     exits 0 pinrun --sweep 1..6 sh -c 'grep -x "Cpus_allowed_list:.$PIN_CPUS" /proc/self/status'
     same "$(cut -f2 out | grep -cxF "${cores[@]/#/-e}")" 6
@@ -116,7 +116,7 @@ load sweep
     distinct 8 "$(cat plain.out mpi.out)"
 }
 
-@test "failures stop nothing, and are summed up" {
+@test "failed tasks do not stop a sweep, and are summed up" {
     exits 3 pinrun --sweep 1..20 sh -c 'echo {}; case {} in 7) exit 3;; 12) kill -SEGV $$;; esac'
     has_lines 20 out
     says err 'task 7 .*status 3' 'task 12 .*signal 11' '2 of 20 tasks failed: 7, 12'
@@ -125,7 +125,7 @@ load sweep
     says err '17 left'
 }
 
-@test "a missing program is named once, unless each task has its own" {
+@test "a sweep names a missing program once, unless each task has its own" {
     exits 127 pinrun --sweep 1..20 ./missing
     one_message err missing
     printf '%s\n' true missing pwd >programs
@@ -162,12 +162,12 @@ load sweep
     no_process_left
 }
 
-@test "a task that was sent ahead does not wait behind a long one" {
+@test "a task that was sent to a worker early does not wait behind a long one" {
     start sweep pinrun --sweep 1..60 --jobs 2 sh -c '[ {} != 30 ] || exec sleep 300; echo {}'
     running sweep 59
 }
 
-@test "if a slot is killed its task fails, and the rest go on" {
+@test "if a sweep's worker is killed its task fails, and the rest go on" {
     start sweep pinrun --sweep 1..2 --jobs 1 "${STAY[@]}"
     running sweep 1
     kill -KILL "$(agent_of sweep)"
@@ -178,7 +178,7 @@ load sweep
     all_clear
 }
 
-@test "a terminal shows the progress, and wipes it for the tasks' lines" {
+@test "a terminal shows a sweep's progress, and wipes it for the tasks' lines" {
     mkfifo keys go
     exec 8<>keys
     INPUT=keys start screen env TERM=xterm SHELL=/bin/sh script -qefc \

@@ -15,7 +15,7 @@ refused() {
     exits 125 pinrun "${@:2}" && one_message err "$1" && empty out
 }
 
-@test "ranges go up, down, in steps and with zeros" {
+@test "a sweep's ranges go up, down, in steps and with leading zeros" {
     gives -1..1 '[-1][0][1]'
     gives 10..1..4 '[10][6][2]'
     gives 09..10 '[09][10]'
@@ -25,7 +25,7 @@ refused() {
     refused 'most' --sweep 1..1000000000 echo
 }
 
-@test "a list reads the same however it was saved, also from a pipe" {
+@test "a sweep's list of values reads the same however it was saved, also from a pipe" {
     printf '\xef\xbb\xbfa b\r\n\r\n\t#c \r\nd\re' >list
     gives @list '[a b][#c][d][e]'
     gives @- '[a b][#c][d][e]' <list
@@ -40,7 +40,7 @@ refused() {
     one_message err 'no value'
 }
 
-@test "a slow pipe's values run as they come, and no core is held meanwhile" {
+@test "a sweep runs a slow pipe's values as they come, and holds no core meanwhile" {
     mkfifo values
     exec 8<>values
     INPUT=values start sweep pinrun --sweep @- echo {} 8>&-
@@ -53,7 +53,7 @@ refused() {
     end sweep
 }
 
-@test "values are arguments, never shell text" {
+@test "a sweep's values are arguments, never shell text" {
     printf '%s\n' '$(touch x); {#} * "q"' $'\xff' >list
     gives @list '[$(touch x); {#} * "q"]['$'\xff]'
     for options in -ec -Ec '-c -e' '-c --' '--norc -eo pipefail -c'; do
@@ -66,7 +66,7 @@ refused() {
     [[ ! -e x ]]
 }
 
-@test "the value also goes into the directory and variables" {
+@test "a task's value also goes into its directory and variables" {
     mkdir a b
     printf '%s\n' a "$WORK/b" >list
     for ranks in '' -n=1; do
@@ -75,7 +75,7 @@ refused() {
     done
 }
 
-@test "lines stay whole, past a slow reader too" {
+@test "the tasks' lines stay whole, past a slow reader too" {
     exits 0 bash -c 'pinrun --sweep 1..8 sh -c "yes {}{}{} | head -n 200000; printf {}{}{}" |
         { sleep 0.2; sort | uniq -c; }'
     same "$(xargs <out)" "$(for n in {1..8}; do echo "200001 $n$n$n"; done | xargs)"
@@ -83,7 +83,7 @@ refused() {
     all_clear
 }
 
-@test "each task can have a file or a label" {
+@test "each task can have an output file or a label" {
     printf '%s\n' a ../b 5% .. >list
     quietly pinrun --sweep @list --task-output 'o/{}' sh -c 'echo "$0"; printf "$PIN_TASK" >&2' {}
     empty out
@@ -96,7 +96,7 @@ refused() {
     same "$(logged .status)" "125 125 125"
 }
 
-@test "equal values never overwrite each other's output" {
+@test "tasks with equal values never overwrite each other's output" {
     printf '%s\n' a b a >list
     refused "value 3, 'a'.*\{#\}" --sweep @list --task-output 'o/{}' echo '{#}'
     [[ ! -e o ]]
@@ -131,7 +131,7 @@ refused() {
 }
 
 # Users keep their logs, so this one must stay readable as it stands.
-@test "a log of version 1 is resumed, whatever a later release has added" {
+@test "a sweep's log of version 1 is resumed, whatever a later release has added" {
     cat >log <<'END'
 {"format":"pin-sweep-log","version":1,"sweep":"@list","commands":[["sh","-c","cd .\necho {#}"]],"new":1}
 {"task":1,"value":"a\tb","host":"n","cpus":"0","start":1.000,"seconds":0.001,"status":139,"signal":11}
@@ -144,7 +144,7 @@ END
     same "$(tail -n 1 log | jq -r .value)" $'a\tb'
 }
 
-@test "a log is resumed however an editor has saved it" {
+@test "a sweep's log is resumed however an editor has saved it" {
     task=(--jobs 1 --log log sh -c 'echo {}')
     quietly pinrun --sweep 1..2 "${task[@]}"
     mv log first
@@ -157,7 +157,7 @@ END
     done
 }
 
-@test "a task whose output was lost is not on record" {
+@test "a task whose output was lost is not logged as done" {
     exits 125 bash -c 'pinrun --sweep 1..20 --log log echo {} >/dev/full'
     same "$(logged .task)" ""
 
@@ -174,7 +174,7 @@ END
     same "$(logged .task)" "1 2"
 }
 
-@test "no other sweep's log, and no other file, is touched" {
+@test "a sweep touches no other sweep's log, and no other file" {
     quietly pinrun --sweep 1..3 --log log true {}
     printf precious >notes
     cp log kept
@@ -198,7 +198,7 @@ END
     refused 'another sweep' --sweep 1..1 --log busy --resume "${STAY[@]}"
 }
 
-@test "--dry-run shows one task, and options that cannot work are refused" {
+@test "a sweep's --dry-run shows one task, and options that cannot work are refused" {
     exits 0 pinrun --sweep 3..9 --dry-run --json --topology "$TWO_BY_SIX" -hosts a,b -n 2 --log log echo x{}
     one_message err "7 tasks.*'echo' 'x3'"
     same "$(jq -c '[.ranks[].host]' out)" '["a","a"]'

@@ -28,7 +28,7 @@ has_mask() {
     same "$(mask_of "$1")" "$2"
 }
 
-@test "users wait for each other" {
+@test "under the system daemon, users wait for each other" {
     serve
     as ana 8 "${ANA[@]}"
     running ana 8
@@ -38,7 +38,7 @@ has_mask() {
     running bo 8
 }
 
-@test "only root reserves, releases and shuts down" {
+@test "only root reserves, releases and shuts the system daemon down" {
     serve
     reserve 1.n --cores 2
     for command in 'reserve 2.n --user 54321 --cores 1' 'release 1.n' shutdown; do
@@ -87,7 +87,7 @@ print(pind.recv(4096).decode())' "$PIND_DIR/socket" "$(jq -c '.verb = "claim"' "
     [[ -e $record ]]
 }
 
-@test "a slot can be a hardware thread" {
+@test "a reservation can be counted in hardware threads" {
     pretend 'core:2 pu:2'
     serve --slot thread
     reserve 1.n --cores 1
@@ -166,7 +166,7 @@ print(pind.recv(4096).decode())' "$PIND_DIR/socket" "$(jq -c '.verb = "claim"' "
     status_is '.jobs[].enforcement' affinity
 }
 
-@test "in the usual folders it is preferred, and jobs of a user's own daemon keep their cores" {
+@test "a system daemon in its usual folder is preferred, and a user's jobs keep their cores" {
     real_machine 2
     unshare --mount true || skip "cannot make a mount namespace"
     install -d -m 1777 private "private/${WORK##*/}"

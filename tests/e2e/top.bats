@@ -19,7 +19,7 @@ is_restored() {
         same "$(term display -p '#{alternate_on} #{cursor_flag} #{keypad_cursor_flag}')" '0 1 0'
 }
 
-@test "top follows jobs, waiters and drains, outlives the daemon, and quits with q" {
+@test "pinctl top follows jobs, waiters and drains, outlives the daemon, and quits with q" {
     open_top 100 30
     shows '12 of 12 cores free'
     hold first 8
@@ -33,7 +33,7 @@ is_restored() {
     is_restored 0
 }
 
-@test "top restores the terminal after Ctrl-C and SIGTERM" {
+@test "pinctl top restores the terminal after Ctrl-C and SIGTERM" {
     open_top 80 24
     term send-keys C-c
     is_restored 130
@@ -43,7 +43,7 @@ is_restored() {
     is_restored 143
 }
 
-@test "top lets go of the terminal at Ctrl-Z, and takes it back" {
+@test "pinctl top lets go of the terminal at Ctrl-Z, and takes it back" {
     open_terminal 80 24 bash --norc -i
     type_line 'pinctl top'
     shows 'q quits'
@@ -54,14 +54,14 @@ is_restored() {
     shows 'q quits'
 }
 
-@test "top ends when its terminal goes, even under nohup" {
+@test "pinctl top ends when its terminal goes, even under nohup" {
     open_terminal 80 24 sh -c 'trap "" HUP; echo $$ >top.pid; exec pinctl top'
     shows 'q quits'
     term kill-server
     eventually gone "$(<top.pid)"
 }
 
-@test "top fits 384 CPUs into 80 by 24, follows a resize, and scrolls" {
+@test "pinctl top fits 384 CPUs into 80 by 24, follows a resize, and scrolls" {
     pretend 'package:2 numa:4 l3:6 core:8 pu:1'
     hold job 1 --cpus-per-rank 100
     open_top 80 24
@@ -77,14 +77,14 @@ is_restored() {
     shows 'HOLDER +LOAD'
 }
 
-@test "top shows the load on a busy core" {
+@test "pinctl top shows the load on a busy core" {
     real_machine
     start busy taskset -c "${cores[0]}" pinrun sh -c 'while :; do :; done'
     open_top 250 100
     shows "\[ *${cores[0]%%[,-]*}[0-9,-]* A[^ ]* +([5-9][0-9]|100) +[0-9]+ +[0-9]+\]"
 }
 
-@test "top refuses a pipe, a terminal that cannot draw, and a wrong interval" {
+@test "pinctl top refuses a pipe, a terminal that cannot draw, and a wrong interval" {
     exits 1 pinctl top
     says err 'needs a terminal'
     for interval in 0 nan '' 2x; do

@@ -84,7 +84,7 @@ ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$
     same "$(<out)" ^ofi
 }
 
-@test "a rank is handed the topology, unless the user has a word on that" {
+@test "a rank is handed the topology, unless the user's variables say otherwise" {
     needs_no_devices
     quietly pinrun "${ASK[@]}"
     says out Core

@@ -53,7 +53,7 @@ runs_the_new_daemon() {
     same "$(readlink "/proc/$(status_of .daemon.pid)/exe")" "$WORK/bin/pind"
 }
 
-@test "jobs keep their cores and waiters their place, under the old daemon and the next" {
+@test "over an upgrade jobs keep their cores and waiters their place, under either daemon" {
     hold plain 5
     hold remote 3 -hosts far
     start command pinctl run --cores 3 -- "${HOLD[@]}"
@@ -92,7 +92,7 @@ runs_the_new_daemon() {
     all_clear
 }
 
-@test "a waiter starts the new daemon that lies beside it" {
+@test "after an upgrade a waiting pinrun starts the new daemon that lies beside it" {
     hold holder 12
     queue waiter 1
     replace_all
@@ -103,7 +103,7 @@ runs_the_new_daemon() {
     runs_the_new_daemon
 }
 
-@test "a job can go on to start MPI, spawn here and elsewhere, and launch inside its ranks" {
+@test "after an upgrade a job can start MPI, spawn on any host, and launch inside its ranks" {
     later mpi 2 pinrun -n 2 -iface lo "${LATER[@]}" "$mpi/probe" alltoall
     later spawn 1 pinrun "${TCP[@]}" "${LATER[@]}" "$mpi/dynamic" spawn 1
     later far 1 pinrun "${TCP[@]}" "${LATER[@]}" "$mpi/dynamic" spawn 1 host=far
@@ -123,7 +123,7 @@ runs_the_new_daemon() {
     all_clear
 }
 
-@test "a sweep grows and starts tasks with ranks, and a job spawns here, without the new pinrun" {
+@test "after an upgrade a sweep grows and a job spawns on its host, without the new pinrun" {
     hold holder 9
     later spawn 1 pinrun "${TCP[@]}" "${LATER[@]}" "$mpi/dynamic" spawn 1
     start sweep pinrun --sweep 1..4 -n 2 "${HOLD[@]}"
@@ -152,7 +152,7 @@ runs_the_new_daemon() {
     all_clear
 }
 
-@test "a busy pinrun from before is still no foreign load" {
+@test "a busy pinrun from before an upgrade is still no foreign load" {
     real_machine
     install /bin/sh bin/busy
     mkdir old

@@ -77,7 +77,7 @@ apart() {
     one_message err shar
 }
 
-@test "a user whose folder name was taken gets another, and the same one each time" {
+@test "a user whose daemon's folder name was taken gets another, and the same one each time" {
     install -d -o $BO -m 777 private/pin-$ANA
     launch ana $ANA
     running ana 1

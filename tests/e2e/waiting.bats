@@ -36,7 +36,7 @@ load helpers
     says late.out ran
 }
 
-@test "sharing is announced and recorded, takes the least held cores, and makes ranks yield" {
+@test "sharing is announced and recorded, takes the least used cores, and makes ranks yield" {
     hold big 10
     hold first 4 --when-full share
     one_message first.err shar

@@ -102,7 +102,7 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     same "$(sort out | uniq -c | xargs)" "1 id 0 1 id 1 2 rank 0 of 2 2 rank 1 of 2"
 }
 
-@test "ranks get a port where something closes descriptors, unless something needs the socket" {
+@test "ranks get a PMI port where something closes descriptors, unless the socket is needed" {
     printf '#!/usr/bin/env python3\nimport subprocess\nsubprocess.call("./show")\n' >driver
     printf '#!/bin/sh\r\n./driver\n' >outer
     printf 'eval "exec 9>&-"; ./show\n' >closing
@@ -122,7 +122,7 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     same "$(offered -n 1 ./show : -n 1 ./driver | tr ' ' '\n' | sort | xargs)" "FD PORT"
 }
 
-@test "ranks keep the socket in a network of their own, and on a host without loopback" {
+@test "ranks keep the PMI socket in a network of their own, and on a host without loopback" {
     unshare --net true || skip "needs network namespaces"
     same "$(offered unshare --net python3 -c 'import subprocess; subprocess.call("./show")')" FD
     exits 0 unshare --net pinrun -pmi-port ./show

@@ -30,7 +30,7 @@ stout() {
     eventually says "/proc/${pid[$1]}/status" '^RssAnon:\s+8[0-9]{4} kB'
 }
 
-@test "far memory and a quota are found, and repin goes near the memory but within the cpuset" {
+@test "the doctor finds far memory and a quota, and repin goes near the memory in the cpuset" {
     sysctl -q kernel.numa_balancing=0 # or the kernel would bring the memory over by itself
     group=/sys/fs/cgroup/confined
     echo +cpuset +cpu >/sys/fs/cgroup/cgroup.subtree_control
@@ -50,7 +50,7 @@ stout() {
     bound_to 9 "${pid[far]}"
 }
 
-@test "a small limit on locked memory, and a port that is down" {
+@test "the doctor finds a small limit on locked memory, and a port that is down" {
     roce_up
     finds memlock prlimit --memlock=8388608 "${AS_USER[@]}"
     says out 'is 8 MiB'

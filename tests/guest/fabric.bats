@@ -18,7 +18,7 @@ check_with_card() {
     says out '^g1 +g2 +fails at 2 KiB' 'found 1 fault'
 }
 
-@test "a sound fabric passes, and megabytes cross the cable" {
+@test "the fabric check passes a sound fabric, and megabytes cross the cable" {
     roce_up
     check 0 g1,g2,g3
     says out '^g1 +rxe0:1 .* ACTIVE +Ethernet +[0-9.]+ Gb.* 1024 .* unlimited' '^g2 +rxe1:1 ' \
@@ -27,43 +27,43 @@ check_with_card() {
     (($(packets_sent rxe1) > 2 * 8192))
 }
 
-@test "one host tests its port against itself" {
+@test "the fabric check on one host tests its port against itself" {
     roce_up
     check 0 g1
     says out '^g1 +itself +good up to 4 MiB'
 }
 
-@test "a receive that is too short" {
+@test "the fabric check finds a receive that is too short" {
     check_with_card short-receive
     says out 'from g1 to g2 fail at 2 KiB' 'g2, receiving: local QP operation error \(status 2' \
         'g1, sending: remote operation error \(status 11' 'look at .*change of cards'
 }
 
-@test "data that is damaged without a sign" {
+@test "the fabric check finds data that is damaged without a sign" {
     check_with_card damage
     says out 'from g2 to g1 fail at 2 KiB' 'g1, receiving: .*wrong from byte 1024'
 }
 
-@test "a message that never completes" {
+@test "the fabric check finds a message that never completes" {
     check_with_card forget
     says out 'from g2 to g1 fail at 2 KiB' 'g2, sending: stalled'
 }
 
-@test "path MTUs that differ" {
+@test "the fabric check finds path MTUs that differ" {
     roce_up 9000
     exits 1 "${AS_USER[@]}" "$ROOT/examples/unlike-cards" g1 g2
     says out 'from g1 to g2 fail at 2 KiB; smaller ones pass' 'invalid request error \(status 9' \
         'path MTU is 4096 on g1 but 1024 on g2'
 }
 
-@test "port MTUs that differ, with a path MTU above the smaller" {
+@test "the fabric check finds port MTUs that differ, with a path MTU above the smaller" {
     roce_up 1500 9000
     check 1 g1,g2 -genv UCX_IB_PATH_MTU 4096
     says out '^Fault: the MTU differs: 1024 on g1; 4096 on g2' 'fail at 2 KiB' 'flushed \(status 5' \
         "path MTU is 4096, but a port's MTU is 1024"
 }
 
-@test "large packets that are lost" {
+@test "the fabric check finds that large packets are lost" {
     roce_up
     lose_packets_over 1000
     check 1 g1,g2
@@ -71,14 +71,14 @@ check_with_card() {
         'look at .*MTU of every hop'
 }
 
-@test "a port that is down" {
+@test "the fabric check finds a port that is down" {
     roce_up
     ip link set v1 down
     check 1 g1,g2
     says out '^Fault: g1: .*rxe0:1 is DOWN.*cable' '^Fault: g2: .*rxe1:1 is DOWN'
 }
 
-@test "too little locked memory on one host" {
+@test "the fabric check finds too little locked memory on one host" {
     roce_up
     at_login g2 'ulimit -l 8192'
     check 1 g1,g2
@@ -86,7 +86,7 @@ check_with_card() {
         '^Fault: g2: cannot register memory.*ulimit -l.*limits.conf' '^g1 +itself +good'
 }
 
-@test "a virtual InfiniBand port is addressed by GID, and a port's own error is passed on" {
+@test "the fabric check addresses a virtual InfiniBand port by GID, and passes on its error" {
     roce_up
     local card=(-genv LD_PRELOAD "$BUILD/tests/guest/faulty_card.so" -genv FAULT)
     check 0 g1 "${card[@]}" virtual

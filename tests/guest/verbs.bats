@@ -25,19 +25,19 @@ crosses_the_cable() {
     crosses_the_cable openmpi4
 }
 
-@test "those of Open MPI 5 do" {
+@test "the messages of Open MPI 5 cross soft-RoCE" {
     crosses_the_cable openmpi5
 }
 
-@test "those of MPICH 4 do" {
+@test "the messages of MPICH 4 cross soft-RoCE" {
     crosses_the_cable mpich4
 }
 
-@test "those of MPICH 5 do" {
+@test "the messages of MPICH 5 cross soft-RoCE" {
     crosses_the_cable mpich5
 }
 
-@test "those of MVAPICH do" {
+@test "the messages of MVAPICH cross soft-RoCE" {
     crosses_the_cable mvapich
 }
 

@@ -4,7 +4,7 @@
 
 load helpers
 
-@test "debootstrap makes a fresh root" {
+@test "debootstrap makes a fresh root for the package" {
     make_fresh_root
     exits 127 "${INSIDE[@]}" pinrun --version
 }
@@ -46,7 +46,7 @@ load helpers
     same "$(xargs <out)" "-lpin working on CPUs 0"
 }
 
-@test "purging leaves nothing" {
+@test "purging the package leaves nothing" {
     needs_root
     install -D /dev/null "$FRESH/var/lib/pin/drains.json"
     exits 0 "${INSIDE[@]}" dpkg --purge pin libpin0 libpin-dev

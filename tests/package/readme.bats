@@ -11,14 +11,14 @@ unpack() {
     quietly "${AS_ANA[@]}" tar -xzf - -C /home/ana <"$TARBALL"
 }
 
-@test "debootstrap makes a fresh root" {
+@test "debootstrap makes a fresh root for the README's commands" {
     make_fresh_root
     install_inside make sudo
     echo 'ana ALL=(ALL) NOPASSWD: ALL' >"$FRESH/etc/sudoers.d/ana"
     exits 127 "${INSIDE[@]}" git --version
 }
 
-@test "make deps demo, as a user" {
+@test "make deps demo works for a user in a fresh root" {
     needs_root
     unpack
     exits 0 "${AS_ANA[@]}" env -C "$SOURCE" make deps demo
@@ -35,7 +35,7 @@ unpack() {
 }
 
 # Root skips fewer tests, and so needs more of the packages.
-@test "make deps check, as root" {
+@test "make deps check passes for root in a fresh root" {
     needs_root
     unpack
     exits 0 "${INSIDE[@]}" env -C "$SOURCE" make deps check || fail "$(grep -A 20 '^not ok' out)"
