@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/batch/batch.h"
 #include "launcher/cli/environment.h"
 #include "launcher/cli/hosts.h"
 #include "launcher/cli/mca.h"
@@ -88,7 +89,7 @@ static struct hints read_hints(const struct parser *p, const struct segment *seg
 {
     const char *omp = env_get(&segment->settings, "OMP_NUM_THREADS")
                           ?: env_get(&segment->inherited, "OMP_NUM_THREADS");
-    const char *batch = env_get(&p->layers[LAYER_INHERITED], "SLURM_CPUS_PER_TASK");
+    const char *batch = batch_cpus_per_rank(&p->layers[LAYER_INHERITED]);
     return (struct hints){leading_count(omp), p->in_rank ? 0 : leading_count(batch)};
 }
 

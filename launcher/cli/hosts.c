@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/batch.h"
+#include "launcher/batch/batch.h"
 #include "launcher/cli/rankfile.h"
 
 /* A host file, with each host's entries summed up for selecting from it. */
@@ -350,21 +350,21 @@ int hosts_resolve(struct parser *p, const struct command *command)
     struct job *job = p->job;
     const struct strings *env = &p->layers[LAYER_INHERITED];
     size_t *batch_cpus = NULL;
-    if (p->needs_batch_hosts && !batch_components(env))
+    if (p->needs_batch_hosts && !batch_mca_components(env))
         return refuse(p->err, "orte_allocation_required is set, and this is no batch job; submit "
                               "one, or add --mca orte_allocation_required 0");
     if (read_lists(p, command) < 0 || (p->leave_this_host && leave_this_host(p) < 0))
         return -1;
     if (p->rankfile && rankfile_read(job, &p->known, p->rankfile, p->rankfile_physical, p->err) < 0)
         return -1;
-    size_t made_up = p->in_rank || job->floating ? 0 : batch_made_up_threads(env);
+    size_t made_up = p->in_rank || job->floating ? 0 : batch_default_threads(env);
     if (read_batch_cpus(p, made_up > 0, &batch_cpus) < 0)
         return -1;
     keep_used_hosts(p, batch_cpus);
     free(batch_cpus);
     if (made_up && job->batch_cpus)
         replace_threads(job, made_up);
-    if (batch_slurm_lacks(&job->hosts, env))
+    if (batch_lacks_host(&job->hosts, env))
         job->starter = START_SHELL;
     for (size_t i = 0; i < job->nsegments; i++) {
         struct segment *segment = &job->segments[i];

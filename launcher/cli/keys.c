@@ -1,6 +1,6 @@
 #include "launcher/cli/keys.h"
 
-#include "launcher/cli/batch.h"
+#include "launcher/batch/batch.h"
 #include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
 #include "launcher/cli/environment.h"
@@ -57,7 +57,7 @@ static int set_memory_allocation(struct parser *p, const char *value)
 /* Whether a choice of components, such as "rsh" or "^slurm,tm", leaves out the batch system's. */
 static bool leaves_out_batch_system(const struct parser *p, const char *value)
 {
-    const char *components = batch_components(&p->layers[LAYER_INHERITED]);
+    const char *components = batch_mca_components(&p->layers[LAYER_INHERITED]);
     bool excludes = *value == '^', named = false;
     struct strings names = split(value + excludes, ",");
     for (size_t i = 0; components && i < names.count; i++)

@@ -12,7 +12,7 @@
 #include "launcher/util/exit.h"
 #include "libpin/sys/proc.h"
 
-static void take_streams(const int streams[])
+static void set_streams(const int streams[])
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {
         if (dup2(streams[fd] < 0 ? open("/dev/null", O_RDWR) : streams[fd], fd) < 0)
@@ -33,7 +33,7 @@ pid_t child_fork(int in, int out, int errors)
         setpgid(pid, pid);
     if (pid == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
-        take_streams((int[]){in, out, errors});
+        set_streams((int[]){in, out, errors});
     } else {
         sigprocmask(SIG_SETMASK, &before, NULL);
     }
@@ -54,14 +54,22 @@ pid_t child_run(char **argv, char **envp, int in, int out, int errors)
     _exit(EXIT_NOT_FOUND);
 }
 
+struct strings child_environment(void)
+{
+    struct strings env = {0};
+    for (char **assignment = environ; *assignment; assignment++)
+        strings_add(&env, *assignment);
+    return env;
+}
+
 bool child_signal(pid_t pid, int signal)
 {
     /* Once reaped, as by an agent's wait for its ranks, the id may be someone else's. */
-    bool there =
+    bool exists =
         pid > 0 && waitid(P_PID, (id_t)pid, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
-    if (there)
+    if (exists)
         kill(-pid, signal);
-    return there;
+    return exists;
 }
 
 int child_end(pid_t pid)

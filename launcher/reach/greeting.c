@@ -31,18 +31,18 @@ static struct greeting parse(const char *words, size_t length)
     return greeting;
 }
 
-bool greeting_take(struct evbuffer *heard, struct greeting *greeting)
+bool greeting_take(struct evbuffer *input, struct greeting *greeting)
 {
     static const char opening[] = "\n" GREETING_WORD;
-    size_t length = evbuffer_get_length(heard);
-    const char *text = buffer_bytes(heard), *start = memmem(text, length, opening, strlen(opening));
+    size_t length = evbuffer_get_length(input);
+    const char *text = buffer_bytes(input), *start = memmem(text, length, opening, strlen(opening));
     const char *words = start ? start + strlen(opening) : text + length;
     const char *newline = memchr(words, '\n', (size_t)(text + length - words));
     if (!newline) {
-        evbuffer_drain(heard, length - MIN(length, MAX_LINE));
+        evbuffer_drain(input, length - MIN(length, MAX_LINE));
         return false;
     }
     *greeting = parse(words, (size_t)(newline - words));
-    evbuffer_drain(heard, (size_t)(newline + 1 - text));
+    evbuffer_drain(input, (size_t)(newline + 1 - text));
     return true;
 }

@@ -1,7 +1,7 @@
-/* An agent's first words on the stdout of a remote shell, amid whatever a login script prints: a
- * line of GREETING_WORD, its LINK_VERSION and the mark of its packets. */
-#ifndef PINRUN_GREETING_H
-#define PINRUN_GREETING_H
+/* An agent's first line on the stdout of a remote shell, among whatever a login script prints:
+ * GREETING_WORD, its LINK_VERSION and the mark of its packets. */
+#ifndef PINRUN_REACH_GREETING_H
+#define PINRUN_REACH_GREETING_H
 
 #include "launcher/wire/frame.h"
 #include "launcher/wire/packets.h"
@@ -18,7 +18,7 @@ struct greeting {
 
 int greeting_send(int fd, const char *mark);
 
-/* Drains `heard` up to the end of a greeting. If it has none, keeps only what could start one. */
-bool greeting_take(struct evbuffer *heard, struct greeting *greeting);
+/* Drains `input` up to the end of a greeting. If it has none, keeps only what could start one. */
+bool greeting_take(struct evbuffer *input, struct greeting *greeting);
 
 #endif

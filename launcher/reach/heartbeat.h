@@ -1,8 +1,8 @@
 /* A child of the head that writes a newline into each remote shell now and then. It goes on while
  * the head is stopped, and dies with it, so agents can tell a stopped job from a lost host. The
  * newlines fall between the packets of the link. */
-#ifndef PINRUN_HEARTBEAT_H
-#define PINRUN_HEARTBEAT_H
+#ifndef PINRUN_REACH_HEARTBEAT_H
+#define PINRUN_REACH_HEARTBEAT_H
 
 #include "launcher/util/alloc.h"
 

@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "launcher/reach/child.h"
-#include "launcher/reach/site.h"
+#include "launcher/reach/greeting.h"
 
 #define NO_AGENT "missing"
 
@@ -22,7 +22,7 @@ static const char remote_script[] =
     "printf '\\n" GREETING_WORD NO_AGENT "\\n'";
 
 enum {
-    KEPT_BYTES = 4096, /* a login script may say any amount; only the end of it can matter */
+    KEPT_BYTES = 4096, /* a login script may print any amount; only the end of it can matter */
     TICK_MS = 100,
     LONGEST_PAUSE_MS = 1000, /* between two tries, on average */
     SSH_FAILED = 255,
@@ -39,13 +39,13 @@ struct shell {
     pid_t pid;
     struct event *output; /* until the greeting */
     struct event *errors;
-    struct evbuffer *heard, *complaints;
+    struct evbuffer *output_text, *error_text;
     bool connected;
 
     struct event *tick, *retry;
-    int64_t waited; /* counted in ticks, so that the time for which the head is stopped is not */
+    int64_t waited; /* counted in ticks, to leave out the time for which the head is stopped */
     int64_t pause;
-    char *setback; /* why the last try failed, or NULL */
+    char *last_failure; /* why the last try failed, or NULL */
 };
 
 char *shell_quote(const char *word)
@@ -69,31 +69,23 @@ static void keep_end(struct evbuffer *buffer)
     evbuffer_drain(buffer, length - MIN(length, KEPT_BYTES));
 }
 
-/* Returns whether anything came. */
-static bool read_errors(struct shell *shell)
+void shell_read_errors(struct shell *shell)
 {
     if (!shell->errors)
-        return false;
-    ssize_t got = buffer_read(shell->complaints, event_get_fd(shell->errors));
+        return;
+    ssize_t got = buffer_read(shell->error_text, event_get_fd(shell->errors));
     if (got == 0 || (got < 0 && errno != EAGAIN))
         event_close(&shell->errors);
     if (got > 0 && shell->connected) {
-        shell->calls->said(shell->context, buffer_bytes(shell->complaints), (size_t)got);
-        evbuffer_drain(shell->complaints, SIZE_MAX);
+        shell->calls->printed(shell->context, buffer_bytes(shell->error_text), (size_t)got);
+        evbuffer_drain(shell->error_text, SIZE_MAX);
     }
-    keep_end(shell->complaints);
-    return got > 0;
+    keep_end(shell->error_text);
 }
 
-static void on_errors(void *context)
+static void on_errors(void *shell)
 {
-    struct shell *shell = context;
-    read_errors(shell);
-}
-
-void shell_catch_up(struct shell *shell)
-{
-    read_errors(shell);
+    shell_read_errors(shell);
 }
 
 /* Takes over `why`. */
@@ -106,7 +98,7 @@ static void fail(struct shell *shell, char *why)
     free(why);
 }
 
-/* At random, or launches that were turned away together would come back together. */
+/* At random, so that launches that were refused together do not try again together. */
 static void retry_later(struct shell *shell)
 {
     char digits[5];
@@ -115,29 +107,30 @@ static void retry_later(struct shell *shell)
     timer_start(shell->retry, shell->pause / 2 + strtol(digits, NULL, 16) % shell->pause);
 }
 
-static void end_try(struct shell *shell, const char *cause, bool may_pass)
+static void end_try(struct shell *shell, const char *cause, bool may_be_temporary)
 {
     const struct cure *cure = cure_for(shell->command.cures, cause);
-    free(shell->setback);
-    shell->setback = xformat("cannot start Pin there (%.200s); %s", cause, cure->cure);
-    if (may_pass || cure->passes)
+    free(shell->last_failure);
+    shell->last_failure = xformat("cannot start Pin there (%.200s); %s", cause, cure->cure);
+    if (may_be_temporary || cure->is_temporary)
         retry_later(shell);
     else
-        fail(shell, xstrdup(shell->setback));
+        fail(shell, xstrdup(shell->last_failure));
 }
 
 static void on_hang_up(struct shell *shell)
 {
-    read_errors(shell);
+    shell_read_errors(shell);
     int status = child_end(shell->pid);
     shell->pid = 0;
     event_close(&shell->output);
     event_close(&shell->errors);
-    char *cause = cure_find_cause(shell->command.cures, shell->complaints);
-    /* ssh -q does not say whether it was turned away, so it gets a part of the time. */
-    bool may_pass = !cause && WIFEXITED(status) && WEXITSTATUS(status) == SSH_FAILED &&
-                    shell->waited < shell->settings->connect_timeout / 4;
-    end_try(shell, cause ?: "no reason given", may_pass);
+    char *cause = cure_find_cause(shell->command.cures, shell->error_text);
+    /* ssh -q does not say whether sshd was too busy, so it is tried again for a part of the time.
+     */
+    bool may_be_temporary = !cause && WIFEXITED(status) && WEXITSTATUS(status) == SSH_FAILED &&
+                            shell->waited < shell->settings->connect_timeout / 4;
+    end_try(shell, cause ?: "no reason given", may_be_temporary);
     free(cause);
 }
 
@@ -147,15 +140,16 @@ static void on_tick(void *context)
     int64_t timeout = shell->settings->connect_timeout;
     shell->waited += TICK_MS;
     if (shell->waited >= timeout) {
-        char *why = shell->setback ? xstrdup(shell->setback)
-                                   : xformat("no answer within %g s; %s", (double)timeout / 1000,
-                                             cure_for(shell->command.cures, "")->cure);
+        char *why = shell->last_failure
+                        ? xstrdup(shell->last_failure)
+                        : xformat("no answer within %g s; %s", (double)timeout / 1000,
+                                  cure_for(shell->command.cures, "")->cure);
         char *text = xformat("%s, or raise PIN_CONNECT_TIMEOUT", why);
         free(why);
         fail(shell, text);
         return;
     }
-    /* For a login script that reads a line. The agent skips those that are left. */
+    /* A login script may wait for a line. The agent skips the newlines that are left. */
     if (shell->output)
         send(event_get_fd(shell->output), "\n", 1, MSG_DONTWAIT | MSG_NOSIGNAL);
     timer_start(shell->tick, TICK_MS);
@@ -171,13 +165,13 @@ static void accept_greeting(struct shell *shell, const struct greeting *greeting
     } else if (!*greeting->mark) {
         fail(shell, xstrdup("what answers there is not Pin's agent; check the login scripts"));
     } else {
-        read_errors(shell); /* the login's banner is no news */
-        evbuffer_drain(shell->complaints, SIZE_MAX);
+        shell_read_errors(shell); /* the login's banner is not shown */
+        evbuffer_drain(shell->error_text, SIZE_MAX);
         int fd = event_get_fd(shell->output);
         event_drop(&shell->output);
         event_del(shell->tick);
         shell->connected = true;
-        shell->calls->connected(shell->context, fd, shell->heard, greeting->mark);
+        shell->calls->connected(shell->context, fd, shell->output_text, greeting->mark);
     }
 }
 
@@ -185,9 +179,9 @@ static void on_output(void *context)
 {
     struct shell *shell = context;
     struct greeting greeting;
-    if (buffer_read(shell->heard, event_get_fd(shell->output)) <= 0)
+    if (buffer_read(shell->output_text, event_get_fd(shell->output)) <= 0)
         on_hang_up(shell);
-    else if (greeting_take(shell->heard, &greeting))
+    else if (greeting_take(shell->output_text, &greeting))
         accept_greeting(shell, &greeting);
 }
 
@@ -224,7 +218,7 @@ static int run_command(struct shell *shell)
     shell->errors = watch_new(shell->base, errors[0], EV_READ, on_errors, shell);
     event_add(shell->output, NULL);
     event_add(shell->errors, NULL);
-    evbuffer_add(shell->heard, "\n", 1);
+    evbuffer_add(shell->output_text, "\n", 1);
     return 0;
 }
 
@@ -242,13 +236,13 @@ static void on_retry(void *context)
 struct shell_command shell_login(const struct start_settings *settings, const char *host)
 {
     struct strings argv = strings_copy(&settings->command);
-    /* ssh takes the first value of an option, so these yield to the user's. */
+    /* ssh takes the first value of an option, so the user's own win over these. */
     if (argv.count > 0 && strcmp(basename(argv.items[0]), "ssh") == 0) {
         strings_add(&argv, "-T");
         strings_add(&argv, "-oBatchMode=yes");
     }
     strings_add(&argv, host);
-    return (struct shell_command){.argv = argv, .env = site_environment(), .cures = login_cures};
+    return (struct shell_command){.argv = argv, .env = child_environment(), .cures = login_cures};
 }
 
 static void add_remote_command(struct shell_command *command, const char *agent)
@@ -260,7 +254,7 @@ static void add_remote_command(struct shell_command *command, const char *agent)
         return;
     }
     char *script = shell_quote(remote_script), *path = shell_quote(agent);
-    /* The usual case, in words that every login shell knows, spares each host a process. */
+    /* The usual case, in words that every login shell knows, needs no further sh. */
     char *line = xformat("test -x %s && exec %s --agent; sh -c %s %s", path, path, script, path);
     strings_add(&command->argv, line);
     free(script);
@@ -279,8 +273,8 @@ struct shell *shell_start(struct event_base *base, const struct start_settings *
                             .command = *command,
                             .calls = calls,
                             .context = context,
-                            .heard = must(evbuffer_new()),
-                            .complaints = must(evbuffer_new()),
+                            .output_text = must(evbuffer_new()),
+                            .error_text = must(evbuffer_new()),
                             .tick = timer_new(base, on_tick, shell),
                             .retry = timer_new(base, on_retry, shell)};
     timer_start(shell->tick, TICK_MS);
@@ -297,13 +291,13 @@ pid_t shell_pid(const struct shell *shell)
 /* Its stderr closes when it exits, unless a shared ssh connection lives on with that. */
 static void await_exit(struct shell *shell, int64_t deadline)
 {
-    enum { LOOK_MS = 20 };
+    enum { POLL_MS = 20 };
     siginfo_t exited = {0};
     while (shell->errors && pin_now() < deadline &&
            waitid(P_PID, (id_t)shell->pid, &exited, WEXITED | WNOHANG | WNOWAIT) == 0 &&
            exited.si_pid == 0) {
-        poll(&(struct pollfd){.fd = event_get_fd(shell->errors), .events = POLLIN}, 1, LOOK_MS);
-        read_errors(shell);
+        poll(&(struct pollfd){.fd = event_get_fd(shell->errors), .events = POLLIN}, 1, POLL_MS);
+        shell_read_errors(shell);
     }
 }
 
@@ -322,8 +316,8 @@ void shell_destroy(struct shell *shell, int64_t deadline)
     event_drop(&shell->retry);
     strings_clear(&shell->command.argv);
     strings_clear(&shell->command.env);
-    free(shell->setback);
-    evbuffer_free(shell->heard);
-    evbuffer_free(shell->complaints);
+    free(shell->last_failure);
+    evbuffer_free(shell->output_text);
+    evbuffer_free(shell->error_text);
     free(shell);
 }

@@ -1,8 +1,7 @@
-/* Starting an agent through a command that carries its stdin and stdout: ssh, its like, or srun. */
-#ifndef PINRUN_SHELL_H
-#define PINRUN_SHELL_H
+/* Starting an agent through a command that carries its stdin and stdout: ssh, rsh or srun. */
+#ifndef PINRUN_REACH_SHELL_H
+#define PINRUN_REACH_SHELL_H
 
-#include "launcher/reach/greeting.h"
 #include "launcher/reach/shell_errors.h"
 #include "launcher/reach/start.h"
 
@@ -16,9 +15,7 @@ struct shell_command {
 /* The command that logs in to the host. */
 struct shell_command shell_login(const struct start_settings *settings, const char *host);
 
-struct shell;
-
-/* Takes over the command, and runs it again after a fault that passes, until the connect timeout.
+/* Takes over the command, and runs it again after a temporary fault, until the connect timeout.
  * The settings must outlive the result. */
 struct shell *shell_start(struct event_base *base, const struct start_settings *settings,
                           struct shell_command *command, const struct start_calls *calls,
@@ -27,7 +24,7 @@ struct shell *shell_start(struct event_base *base, const struct start_settings *
 pid_t shell_pid(const struct shell *shell); /* 0 between two tries */
 
 /* Passes on what has come on its stderr. */
-void shell_catch_up(struct shell *shell);
+void shell_read_errors(struct shell *shell);
 
 /* Lets a connected shell end by itself until `deadline`, and then kills it. Accepts NULL. */
 void shell_destroy(struct shell *shell, int64_t deadline);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define TURNED_AWAY "see sshd's log there; if many jobs start at once, raise its MaxStartups"
+#define SSHD_BUSY "see sshd's log there; if many jobs start at once, raise its MaxStartups"
 #define NO_PROCESS "end some of your processes, or raise 'ulimit -u'"
 
 /* In OpenSSH's words. */
@@ -14,8 +14,8 @@ const struct cure login_cures[] = {
     {"Host key verification", "log in there once by hand, and check its key", false},
     {"Connection refused", "start sshd there, or give ssh its port", false},
     {"forwarding failed", "check that the jump host can reach it", false},
-    {"Connection closed by", TURNED_AWAY, true},
-    {"Connection reset by", TURNED_AWAY, true},
+    {"Connection closed by", SSHD_BUSY, true},
+    {"Connection reset by", SSHD_BUSY, true},
     {"exec request failed", NO_PROCESS, true},
     {"Resource temporarily unavailable", NO_PROCESS, true},
     {"cannot run", "install it, or name another remote shell in PIN_RSH", false},
@@ -30,18 +30,18 @@ const struct cure *cure_for(const struct cure cures[], const char *line)
 }
 
 /* It is the last line, unless that only says that the connection closed, after a known refusal. */
-char *cure_find_cause(const struct cure cures[], struct evbuffer *said)
+char *cure_find_cause(const struct cure cures[], struct evbuffer *errors)
 {
     char *cause = NULL;
     bool is_refusal = false;
-    evbuffer_add(said, "\n", 1);
-    for (char *line; (line = evbuffer_readln(said, NULL, EVBUFFER_EOL_ANY)); free(line)) {
+    evbuffer_add(errors, "\n", 1);
+    for (char *line; (line = evbuffer_readln(errors, NULL, EVBUFFER_EOL_ANY)); free(line)) {
         const struct cure *cure = cure_for(cures, line);
-        if (!*line || (is_refusal && cure->passes))
+        if (!*line || (is_refusal && cure->is_temporary))
             continue;
         free(cause);
         cause = xstrdup(line);
-        is_refusal = *cure->symptom && !cure->passes;
+        is_refusal = *cure->symptom && !cure->is_temporary;
     }
     return cause;
 }

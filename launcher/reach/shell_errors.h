@@ -1,13 +1,13 @@
-/* Tells from what a remote shell said why it failed, and whether to try again. */
+/* Tells from a remote shell's stderr why it failed, and whether to try again. */
 #ifndef PINRUN_REACH_SHELL_ERRORS_H
 #define PINRUN_REACH_SHELL_ERRORS_H
 
 #include "launcher/util/loop.h"
 
-/* A table of these ends with the symptom "", whose cure also serves for silence. */
+/* A table of these ends with the symptom "", whose cure is also given when nothing was printed. */
 struct cure {
     const char *symptom, *cure;
-    bool passes; /* by itself, as a rule */
+    bool is_temporary;
 };
 
 extern const struct cure login_cures[];
@@ -15,7 +15,7 @@ extern const struct cure login_cures[];
 /* The first whose symptom is in the line. */
 const struct cure *cure_for(const struct cure cures[], const char *line);
 
-/* The line that gives the cause, for the caller to free, or NULL. Empties `said`. */
-char *cure_find_cause(const struct cure cures[], struct evbuffer *said);
+/* The line that gives the cause, for the caller to free, or NULL. Empties `errors`. */
+char *cure_find_cause(const struct cure cures[], struct evbuffer *errors);
 
 #endif

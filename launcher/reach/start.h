@@ -1,26 +1,27 @@
 /* What every way of starting an agent on another host has in common. */
-#ifndef PINRUN_START_H
-#define PINRUN_START_H
+#ifndef PINRUN_REACH_START_H
+#define PINRUN_REACH_START_H
 
 #include "launcher/util/loop.h"
 #include "launcher/wire/frame.h"
 
 struct start_settings {
-    bool through_batch;     /* if this process is in a batch job */
+    bool through_batch;
+    const struct batch_starter *batch_starter; /* or NULL */
     struct strings command; /* the remote shell and its arguments, before the host's name */
     char *agent;            /* pinrun's path on the first host */
     int64_t connect_timeout;
 };
 
-/* None is made before the function that was given them returns. */
+/* None is called before the function that was given them returns. */
 struct start_calls {
-    /* The agent is there. Takes over `fd`. From a remote shell, `early` holds what has been read
+    /* The agent has started. Takes over `fd`. From a remote shell, `early` holds what has been read
      * from it, and `mark` is that of the link's packets; otherwise they are NULL. */
     void (*connected)(void *context, int fd, struct evbuffer *early, const char *mark);
-    /* It is not, and will not be. `why` gives the cause and the cure. May end the attempt. */
+    /* It could not be started. `why` gives the cause and the cure. May end the attempt. */
     void (*failed)(void *context, const char *why);
-    /* What came on the remote shell's stderr after that. */
-    void (*said)(void *context, const char *bytes, size_t length);
+    /* What came on the remote shell's stderr after the agent started. */
+    void (*printed)(void *context, const char *bytes, size_t length);
 };
 
 /* For a "%.20s" that is not LINK_VERSION. */

@@ -7,7 +7,7 @@
 #include "launcher/reach/heartbeat.h"
 #include "launcher/reach/starter.h"
 
-enum { FAREWELL_MS = 2000 };
+enum { LOGOUT_MS = 2000 };
 
 /* One agent that this process started, and the hosts that are reached through it. */
 struct branch {
@@ -63,12 +63,12 @@ static void on_received(void *context, const struct frame *frame)
     struct branch *branch = context;
     struct tree *tree = branch->tree;
     if (frame->type == FRAME_DONE)
-        attempt_catch_up(branch->attempt);
+        attempt_read_errors(branch->attempt);
     if (frame->host < tree->settings.nhosts && tree->route[frame->host] == branch)
         tree->deliver(tree->context, frame);
 }
 
-static void cut(struct branch *branch)
+static void disconnect(struct branch *branch)
 {
     link_destroy(branch->link);
     branch->link = NULL;
@@ -77,9 +77,9 @@ static void cut(struct branch *branch)
     branch->queued = NULL;
 }
 
-static void cut_and_kill(struct branch *branch)
+static void disconnect_and_kill(struct branch *branch)
 {
-    cut(branch);
+    disconnect(branch);
     attempt_end(branch->attempt, 0);
     branch->attempt = NULL;
 }
@@ -87,11 +87,11 @@ static void cut_and_kill(struct branch *branch)
 static void on_broken(void *context, const char *why)
 {
     struct branch *branch = context;
-    attempt_catch_up(branch->attempt);
+    attempt_read_errors(branch->attempt);
     char *text = branch->attempt ? xformat("lost the host: %s", why)
                                  : xstrdup("the agent that ran its ranks was killed");
     char *through = xformat("lost %s, through which it was reached", branch->hosts[0].name);
-    cut_and_kill(branch);
+    disconnect_and_kill(branch);
     for (size_t i = 0; i < branch->names.count; i++)
         report_lost(branch, i, i == 0 ? text : through);
     free(text);
@@ -121,18 +121,18 @@ static void on_failed(void *context, const char *why)
 {
     struct branch *branch = context;
     struct tree *tree = branch->tree;
-    /* The hosts behind it may be fine, and a survey wants to hear from them. An agent ignores the
-     * frames that are for hosts outside its branch. */
+    /* The hosts behind it may be fine, and pinctl status --hosts must still ask them. An agent
+     * ignores the frames that are for hosts outside its branch. */
     size_t first = tree->nbranches;
     tree_start(tree, branch->hosts + 1, branch->names.count - 1);
     for (size_t i = first; i < tree->nbranches; i++)
         evbuffer_add(tree->branches[i]->queued, buffer_bytes(branch->queued),
                      evbuffer_get_length(branch->queued));
-    cut_and_kill(branch);
+    disconnect_and_kill(branch);
     report_lost(branch, 0, why);
 }
 
-static void on_said(void *context, const char *bytes, size_t length)
+static void on_printed(void *context, const char *bytes, size_t length)
 {
     struct branch *branch = context;
     on_received(branch, &(struct frame){FRAME_STDERR, branch->hosts[0].index, NO_RANK, bytes,
@@ -156,7 +156,7 @@ static struct branch *add_branch(struct tree *tree, const struct tree_host hosts
 
 static void start_branch(struct tree *tree, const struct tree_host hosts[], size_t count)
 {
-    static const struct start_calls calls = {on_connected, on_failed, on_said};
+    static const struct start_calls calls = {on_connected, on_failed, on_printed};
     struct branch *branch = add_branch(tree, hosts, count);
     branch->attempt = attempt_begin(tree->starters, hosts[0].name, &calls, branch);
 }
@@ -164,7 +164,7 @@ static void start_branch(struct tree *tree, const struct tree_host hosts[], size
 void tree_start(struct tree *tree, const struct tree_host hosts[], size_t count)
 {
     size_t nbranches =
-        starters_can_relay(tree->starters) ? MIN(count, tree->settings.fanout) : count;
+        starters_use_shell(tree->starters) ? MIN(count, tree->settings.fanout) : count;
     for (size_t i = 0; i < nbranches; i++) {
         size_t first = i * count / nbranches, end = (i + 1) * count / nbranches;
         start_branch(tree, hosts + first, end - first);
@@ -190,7 +190,7 @@ struct tree *tree_create(struct event_base *base, struct tree_settings *settings
     return tree;
 }
 
-static void pass_up(void *up, const struct frame *frame)
+static void send_up(void *up, const struct frame *frame)
 {
     link_send(up, frame);
 }
@@ -206,7 +206,7 @@ struct tree *tree_continue(struct event_base *base, json_object *setup, struct l
         .is_relay = true,
         .nhosts = (size_t)pin_get_int(setup, "nhosts", JOB_MAX_HOSTS, NULL),
         .jobspec = json_object_get(pin_get(setup, "brief"))};
-    struct tree *tree = tree_create(base, &settings, pass_up, up);
+    struct tree *tree = tree_create(base, &settings, send_up, up);
     if (settings.link_timeout > 0)
         link_watch_host(up, settings.link_timeout);
 
@@ -274,9 +274,9 @@ bool tree_has_process(const struct tree *tree, pid_t pid)
 
 void tree_dismiss(struct tree *tree)
 {
-    /* A batch system would record that as a cancelled step. */
-    for (size_t i = 0; starters_can_relay(tree->starters) && i < tree->nbranches; i++)
-        attempt_dismiss(tree->branches[i]->attempt);
+    /* A batch system would record the signal as a cancelled step. */
+    for (size_t i = 0; starters_use_shell(tree->starters) && i < tree->nbranches; i++)
+        attempt_terminate(tree->branches[i]->attempt);
 }
 
 void tree_destroy(struct tree *tree)
@@ -285,8 +285,8 @@ void tree_destroy(struct tree *tree)
         return;
     heartbeat_stop(&tree->heartbeat);
     for (size_t i = 0; i < tree->nbranches; i++)
-        cut(tree->branches[i]);
-    int64_t deadline = pin_now() + FAREWELL_MS;
+        disconnect(tree->branches[i]);
+    int64_t deadline = pin_now() + LOGOUT_MS;
     for (size_t i = 0; i < tree->nbranches; i++) {
         struct branch *branch = tree->branches[i];
         attempt_end(branch->attempt, deadline);

@@ -1,7 +1,7 @@
 /* The agents below the head or below another agent: starts them, and routes frames to and from
  * them. Beyond `fanout` hosts, each one that a remote shell started starts some of the others. */
-#ifndef PINRUN_TREE_H
-#define PINRUN_TREE_H
+#ifndef PINRUN_REACH_TREE_H
+#define PINRUN_REACH_TREE_H
 
 #include "launcher/reach/start.h"
 #include "launcher/wire/link.h"
@@ -33,7 +33,7 @@ struct tree *tree_continue(struct event_base *base, json_object *setup, struct l
 /* Closes the links, which ends the agents, and waits a moment for them. Accepts NULL. */
 void tree_destroy(struct tree *tree);
 
-/* When every host is done, spares tree_destroy() the wait for remote shells to log out. */
+/* When every host is done, ends the remote shells, so that tree_destroy() need not wait. */
 void tree_dismiss(struct tree *tree);
 
 void tree_start(struct tree *tree, const struct tree_host hosts[], size_t count);

@@ -2,13 +2,27 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+const char *pin_batch_job_id(char *const env[])
+{
+    /* Of the batch systems that have a hook, and so reservations. */
+    static const char *const names[] = {"PBS_JOBID=", "SLURM_JOB_ID="};
+    for (size_t i = 0; env && i < PIN_COUNT(names); i++) {
+        for (char *const *item = env; *item; item++) {
+            if (strncmp(*item, names[i], strlen(names[i])) == 0)
+                return *item + strlen(names[i]);
+        }
+    }
+    return NULL;
+}
 
 void pin_ask_init(struct pin_ask *ask)
 {
     *ask = (struct pin_ask){.reply = PIN_NO_REPLY, .reason = ""};
     pin_random_token(ask->key, sizeof ask->key);
-    if (!(ask->batch_job = getenv("PBS_JOBID")))
-        ask->batch_job = getenv("SLURM_JOB_ID");
+    ask->batch_job = pin_batch_job_id(environ);
 }
 
 static json_object *numbers_to_json(const int numbers[], size_t count)

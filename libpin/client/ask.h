@@ -32,6 +32,9 @@ struct pin_ask {
     const char *reason; /* who is in the way, if it waits or shares */
 };
 
+/* The id of the batch job that an environment belongs to, or NULL. `env` may be NULL. */
+const char *pin_batch_job_id(char *const env[]);
+
 void pin_ask_init(struct pin_ask *ask);
 
 /* Claims, or joins the queue. A waiter calls this again when ask->reply.connection turns readable

@@ -8,7 +8,7 @@
 #include "daemon/confine.h"
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/fabric.h"
-#include "launcher/cli/qstat.h"
+#include "launcher/batch/pbs.h"
 #include "launcher/reach/starter.h"
 #include "launcher/util/lines.h"
 #include "libpin/client/client.h"

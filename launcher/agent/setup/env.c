@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/setup/tuning.h"
+#include "launcher/batch/batch.h"
 
 /* Each list ends with NULL. */
 
@@ -38,13 +39,6 @@ static const char *const of_host[] = {"HOST",
                                       "*_VISIBLE_DEVICES",
                                       "ZE_AFFINITY_MASK",
                                       "GPU_DEVICE_ORDINAL",
-                                      "PBS_*NODENUM",
-                                      "PBS_TASKNUM",
-                                      "SLURMD_NODENAME",
-                                      "SLURM_NODEID",
-                                      "SLURM_*_ON_NODE",
-                                      "SLURM_TOPOLOGY_ADDR*",
-                                      "SLURM_TASK_PID",
                                       NULL};
 
 /* A login sets these if it forwards X11. */
@@ -98,20 +92,15 @@ static bool matches(const char *const patterns[], const char *name)
     return false;
 }
 
-static bool is_named_in(const char *const patterns[], const char *assignment)
-{
-    char *name = must(strndup(assignment, strcspn(assignment, "=")));
-    bool found = matches(patterns, name);
-    free(name);
-    return found;
-}
-
-/* An enclosing job's folder disappears with that job. */
+/* Whether an enclosing launcher set it. That job's folder disappears when the job ends. */
 static bool is_stale(const char *assignment)
 {
-    return is_named_in(of_enclosing_launcher, assignment) ||
-           fnmatch("OMPI_MCA_*_backing_directory=*/pin-+([0-9a-f])-+([0-9])", assignment,
-                   FNM_EXTMATCH) == 0;
+    char *name = must(strndup(assignment, strcspn(assignment, "=")));
+    bool stale = matches(of_enclosing_launcher, name) ||
+                 fnmatch("OMPI_MCA_*_backing_directory=*/pin-+([0-9a-f])-+([0-9])", assignment,
+                         FNM_EXTMATCH) == 0;
+    free(name);
+    return stale;
 }
 
 static struct strings env_of_host(void)
@@ -121,15 +110,17 @@ static struct strings env_of_host(void)
         if (!is_stale(*own))
             strings_add(&env, *own);
     }
-    if (env_get(&env, "PBS_JOBID"))
-        env_unset(&env, "OMP_NUM_THREADS"); /* OpenPBS makes one up for each task */
+    batch_clean_agent_env(&env);
     return env;
 }
 
 static bool stays_with_host(const struct strings *host, const char *assignment)
 {
-    return is_named_in(of_host, assignment) ||
-           (is_named_in(of_login, assignment) && env_get(host, assignment));
+    char *name = must(strndup(assignment, strcspn(assignment, "=")));
+    bool stays = matches(of_host, name) || batch_is_host_variable(name) ||
+                 (matches(of_login, name) && env_get(host, name));
+    free(name);
+    return stays;
 }
 
 static bool is_missing(const char *folder)
@@ -266,8 +257,5 @@ void env_set_rank(struct strings *env, const struct jobspec *jobspec, int rank, 
         return;
     set_all(env, ranks, (size_t)rank);
     set_all(env, local_ranks, local_rank);
-    if (env_get(env, "SLURM_JOB_ID")) {
-        env_set(env, "SLURM_PROCID", "%d", rank);
-        env_set(env, "SLURM_LOCALID", "%zu", local_rank);
-    }
+    batch_set_rank(env, rank, local_rank);
 }

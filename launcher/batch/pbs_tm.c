@@ -1,4 +1,4 @@
-#include "launcher/reach/tm.h"
+#include "launcher/batch/pbs_tm.h"
 
 #include <dlfcn.h>
 #include <stdio.h>
@@ -6,9 +6,10 @@
 #include <string.h>
 #include <sys/utsname.h>
 
-#include "launcher/reach/site.h"
+#include "launcher/batch/pbs.h"
+#include "launcher/reach/child.h"
 
-/* tm_obit() is left alone on purpose. Torque sends the answer to whichever program of the job is
+/* tm_obit() is not used, on purpose. Torque sends the answer to whichever program of the job is
  * connected by then, and that program's next call fails. */
 struct library {
     int (*init)(void *unused, void *roots);
@@ -42,23 +43,24 @@ static struct strings read_node_file(void)
     return names;
 }
 
-char *tm_home(void)
+char *tm_host_name(void)
 {
     struct utsname system;
     uname(&system);
     struct strings names = read_node_file();
     bool is_first = names.count > 0 && strcmp(getenv("PBS_NODENUM") ?: "", "0") == 0;
-    char *home = xstrdup(is_first ? names.items[0] : system.nodename);
+    char *name = xstrdup(is_first ? names.items[0] : system.nodename);
     strings_clear(&names);
-    return home;
+    return name;
 }
 
 /* The one beside the commands belongs to the running release, so it comes first. */
 static void *open_library(const char *name)
 {
     static const char *const folders[] = {"lib", "lib64"};
-    struct strings env = site_environment();
-    char *command = site_command(&env, "pbsdsh"), *real = command ? realpath(command, NULL) : NULL;
+    struct strings env = child_environment();
+    char *command = pbs_find_command(&env, "pbsdsh"),
+         *real = command ? realpath(command, NULL) : NULL;
     void *handle = NULL;
     for (size_t i = 0; real && !handle && i < PIN_COUNT(folders); i++) {
         char *path = xformat("%.*s../%s/%s", (int)(basename(real) - real), real, folders[i], name);
@@ -76,15 +78,17 @@ static int load(struct library *tm, struct pin_error *err)
     bool is_torque = strstr(getenv("PBS_VERSION") ?: "", "TORQUE");
     const char *name = is_torque ? "libtorque.so.2" : "libpbs.so.0";
     void *handle = open_library(name);
-    if (!handle || !(tm->init = dlsym(handle, "tm_init")) ||
-        !(tm->nodeinfo = dlsym(handle, "tm_nodeinfo")) || !(tm->poll = dlsym(handle, "tm_poll")) ||
-        !(tm->spawn = dlsym(handle, "tm_spawn")) ||
-        !(tm->finalize = dlsym(handle, "tm_finalize"))) {
-        pin_fail(err, PIN_SYSTEM, "%s cannot be loaded (%.100s); add its folder to LD_LIBRARY_PATH",
-                 name, dlerror());
-        return -1;
+    if (handle) {
+        tm->init = dlsym(handle, "tm_init");
+        tm->nodeinfo = dlsym(handle, "tm_nodeinfo");
+        tm->spawn = dlsym(handle, "tm_spawn");
+        tm->poll = dlsym(handle, "tm_poll");
+        tm->finalize = dlsym(handle, "tm_finalize");
     }
-    return 0;
+    if (tm->init && tm->nodeinfo && tm->spawn && tm->poll && tm->finalize)
+        return 0;
+    return refuse(err, "%s cannot be loaded (%.100s); add its folder to LD_LIBRARY_PATH", name,
+                  dlerror() ?: "it lacks a function");
 }
 
 static int open_session(struct session *session, struct pin_error *err)
@@ -94,57 +98,56 @@ static int open_session(struct session *session, struct pin_error *err)
     if (load(&session->tm, err) < 0)
         return -1;
     int code = session->tm.init(NULL, roots) ?: session->tm.nodeinfo(&session->nodes, &count);
-    if (code) {
-        pin_fail(err, PIN_UNREACHABLE,
-                 "this host's pbs_mom does not answer for the job (TM error %d); see its log",
-                 code);
-        return -1;
-    }
+    if (code)
+        return refuse(err,
+                      "this host's pbs_mom does not answer for the job (TM error %d); see its log",
+                      code);
     session->names = read_node_file();
-    if (session->names.count == (size_t)count)
-        return 0;
-    pin_fail(err, PIN_INVALID,
-             "PBS_NODEFILE is not the job's own node file; name other lists with -hostfile");
-    return -1;
+    if (session->names.count != (size_t)count)
+        return refuse(
+            err, "PBS_NODEFILE is not the job's own node file; name other lists with -hostfile");
+    return 0;
 }
 
-static void report_refusal(tm_report_t *report, size_t order, int code)
+static void report_refusal(tm_report_t *report, size_t request, int code)
 {
     char why[160];
     snprintf(why, sizeof why,
              "PBS would not start Pin there (TM error %d); see the log of that host's pbs_mom, "
              "or set PIN_RSH=ssh",
              code);
-    report(order, TM_FAILED, why);
+    report(request, TM_REFUSED, why);
 }
 
-static int spawn(const struct session *session, const struct tm_order *order, struct task *task)
+/* Returns 0, an error of TM, or -1 if the job lacks the host. */
+static int start_task(const struct session *session, const struct tm_request *request,
+                      struct task *task)
 {
     int argc = 0;
-    while (order->host && order->argv[argc])
+    while (request->host && request->argv[argc])
         argc++;
-    for (size_t i = 0; order->host && i < session->names.count; i++) {
-        if (site_same_host(session->names.items[i], order->host))
-            return session->tm.spawn(argc, order->argv, order->env.items, session->nodes[i],
+    for (size_t i = 0; request->host && i < session->names.count; i++) {
+        if (pbs_same_host(session->names.items[i], request->host))
+            return session->tm.spawn(argc, request->argv, request->env.items, session->nodes[i],
                                      &task->id, &task->event);
     }
     return -1;
 }
 
-static void spawn_all(const struct session *session, const struct tm_order orders[], size_t count,
-                      tm_report_t *report)
+static void start_all(const struct session *session, const struct tm_request requests[],
+                      size_t count, tm_report_t *report)
 {
     struct task *tasks = xcalloc(count, sizeof *tasks);
     size_t pending = 0;
     for (size_t i = 0; i < count; i++) {
-        int code = spawn(session, &orders[i], &tasks[i]);
+        int code = start_task(session, &requests[i], &tasks[i]);
         if (code < 0)
-            report(i, TM_DECLINED, "the host is not one of the job's");
+            report(i, TM_UNAVAILABLE, "the host is not one of the job's");
         else if (code > 0)
             report_refusal(report, i, code);
         pending += code == 0;
     }
-    /* If this fails the tasks may have started all the same, which only time tells. */
+    /* If this fails the tasks may have started all the same, so only the timeout can tell. */
     for (int event, code; pending > 0 && session->tm.poll(0, &event, true, &code) == 0; pending--) {
         for (size_t i = 0; event > 0 && code && i < count; i++) {
             if (tasks[i].event == event)
@@ -154,16 +157,16 @@ static void spawn_all(const struct session *session, const struct tm_order order
     free(tasks);
 }
 
-void tm_carry_out(const struct tm_order orders[], size_t count, tm_report_t *report)
+void tm_start_tasks(const struct tm_request requests[], size_t count, tm_report_t *report)
 {
     struct session session = {0};
     struct pin_error err;
     if (open_session(&session, &err) == 0) {
-        spawn_all(&session, orders, count, report);
+        start_all(&session, requests, count, report);
         session.tm.finalize();
     } else {
         for (size_t i = 0; i < count; i++)
-            report(i, TM_DECLINED, err.text);
+            report(i, TM_UNAVAILABLE, err.text);
     }
     strings_clear(&session.names);
     free(session.nodes);

@@ -1,17 +1,14 @@
-#include "launcher/cli/qstat.h"
-
+/* Asks OpenPBS's server for the CPUs of the job, which no variable gives. */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/batch/pbs.h"
 #include "launcher/reach/child.h"
-#include "launcher/reach/site.h"
-#include "launcher/util/loop.h"
-#include "launcher/util/value.h"
 
-enum { PATIENCE_MS = 5000 };
+enum { TIMEOUT_MS = 5000 };
 
 /* All that the command printed, or NULL. The caller frees it. */
 static char *output_of(char **argv, char **envp)
@@ -24,9 +21,12 @@ static char *output_of(char **argv, char **envp)
     struct evbuffer *bytes = must(evbuffer_new());
     struct pollfd readable = {.fd = ends[0], .events = POLLIN};
     ssize_t got = 1;
-    for (int64_t deadline = pin_now() + PATIENCE_MS, left;
-         got > 0 && (left = deadline - pin_now()) > 0 && poll(&readable, 1, (int)left) > 0;)
+    for (int64_t deadline = pin_now() + TIMEOUT_MS; got > 0;) {
+        int64_t left = deadline - pin_now();
+        if (left <= 0 || poll(&readable, 1, (int)left) <= 0)
+            break;
         got = buffer_read(bytes, ends[0]);
+    }
     close(ends[0]);
     child_end(pid);
     char *text = got == 0 ? must(strndup(buffer_bytes(bytes), evbuffer_get_length(bytes))) : NULL;
@@ -34,8 +34,8 @@ static char *output_of(char **argv, char **envp)
     return text;
 }
 
-/* qstat goes on with a long value after a newline and a tab. Returns `value`, on one line. */
-static char *unfold(char *value)
+/* qstat continues a long value after a newline and a tab. Returns `value`, on one line. */
+static char *join_lines(char *value)
 {
     char *to = value;
     for (const char *at = value; *at && (*at != '\n' || at[1] == '\t'); at++) {
@@ -72,7 +72,7 @@ void qstat_read(struct chunks *chunks, const char *output)
     if (!line)
         return;
     char *value = xstrdup(line + strlen(key));
-    read_exec_host(chunks, unfold(value));
+    read_exec_host(chunks, join_lines(value));
     free(value);
 }
 
@@ -84,9 +84,9 @@ const struct chunks *qstat_chunks(const struct strings *env)
     if (asked || !job)
         return &chunks;
     asked = true;
-    char *qstat = site_command(env, "qstat");
-    char *text =
-        qstat ? output_of((char *[]){qstat, (char *)"-f", (char *)job, NULL}, env->items) : NULL;
+    char *qstat = pbs_find_command(env, "qstat");
+    char *argv[] = {qstat, (char *)"-f", (char *)job, NULL};
+    char *text = qstat ? output_of(argv, env->items) : NULL;
     qstat_read(&chunks, text ?: "");
     free(text);
     free(qstat);

@@ -1,62 +1,62 @@
-#include "launcher/reach/pbs.h"
-
+/* Starts agents as tasks of the PBS job. TM starts them, and they connect to the callback port. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
+#include "launcher/batch/pbs.h"
+#include "launcher/batch/pbs_callback.h"
+#include "launcher/batch/pbs_tm.h"
 #include "launcher/reach/child.h"
-#include "launcher/reach/gate.h"
-#include "launcher/reach/tm.h"
 
 struct pbs_task {
     struct pbs *pbs;
     const char *host;
     const struct start_calls *calls;
-    void (*declined)(void *, const char *);
+    void (*unavailable)(void *, const char *);
     void *context;
-    struct pass *pass; /* NULL once it is no longer awaited */
+    struct ticket *ticket; /* NULL once the task has connected, failed or been cancelled */
     struct event *deadline;
 };
 
-/* One child at a time takes the tasks from `first` to `end` to TM, over a single connection. */
+/* One child at a time asks TM for the tasks from `first` to `end`, over a single connection. */
 struct pbs {
     struct event_base *base;
     const struct start_settings *settings;
-    struct gate *gate;
+    struct callback_port *port;
     struct pbs_task **tasks;
     size_t ntasks, first, end;
-    struct event *due;
+    struct event *start_child;
     pid_t child;
     struct event *reports; /* NULL if there is no child */
 };
 
-/* Short enough to cross a pipe in one piece. */
+/* Short enough for one atomic write to a pipe. */
 struct report {
-    size_t order;
+    size_t request;
     enum tm_outcome outcome;
     char why[256];
 };
 
-void pbs_forget(struct pbs_task *task)
+static void cancel(void *context)
 {
-    if (!task)
-        return;
-    gate_revoke(task->pass);
-    task->pass = NULL;
+    struct pbs_task *task = context;
+    ticket_destroy(task->ticket);
+    task->ticket = NULL;
     event_drop(&task->deadline);
 }
 
 /* Takes over `why`. */
 static void fail(struct pbs_task *task, char *why)
 {
-    pbs_forget(task);
+    cancel(task);
     task->calls->failed(task->context, why);
     free(why);
 }
 
-static void on_admitted(void *context, int fd, const char *version)
+static void on_accepted(void *context, int fd, const char *version)
 {
     struct pbs_task *task = context;
     if (strcmp(version, LINK_VERSION) != 0) {
@@ -64,7 +64,7 @@ static void on_admitted(void *context, int fd, const char *version)
         fail(task, xformat(OTHER_VERSION, version));
         return;
     }
-    pbs_forget(task);
+    cancel(task);
     task->calls->connected(task->context, fd, NULL, NULL);
 }
 
@@ -85,55 +85,54 @@ static void on_report(void *context)
     if (read(event_get_fd(pbs->reports), &report, sizeof report) != sizeof report) {
         event_close(&pbs->reports);
         child_end(pbs->child);
-        event_active(pbs->due, EV_TIMEOUT, 0);
+        event_active(pbs->start_child, EV_TIMEOUT, 0);
         return;
     }
-    struct pbs_task *task = pbs->tasks[pbs->first + report.order];
-    if (task->pass && report.outcome == TM_FAILED) {
+    struct pbs_task *task = pbs->tasks[pbs->first + report.request];
+    if (task->ticket && report.outcome == TM_REFUSED) {
         fail(task, xstrdup(report.why));
-    } else if (task->pass) {
-        pbs_forget(task);
-        task->declined(task->context, report.why);
+    } else if (task->ticket) {
+        cancel(task);
+        task->unavailable(task->context, report.why);
     }
 }
 
-/* The child has the pipe for its stdin, since the library prints on the other two streams. */
-static void send_report(size_t order, enum tm_outcome outcome, const char *why)
+/* The pipe is the child's stdin, since the library prints on the other two streams. */
+static void send_report(size_t request, enum tm_outcome outcome, const char *why)
 {
-    struct report report = {.order = order, .outcome = outcome};
+    struct report report = {.request = request, .outcome = outcome};
     snprintf(report.why, sizeof report.why, "%s", why);
     if (write(STDIN_FILENO, &report, sizeof report) < 0)
         _exit(EXIT_FAILURE);
 }
 
 /* A task has the environment of the submission, without the modules that the script loaded. */
-static struct strings environment_for(const struct pbs_task *task, const char *home)
+static struct strings environment_for(const struct pbs_task *task, const char *head)
 {
     struct strings env = {0};
-    char *invitation = gate_invitation(task->pass, home, task->pbs->settings->connect_timeout);
-    strings_add(&env, invitation);
-    free(invitation);
+    ticket_export(task->ticket, &env, head, task->pbs->settings->connect_timeout);
     const char *libraries = getenv("LD_LIBRARY_PATH");
     if (libraries)
         env_set(&env, "LD_LIBRARY_PATH", "%s", libraries);
     return env;
 }
 
-__attribute__((noreturn)) static void go_to_tm(const struct pbs *pbs)
+__attribute__((noreturn)) static void run_child(const struct pbs *pbs)
 {
-    char *argv[] = {pbs->settings->agent, (char *)GATE_OPTION, NULL}, *home = tm_home();
+    char *argv[] = {pbs->settings->agent, (char *)CALLBACK_OPTION, NULL};
+    char *head = tm_host_name();
     size_t count = pbs->end - pbs->first;
-    struct tm_order *orders = xcalloc(count, sizeof *orders);
+    struct tm_request *requests = xcalloc(count, sizeof *requests);
     for (size_t i = 0; i < count; i++) {
         const struct pbs_task *task = pbs->tasks[pbs->first + i];
-        if (task->pass)
-            orders[i] = (struct tm_order){task->host, argv, environment_for(task, home)};
+        if (task->ticket)
+            requests[i] = (struct tm_request){task->host, argv, environment_for(task, head)};
     }
-    tm_carry_out(orders, count, send_report);
+    tm_start_tasks(requests, count, send_report);
     _exit(EXIT_SUCCESS);
 }
 
-static void on_due(void *context)
+static void start_child(void *context)
 {
     struct pbs *pbs = context;
     if (pbs->reports || pbs->end == pbs->ntasks)
@@ -147,52 +146,55 @@ static void on_due(void *context)
     if (pbs->child < 0)
         die("cannot ask PBS for tasks");
     if (pbs->child == 0)
-        go_to_tm(pbs);
+        run_child(pbs);
     close(ends[1]);
     pbs->reports = watch_new(pbs->base, ends[0], EV_READ, on_report, pbs);
     event_add(pbs->reports, NULL);
 }
 
-struct pbs *pbs_create(struct event_base *base, const struct start_settings *settings)
+static void *create(struct event_base *base, const struct start_settings *settings)
 {
     struct pbs *pbs = xcalloc(1, sizeof *pbs);
     *pbs = (struct pbs){.base = base,
                         .settings = settings,
-                        .gate = gate_create(base),
-                        .due = timer_new(base, on_due, pbs)};
+                        .port = callback_port_create(base),
+                        .start_child = timer_new(base, start_child, pbs)};
+    pin_raise_limit(RLIMIT_NOFILE); /* every link ends here */
     return pbs;
 }
 
-struct pbs_task *pbs_start(struct pbs *pbs, const char *host, const struct start_calls *calls,
-                           void (*declined)(void *, const char *), void *context)
+static void *start(void *state, const char *host, const struct start_calls *calls,
+                   void (*unavailable)(void *, const char *), void *context)
 {
+    struct pbs *pbs = state;
     struct pbs_task *task = xcalloc(1, sizeof *task);
     *task = (struct pbs_task){.pbs = pbs,
                               .host = host,
                               .calls = calls,
-                              .declined = declined,
+                              .unavailable = unavailable,
                               .context = context,
-                              .pass = gate_issue(pbs->gate, on_admitted, task),
+                              .ticket = ticket_create(pbs->port, on_accepted, task),
                               .deadline = timer_new(pbs->base, on_deadline, task)};
     timer_start(task->deadline, pbs->settings->connect_timeout);
-    event_active(pbs->due, EV_TIMEOUT, 0);
+    event_active(pbs->start_child, EV_TIMEOUT, 0);
     pbs->tasks = xgrow(pbs->tasks, pbs->ntasks, sizeof *pbs->tasks);
     return pbs->tasks[pbs->ntasks++] = task;
 }
 
-void pbs_destroy(struct pbs *pbs)
+static void destroy(void *state)
 {
-    if (!pbs)
-        return;
+    struct pbs *pbs = state;
     if (pbs->reports)
         child_end(pbs->child);
     event_close(&pbs->reports);
-    event_drop(&pbs->due);
+    event_drop(&pbs->start_child);
     for (size_t i = 0; i < pbs->ntasks; i++) {
-        pbs_forget(pbs->tasks[i]);
+        cancel(pbs->tasks[i]);
         free(pbs->tasks[i]);
     }
     free(pbs->tasks);
-    gate_destroy(pbs->gate);
+    callback_port_destroy(pbs->port);
     free(pbs);
 }
+
+const struct batch_starter pbs_starter = {"PBS", create, destroy, .start = start, .cancel = cancel};

@@ -1,0 +1,82 @@
+#include "launcher/batch/pbs.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A job's PATH is often short, so this also searches the submitter's, and OpenPBS's own folder. */
+char *pbs_find_command(const struct strings *env, const char *name)
+{
+    static const char key[] = "\nPBS_EXEC=";
+    char conf[8192] = "\n";
+    pin_read_text(AT_FDCWD, env_get(env, "PBS_CONF_FILE") ?: "/etc/pbs.conf", conf + 1,
+                  sizeof conf - 1);
+    const char *line = strstr(conf, key);
+    const char *prefix = line ? line + strlen(key) : "/opt/pbs";
+    char *folders = xformat("%s:%.*s/bin", env_get(env, "PBS_O_PATH") ?: "",
+                            (int)strcspn(prefix, "\r\n"), prefix);
+    char *path = batch_find_command(env, folders, name);
+    free(folders);
+    return path;
+}
+
+bool pbs_same_host(const char *one, const char *other)
+{
+    size_t length = MIN(strlen(one), strlen(other));
+    return strncasecmp(one, other, length) == 0 && strchr(".", one[length]) &&
+           strchr(".", other[length]);
+}
+
+static int read_hosts(struct allocation *allocation, const char *path, struct pin_error *err)
+{
+    return host_list_read_file(allocation->list, allocation->known, path, err);
+}
+
+static size_t cpus_of_host(const struct chunks *chunks, const char *host)
+{
+    size_t sum = 0;
+    for (size_t i = 0; i < chunks->hosts.count; i++) {
+        if (pbs_same_host(chunks->hosts.items[i], host))
+            sum += chunks->cpus[i];
+    }
+    return sum;
+}
+
+/* OpenPBS's node file counts ranks, and its NCPUS is a rank's or a whole chunk's. So they give
+ * only lower bounds, which are used if its server does not answer. */
+static bool count_cpus(struct allocation *allocation, size_t cpus[])
+{
+    if (!env_get(allocation->env, "NCPUS"))
+        return true;
+    const struct strings *names = &allocation->known->names;
+    const struct chunks *chunks = qstat_chunks(allocation->env);
+    size_t least = batch_count_in(allocation->env, "NCPUS");
+    for (size_t host = 0; host < names->count; host++) {
+        if (cpus[host])
+            cpus[host] = cpus_of_host(chunks, names->items[host]) ?: MAX(cpus[host], least);
+    }
+    return true;
+}
+
+/* Unless the request has ompthreads, OpenPBS tells each of a chunk's ranks to use all its CPUs. */
+static size_t default_threads(const struct strings *env)
+{
+    size_t threads = batch_count_in(env, "OMP_NUM_THREADS");
+    if (!env_get(env, "PBS_NODEFILE") || threads == 1 || threads != batch_count_in(env, "NCPUS"))
+        return 0;
+    const struct chunks *chunks = qstat_chunks(env);
+    bool has_ompthreads = chunks->hosts.count > 0 && chunks->cpus[0] > threads;
+    return has_ompthreads ? 0 : threads;
+}
+
+const struct batch_system pbs_system = {
+    .mca_components = "tm pbs",
+    .host_lists = {"PBS_NODEFILE"},
+    .read_hosts = read_hosts,
+    .count_cpus = count_cpus,
+    .default_threads = default_threads,
+    .job_id = "PBS_JOBID",
+    .host_variables = "PBS_@(*NODENUM|TASKNUM)",
+    .starter = &pbs_starter,
+    .starter_needs = "PBS_JOBCOOKIE",
+};

@@ -1,0 +1,27 @@
+/* Torque and OpenPBS: what pbs.c and the other pbs_*.c files share. */
+#ifndef PINRUN_BATCH_PBS_H
+#define PINRUN_BATCH_PBS_H
+
+#include "launcher/batch/system.h"
+
+extern const struct batch_starter pbs_starter;
+
+/* The path of one of PBS's commands, for the caller to free, or NULL. */
+char *pbs_find_command(const struct strings *env, const char *name);
+
+/* Whether the names are equal, or one is the other with a domain. */
+bool pbs_same_host(const char *one, const char *other);
+
+/* What an OpenPBS job holds, in the order of its request. A host may have several chunks. */
+struct chunks {
+    struct strings hosts;
+    size_t *cpus;
+};
+
+/* There are none if the server gives no answer within seconds. It is asked once in a process. */
+const struct chunks *qstat_chunks(const struct strings *env);
+
+/* Replaces the chunks with those in the output of `qstat -f`. */
+void qstat_read(struct chunks *chunks, const char *output);
+
+#endif
