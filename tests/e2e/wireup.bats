@@ -122,6 +122,38 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     same "$(offered -n 1 ./show : -n 1 ./driver | tr ' ' '\n' | sort | xargs)" "FD PORT"
 }
 
+@test "words in comments, messages, variables and data files do not give a rank the port" {
+    echo 'subprocess: import with sudo' >input
+    for line in '# needs no sudo' ': # nor docker, nor ./driver' 'echo "done; without sudo" >&2' \
+        'if command -v podman; then :; fi' 'which docker' ': podman.log' 'true 2>&- <&-' \
+        'docker=0; : "${docker}"' ': the subprocess' ': ./show ./input' \
+        "for node in a; do : ./probe; done"; do
+        printf '#!/bin/sh\n./show\n%s\n:\n' "$line" >script
+        ln -sf "$(probe_of mpich4)" probe
+        same "$line $(offered sh script input)" "$line FD"
+    done
+    for line in ': $# "a # b" sudo' 'echo a | : sudo' 'fd=9; eval "exec $fd>&-"'; do
+        printf './show\n%s\n' "$line" >script
+        same "$line $(offered sh script)" "$line PORT"
+    done
+}
+
+@test "--net and --network keep the socket, unless they name the host's network" {
+    for option in --net '--network none' --network=bridge; do
+        same "$(offered sh -c "./show; : podman run $option image")" FD
+    done
+    same "$(offered sh -c './show; : podman run --network=host image')" PORT
+    same "$(offered sh -c ./show podman run --net host image)" PORT
+}
+
+@test "MPI starts behind an unknown wrapper with its own network, in a script that mentions sudo" {
+    unshare -Urn true || skip "needs user and network namespaces"
+    cp "$(command -v unshare)" sandbox
+    printf '#!/bin/sh\n# needs no sudo\nexec ./sandbox -Urn "$@"\n' >script
+    exits 0 pinrun -n 1 sh script "$(probe_of mpich4)"
+    says out '^rank 0 of 1$'
+}
+
 @test "ranks keep the PMI socket in a network of their own, and on a host without loopback" {
     unshare --net true || skip "needs network namespaces"
     same "$(offered unshare --net python3 -c 'import subprocess; subprocess.call("./show")')" FD
