@@ -100,7 +100,7 @@ def comparisons() -> Iterator[Comparison]:
     ]
     heads = [
         Comparison(
-            f"The head of a job with {RANKS_PER_HOST} ranks a host, dealt {order}",
+            f"The head of a job with {RANKS_PER_HOST} ranks a host, distributed {order}",
             "",
             partial(interleave_figures, [partial(launch, options, nhosts) for nhosts in SIZES]),
             rounds=3,

@@ -23,10 +23,10 @@ from harness import (
 TASKS = 2000
 FEW, MANY = 1000, 1_000_000
 BETWEEN = 10_000
-# Prints the private kibibytes of the three processes above it: the slot, the agent and the head.
+# Prints the private kibibytes of the three processes above it: the worker, the agent and the head.
 GAUGE = """#!/bin/sh
 process=$PPID
-for _ in slot agent head; do
+for _ in worker agent head; do
     cat "/proc/$process/status"
     process=$(awk '/^PPid/ { print $2 }' "/proc/$process/status")
 done | awk '/^RssAnon/ { sum += $2 } END { print sum }'
@@ -34,15 +34,22 @@ done | awk '/^RssAnon/ { sum += $2 } END { print sum }'
 SOURCES = "a range", "a file", "a pipe", "a pipe, resumed"
 
 
-def time_tasks(slots: int, rounds: int) -> Samples:
+def time_tasks(workers: int, rounds: int) -> Samples:
     with tempfile.NamedTemporaryFile("w") as values:
         values.writelines(f"{number}\n" for number in range(TASKS))
         values.flush()
 
         def commands(program: str) -> dict[str, Command]:
             return {
-                "pinrun": [PINRUN, "--sweep", f"@{values.name}", f"--jobs={slots}", program, "{}"],
-                "xargs": ["xargs", "-a", values.name, "-n1", f"-P{slots}", program],
+                "pinrun": [
+                    PINRUN,
+                    "--sweep",
+                    f"@{values.name}",
+                    f"--jobs={workers}",
+                    program,
+                    "{}",
+                ],
+                "xargs": ["xargs", "-a", values.name, "-n1", f"-P{workers}", program],
             }
 
         def timed(command: Command) -> float:
@@ -103,11 +110,11 @@ def measure_creep(rounds: int) -> Samples:
 
 
 def comparisons() -> Iterator[Comparison]:
-    slots = max(1, sum(core["state"] == "free" for core in node_status()["cores"]))
+    workers = max(1, sum(core["state"] == "free" for core in node_status()["cores"]))
     yield Comparison(
-        f"{TASKS} tasks of true, {slots} at a time",
+        f"{TASKS} tasks of true, {workers} at a time",
         "ms",
-        partial(time_tasks, slots),
+        partial(time_tasks, workers),
         rounds=9,
         targets=[Target("pinrun", "<=", 1, ["xargs"], paired=True)],
     )
