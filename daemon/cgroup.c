@@ -53,21 +53,30 @@ static void find_own(char path[PATH_MAX])
         *strrchr(path, '/') = '\0';
 }
 
-static int take_over(int dir, const char *path, bool named, struct pin_error *err)
+/* From the text of cgroup.procs; 0 at its end, where a number may have been cut short. */
+static pid_t next_pid(char **at)
+{
+    pid_t pid = (pid_t)strtol(*at, at, 10);
+    return **at == '\n' ? pid : 0;
+}
+
+static int enable_cpuset(int dir, const char *path, bool named, struct pin_error *err)
 {
     char text[4096], *at = text;
-    /* The root cgroup, which is nobody's to take, has no type. */
-    if (faccessat(dir, "cgroup.type", F_OK, 0) < 0 ||
-        pin_read_text(dir, "cgroup.controllers", text, sizeof text) < 0 || !strstr(text, "cpuset"))
+    /* The root cgroup has no type, and must not be used. */
+    bool is_root = faccessat(dir, "cgroup.type", F_OK, 0) < 0;
+    pin_read_text(dir, "cgroup.controllers", text, sizeof text);
+    if (is_root || !strstr(text, "cpuset"))
         return pin_fail(err, PIN_INVALID, "%s is no delegated cgroup v2 with the cpuset controller",
                         path);
     pin_read_text(dir, "cgroup.procs", text, sizeof text);
-    if (!named && *text && (strtol(text, &at, 10) != getpid() || at[1]))
+    bool has_others = *text && (next_pid(&at) != getpid() || at[1]);
+    if (!named && has_others)
         return pin_fail(err, PIN_INVALID, "%s holds other processes too", path);
     mkdirat(dir, LEAF, 0755);
     at = text;
-    for (long pid; (pid = strtol(at, &at, 10)) > 0 && *at == '\n';) /* the last may be cut short */
-        move_process(dir, LEAF "/cgroup.procs", (pid_t)pid);
+    for (pid_t pid; (pid = next_pid(&at)) > 0;)
+        move_process(dir, LEAF "/cgroup.procs", pid);
     if (write_text(dir, "cgroup.subtree_control", "+cpuset") < 0)
         return pin_fail_errno(err, "cannot use the cpuset controller in %s", path);
     return 0;
@@ -81,7 +90,7 @@ int cgroup_open(const char *path, struct pin_error *err)
     int dir = open(used, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (dir < 0)
         return pin_fail_errno(err, "cannot open %s", used);
-    if (take_over(dir, used, path != NULL, err) < 0)
+    if (enable_cpuset(dir, used, path != NULL, err) < 0)
         pin_close(&dir);
     return dir;
 }
@@ -114,8 +123,8 @@ static void kill_members(int subtree, const char *key)
         return;
     char text[4096], *at = text; /* before Linux 5.14; the caller comes back for the rest */
     pin_read_text(subtree, job_path(key, "cgroup.procs").text, text, sizeof text);
-    for (long pid; (pid = strtol(at, &at, 10)) > 0 && *at == '\n';)
-        kill((pid_t)pid, SIGKILL);
+    for (pid_t pid; (pid = next_pid(&at)) > 0;)
+        kill(pid, SIGKILL);
 }
 
 void cgroup_remove(int subtree, const char *key)

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "libpin/sys/proc.h"
+
 const char *const enforcement_names[] = {"none", "affinity", "cgroup", "batch", NULL};
 
 bool claim_key_is_valid(const char *key)
@@ -94,7 +96,7 @@ struct claim *claim_new(struct pin_error *err)
 {
     struct claim *claim = calloc(1, sizeof *claim);
     if (claim)
-        claim->locks = claim->doorbell = -1;
+        claim->locks = claim->notify_fd = -1;
     else
         pin_fail_memory(err);
     return claim;
@@ -127,14 +129,19 @@ void claim_free(struct claim *claim)
         return;
     pin_request_clear(&claim->request);
     pin_placement_clear(&claim->placement);
-    hwloc_bitmap_free(claim->barred);
+    hwloc_bitmap_free(claim->off_limits);
     hwloc_bitmap_free(claim->demand.cpus);
     free(claim->ranks);
     free(claim->entrants);
     free(claim);
 }
 
-bool claim_heeds_drains(const struct claim *claim)
+bool claim_holds_cores(const struct claim *claim)
+{
+    return !claim->request.floating;
+}
+
+bool claim_avoids_drains(const struct claim *claim)
 {
     return !claim->parent && claim->enforcement != ENFORCEMENT_BATCH;
 }
@@ -142,13 +149,13 @@ bool claim_heeds_drains(const struct claim *claim)
 int claim_fit(struct claim *claim, const struct pin_topo *topo, hwloc_const_bitmap_t drained,
               struct pin_error *err)
 {
-    hwloc_bitmap_free(claim->barred);
-    claim->barred = NULL;
-    claim->misfit = true;
+    hwloc_bitmap_free(claim->off_limits);
+    claim->off_limits = NULL;
+    claim->fit_is_stale = true;
     hwloc_const_bitmap_t excluded = claim->request.excluded;
-    if (claim_heeds_drains(claim) && !hwloc_bitmap_iszero(drained) &&
-        (!(claim->barred = hwloc_bitmap_dup(drained)) ||
-         (excluded && hwloc_bitmap_or(claim->barred, drained, excluded) < 0)))
+    if (claim_avoids_drains(claim) && !hwloc_bitmap_iszero(drained) &&
+        (!(claim->off_limits = hwloc_bitmap_dup(drained)) ||
+         (excluded && hwloc_bitmap_or(claim->off_limits, drained, excluded) < 0)))
         return pin_fail_memory(err);
     struct pin_request request = claim_fitted_request(claim);
     struct pin_demand demand;
@@ -157,15 +164,15 @@ int claim_fit(struct claim *claim, const struct pin_topo *topo, hwloc_const_bitm
         return -1;
     hwloc_bitmap_free(claim->demand.cpus);
     claim->demand = demand;
-    claim->misfit = false;
+    claim->fit_is_stale = false;
     return result;
 }
 
 struct pin_request claim_fitted_request(const struct claim *claim)
 {
     struct pin_request request = claim->request;
-    if (claim->barred)
-        request.excluded = claim->barred;
+    if (claim->off_limits)
+        request.excluded = claim->off_limits;
     return request;
 }
 
@@ -199,4 +206,14 @@ json_object *claim_to_record(const struct claim *claim)
     if (claim->reservation)
         pin_json_put(&record, "reservation", reservation_to_json(claim));
     return record;
+}
+
+bool claim_is_stopped(const struct claim *claim)
+{
+    struct pin_proc info;
+    for (size_t i = 0; i < claim->nranks; i++) {
+        if (claim->ranks[i].pid > 0 && pin_proc_read(claim->ranks[i].pid, &info) == 0)
+            return info.state == 'T';
+    }
+    return false;
 }

@@ -13,7 +13,7 @@ enum { CLAIM_RECORD_VERSION = 1, CLAIM_MAX_ENTRANTS = 4096 };
 enum enforcement { ENFORCEMENT_NONE, ENFORCEMENT_AFFINITY, ENFORCEMENT_CGROUP, ENFORCEMENT_BATCH };
 extern const char *const enforcement_names[]; /* ends with NULL */
 
-/* Unlike a pid alone, this is not reused, nor the same in two containers. */
+/* Names one process. A pid alone is reused, and can be the same in two containers. */
 struct process_id {
     pid_t pid;
     int64_t started;
@@ -36,18 +36,19 @@ struct claim {
     struct pin_request request;
     enum pin_when_full when_full;
     hwloc_bitmap_t
-        barred; /* what the request excludes and what is drained; NULL if no drain binds it */
+        off_limits; /* what the request excludes and what is drained; NULL if no drain binds it */
     struct pin_demand demand;
-    bool misfit; /* those two are out of date, since memory ran out */
+    bool fit_is_stale; /* memory ran out while those two were worked out */
 
     bool granted;
     bool shared;
-    bool trespasses; /* it would not wait, and took cores that were kept for a waiter */
+    bool took_kept_cores; /* it would not wait, and took cores kept for a waiter */
     struct pin_placement placement;
 
     bool reservation; /* `job` is then a batch job's id */
     enum enforcement enforcement;
-    struct process_id *entrants; /* with their descendants and their sessions */
+    struct process_id
+        *entrants; /* processes that entered; their descendants and sessions count too */
     size_t nentrants;
 
     /* Kept by the ledger. */
@@ -64,20 +65,19 @@ struct claim {
     /* Kept by the node, which releases them before the claim is freed. */
     struct event *lifeline;
     int locks;
-    int doorbell; /* its client's connection, closed to make it ask again */
+    int notify_fd; /* its client's connection, closed to make it ask again */
 };
 
-/* From a client's request or, ignoring the grant, a record. The caller ends it with claim_free().
- */
+/* Reads a client's request. The caller frees the result with claim_free(). */
 struct claim *claim_from_request(json_object *message, struct pin_error *err);
 struct claim *claim_new(struct pin_error *err);
 void claim_free(struct claim *claim); /* accepts NULL */
 
-/* Whether the claim has to keep off drained cores. A job that runs, or that its batch system has
- * placed, has its cores already, also for the launches inside it. */
-bool claim_heeds_drains(const struct claim *claim);
+/* Whether the claim must avoid drained cores. A launch inside another job need not, nor a job whose
+ * batch system chose its cores. */
+bool claim_avoids_drains(const struct claim *claim);
 
-/* Works out claim->barred and claim->demand, anew if need be. A claim that can never be met is
+/* Works out claim->off_limits and claim->demand, anew if need be. A claim that can never be met is
  * left without demand.cpus. */
 int claim_fit(struct claim *claim, const struct pin_topo *topo, hwloc_const_bitmap_t drained,
               struct pin_error *err);
@@ -85,6 +85,10 @@ int claim_fit(struct claim *claim, const struct pin_topo *topo, hwloc_const_bitm
 /* The request to place, which borrows from the claim. */
 struct pin_request claim_fitted_request(const struct claim *claim);
 
+/* False for a job whose ranks float over the free cores. */
+bool claim_holds_cores(const struct claim *claim);
+
+bool claim_is_stopped(const struct claim *claim); /* by the first rank that still exists */
 bool claim_key_is_valid(const char *key);
 
 json_object *claim_to_record(const struct claim *claim);

@@ -8,19 +8,19 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "daemon/handlers.h"
 #include "daemon/limits.h"
-#include "daemon/verbs.h"
 
-enum { CLIENT_PATIENCE_MS = 30000, COSTLY_ANSWER_MS = 20 };
+enum { CLIENT_TIMEOUT_MS = 30000, COSTLY_ANSWER_MS = 20 };
 
-/* One who has connections, or has just had. */
+/* A user who has connections, or had one a moment ago. */
 struct user {
     struct clients *clients;
     uid_t uid;
     size_t nconnections, nbytes;
     LIST_HEAD(, connection) connections;
     STAILQ_HEAD(, connection) unanswered;
-    struct event *turn; /* a timer, so that all others get theirs before the next */
+    struct event *turn; /* a timer, so that other users are answered in between */
     LIST_ENTRY(user) link;
 };
 
@@ -58,7 +58,7 @@ static void hang_up(struct connection *connection)
     user->nbytes -= connection->counted;
     user->clients->nconnections--;
     if (--user->nconnections == 0)
-        ask_for_turn(user); /* to be forgotten */
+        ask_for_turn(user); /* on_turn() then frees the user */
     if (connection->ready)
         event_free(connection->ready);
     if (connection->bytes)
@@ -71,7 +71,7 @@ static void hang_up(struct connection *connection)
     free(connection);
 }
 
-/* A socket that nothing was sent on has room for this, so the connection need not be kept. */
+/* A new socket always has room for this, so the connection can be closed at once. */
 static void send_refusal(int fd, const struct pin_error *err)
 {
     json_object *refusal = pin_message(pin_error_to_json(err));
@@ -93,10 +93,10 @@ static int count_bytes(struct connection *connection, struct pin_error *err)
     user->nbytes -= connection->counted;
     connection->counted = evbuffer_get_length(connection->bytes);
     user->nbytes += connection->counted;
-    return limits_check_buffered(&user->clients->node->site, user->uid, user->nbytes, err);
+    return limits_check_buffered(&user->clients->node->config, user->uid, user->nbytes, err);
 }
 
-static void await(struct connection *connection, short what, event_callback_fn callback)
+static void wait_for(struct connection *connection, short what, event_callback_fn callback)
 {
     event_assign(connection->ready, connection->user->clients->node->base,
                  connection->exchange.connection, what, callback, connection);
@@ -140,7 +140,7 @@ static void on_writable(evutil_socket_t fd, short what, void *context)
         return;
     }
     evbuffer_drain(connection->bytes, (size_t)MAX(sent, 0));
-    await(connection, EV_WRITE, on_writable);
+    wait_for(connection, EV_WRITE, on_writable);
 }
 
 static void answer(struct connection *connection)
@@ -151,8 +151,8 @@ static void answer(struct connection *connection)
         return;
     }
     const char *line = (const char *)evbuffer_pullup(connection->bytes, -1);
-    json_object *reply = line ? verbs_answer(connection->user->clients->node, line,
-                                             connection->counted, &connection->exchange)
+    json_object *reply = line ? dispatch_request(connection->user->clients->node, line,
+                                                 connection->counted, &connection->exchange)
                               : NULL;
     line = pin_json_line(reply);
     evbuffer_drain(connection->bytes, SIZE_MAX);
@@ -172,8 +172,8 @@ static void forget(struct user *user)
     free(user);
 }
 
-/* After a costly answer its user waits as long again, which leaves the others half of the time
- * however many steps their requests take. */
+/* After an expensive answer its user waits equally long, so that the others get at least half of
+ * the daemon's time. */
 static void on_turn(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
@@ -188,7 +188,7 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
     clock_t began = clock();
     answer(connection);
     int64_t cost = (clock() - began) / (CLOCKS_PER_SEC / 1000);
-    bool rests = cost >= COSTLY_ANSWER_MS && user->uid != 0 && user->clients->node->site.system;
+    bool rests = cost >= COSTLY_ANSWER_MS && user->uid != 0 && user->clients->node->config.system;
     event_base_update_cache_time(user->clients->node->base);
     add_for(user->turn, rests ? cost : 0);
 }
@@ -209,7 +209,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
     else if (is_whole)
         STAILQ_INSERT_TAIL(&connection->user->unanswered, connection, in_line);
     else
-        await(connection, EV_READ, on_readable);
+        wait_for(connection, EV_READ, on_readable);
 }
 
 static struct user *user_for(struct clients *clients, uid_t uid)
@@ -241,7 +241,7 @@ static struct connection *admit(struct clients *clients, int fd, struct pin_erro
         return NULL;
     }
     struct user *user = user_for(clients, peer.uid);
-    if (user && limits_check_connection(&clients->node->site, peer.uid, user->nconnections,
+    if (user && limits_check_connection(&clients->node->config, peer.uid, user->nconnections,
                                         clients->nconnections, err) < 0)
         return NULL;
     struct connection *connection = user ? malloc(sizeof *connection) : NULL;
@@ -252,7 +252,7 @@ static struct connection *admit(struct clients *clients, int fd, struct pin_erro
     *connection = (struct connection){
         .user = user,
         .exchange = {.peer = peer, .connection = fd, .fds = {-1, -1}},
-        .deadline = pin_now() + CLIENT_PATIENCE_MS,
+        .deadline = pin_now() + CLIENT_TIMEOUT_MS,
         .ready = event_new(clients->node->base, fd, EV_READ, on_readable, connection),
         .bytes = evbuffer_new()};
     LIST_INSERT_HEAD(&user->connections, connection, link);
@@ -269,7 +269,7 @@ void clients_add(struct clients *clients, int fd)
         send_refusal(fd, &err);
         close(fd);
     } else if (connection->ready && connection->bytes) {
-        await(connection, EV_READ, on_readable);
+        wait_for(connection, EV_READ, on_readable);
     } else {
         hang_up(connection);
     }

@@ -1,4 +1,4 @@
-/* The connections, from their first byte to their last. Users take turns at being answered. */
+/* Clients' connections: reading a request and sending its reply. Users are answered in turn. */
 #ifndef PIND_CLIENTS_H
 #define PIND_CLIENTS_H
 

@@ -3,12 +3,12 @@
 #include <stdlib.h>
 
 #include "daemon/cgroup.h"
-#include "daemon/family.h"
 #include "daemon/log.h"
+#include "daemon/nesting.h"
 #include "libpin/sys/proc.h"
 
 /* Returns how many threads it moved. One that is bound within the CPUs stays as it is. */
-static size_t bind_strays(pid_t pid, hwloc_const_bitmap_t cpus)
+static size_t rebind_threads(pid_t pid, hwloc_const_bitmap_t cpus)
 {
     hwloc_bitmap_t mask = hwloc_bitmap_alloc();
     DIR *threads = mask ? pin_proc_threads(pid) : NULL;
@@ -23,11 +23,11 @@ static size_t bind_strays(pid_t pid, hwloc_const_bitmap_t cpus)
 }
 
 /* Forgets those that have ended, and makes room for one more. */
-static int tidy_entrants(struct claim *reservation, pid_t newcomer, struct pin_error *err)
+static int prune_entrants(struct claim *reservation, pid_t newcomer, struct pin_error *err)
 {
     size_t kept = 0;
     for (size_t i = 0; i < reservation->nentrants; i++) {
-        if (reservation->entrants[i].pid != newcomer && family_is_alive(&reservation->entrants[i]))
+        if (reservation->entrants[i].pid != newcomer && process_is_alive(&reservation->entrants[i]))
             reservation->entrants[kept++] = reservation->entrants[i];
     }
     reservation->nentrants = kept;
@@ -48,7 +48,7 @@ int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pi
     struct pin_proc info;
     if (pin_proc_read(pid, &info) < 0)
         return pin_fail(err, PIN_INVALID, "there is no process %d", pid);
-    if (tidy_entrants(reservation, pid, err) < 0)
+    if (prune_entrants(reservation, pid, err) < 0)
         return -1;
     reservation->entrants[reservation->nentrants++] = (struct process_id){pid, info.started};
 
@@ -60,12 +60,12 @@ int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pi
         (subtree < 0 || cgroup_is_batch_systems(pid, reservation->job)))
         *how = ENFORCEMENT_AFFINITY;
     if (*how == ENFORCEMENT_CGROUP && cgroup_enter(subtree, reservation->key, cpus, pid, err) < 0) {
-        if (!family_is_alive(&(struct process_id){pid, info.started}))
+        if (!process_is_alive(&(struct process_id){pid, info.started}))
             return -1;
         LOG("%s; using its mask instead", err->text);
         *how = ENFORCEMENT_AFFINITY;
     }
-    bind_strays(pid, cpus);
+    rebind_threads(pid, cpus);
     return 0;
 }
 
@@ -79,9 +79,9 @@ bool confine_needs_patrol(const struct ledger *ledger)
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
         if (needs_patrol(claim))
-            break;
+            return true;
     }
-    return claim != NULL;
+    return false;
 }
 
 static bool is_patrolled_user(const struct ledger *ledger, uid_t uid)
@@ -89,9 +89,9 @@ static bool is_patrolled_user(const struct ledger *ledger, uid_t uid)
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
         if (needs_patrol(claim) && claim->uid == uid)
-            break;
+            return true;
     }
-    return claim != NULL;
+    return false;
 }
 
 void confine_patrol(const struct ledger *ledger)
@@ -99,10 +99,12 @@ void confine_patrol(const struct ledger *ledger)
     DIR *proc = opendir("/proc");
     for (pid_t pid; (pid = pin_proc_next(proc));) {
         uid_t uid = pin_proc_owner(pid);
-        const struct claim *reservation =
-            is_patrolled_user(ledger, uid) ? family_reservation_of(ledger, pid) : NULL;
-        if (reservation && needs_patrol(reservation) && reservation->uid == uid &&
-            pin_proc_is_wholly(pid, uid) && bind_strays(pid, reservation->placement.cpus) > 0)
+        if (!is_patrolled_user(ledger, uid))
+            continue;
+        const struct claim *reservation = nesting_reservation_of(ledger, pid);
+        if (!reservation || !needs_patrol(reservation) || reservation->uid != uid)
+            continue;
+        if (pin_proc_is_wholly(pid, uid) && rebind_threads(pid, reservation->placement.cpus) > 0)
             LOG("moved process %d back onto the CPUs of job %s", pid, reservation->job);
     }
     if (proc)

@@ -1,5 +1,5 @@
-/* Keeping a batch job's processes on its reservation: by a cgroup where there is one to use, and
- * otherwise by their affinity masks, which have to be looked after. */
+/* Keeping a batch job's processes on its reservation: by a cgroup if possible, and otherwise by
+ * affinity masks, which a patrol checks at intervals. */
 #ifndef PIND_CONFINE_H
 #define PIND_CONFINE_H
 
@@ -8,7 +8,7 @@
 /* `subtree` is that of cgroup_open(), or -1. The caller stores the reservation afterwards. */
 int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pin_error *err);
 
-/* Whether any reservation has processes that only a mask keeps in. */
+/* Whether any reservation has processes that are confined only by their masks. */
 bool confine_needs_patrol(const struct ledger *ledger);
 
 /* Moves threads that have left their reservation back into it. */

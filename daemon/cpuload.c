@@ -27,7 +27,7 @@ void cpuload_sample(struct cpuload *load, int64_t now)
     pin_cputime_read(load->ticks, load->ncpus, NULL);
     for (size_t cpu = 0; cpu < load->ncpus; cpu++) {
         struct pin_cputime *percent = &load->percent[cpu];
-        /* A device's interrupts come in bursts, and a lull is no cure. */
+        /* Interrupts come in bursts, so the figure falls only slowly. */
         int64_t remembered = percent->interrupt * FADING_MS / (FADING_MS + now - load->when);
         *percent = pin_cputime_percent(&load->before[cpu], &load->ticks[cpu]);
         percent->interrupt = MAX(percent->interrupt, remembered);

@@ -17,21 +17,10 @@ static int widen(const struct pin_topo *topo, hwloc_bitmap_t cpus, struct pin_er
 {
     for (size_t core = 0; core < topo->ncores; core++) {
         hwloc_const_bitmap_t whole = topo->cores[core].cpus;
-        if (hwloc_bitmap_intersects(cpus, whole) && hwloc_bitmap_or(cpus, cpus, whole) < 0)
+        if (hwloc_bitmap_intersects(cpus, whole) && pin_set_add(cpus, whole) < 0)
             return pin_fail_memory(err);
     }
     return 0;
-}
-
-/* A core may have gained hardware threads since it was drained. */
-static hwloc_bitmap_t cores_of(const struct drains *drains, json_object *drain,
-                               struct pin_error *err)
-{
-    hwloc_bitmap_t cpus = pin_get_set(drain, "cpus", err);
-    if (!cpus || widen(drains->topo, cpus, err) == 0)
-        return cpus;
-    hwloc_bitmap_free(cpus);
-    return NULL;
 }
 
 static void append(json_object **list, hwloc_const_bitmap_t cpus, const char *reason, int64_t since)
@@ -44,25 +33,35 @@ static void append(json_object **list, hwloc_const_bitmap_t cpus, const char *re
                                          {"since", pin_json_int(since)}));
 }
 
-/* Starts *next with the drains of `list` (which may be NULL), less the CPUs of `but`. The caller
+static void copy_one(struct drains *next, json_object *drain, hwloc_const_bitmap_t but,
+                     struct pin_error *err)
+{
+    hwloc_bitmap_t cpus = pin_get_set(drain, "cpus", err);
+    if (!cpus)
+        return;
+    /* A core may have gained hardware threads since it was drained. */
+    if (widen(next->topo, cpus, err) < 0 || (but && pin_set_remove(cpus, but) < 0) ||
+        pin_set_add(next->cpus, cpus) < 0)
+        pin_fail_memory(err);
+    else
+        append(&next->list, cpus, pin_get_text(drain, "reason", err),
+               pin_get_int(drain, "since", INT64_MAX, err));
+    hwloc_bitmap_free(cpus);
+}
+
+/* Fills *next with the drains of `list` (which may be NULL), less the CPUs of `but`. The caller
  * clears *next whatever the result. */
 static int copy(struct drains *next, json_object *list, hwloc_const_bitmap_t but,
                 struct pin_error *err)
 {
     next->list = json_object_new_array();
     next->cpus = pin_set_parse("", err);
-    for (size_t i = 0; list && i < json_object_array_length(list) && !err->code; i++) {
-        json_object *drain = json_object_array_get_idx(list, i);
-        hwloc_bitmap_t cpus = cores_of(next, drain, err);
-        if (cpus && ((but && hwloc_bitmap_andnot(cpus, cpus, but) < 0) ||
-                     hwloc_bitmap_or(next->cpus, next->cpus, cpus) < 0))
-            pin_fail_memory(err);
-        else if (cpus)
-            append(&next->list, cpus, pin_get_text(drain, "reason", err),
-                   pin_get_int(drain, "since", INT64_MAX, err));
-        hwloc_bitmap_free(cpus);
-    }
-    return err->code ? -1 : next->list ? 0 : pin_fail_memory(err);
+    size_t count = list ? json_object_array_length(list) : 0;
+    for (size_t i = 0; i < count && !err->code; i++)
+        copy_one(next, json_object_array_get_idx(list, i), but, err);
+    if (err->code)
+        return -1;
+    return next->list ? 0 : pin_fail_memory(err);
 }
 
 int drains_load(struct drains *drains, const struct pin_topo *topo, int dir, const char *folder,
@@ -137,7 +136,7 @@ static int change(struct drains *drains, hwloc_const_bitmap_t cpus, const char *
     int result = copy(&next, drains->list, cpus, err);
     if (result == 0 && reason) {
         append(&next.list, cpus, reason, time(NULL));
-        if (hwloc_bitmap_or(next.cpus, next.cpus, cpus) < 0)
+        if (pin_set_add(next.cpus, cpus) < 0)
             result = pin_fail_memory(err);
     }
     if (result == 0)
@@ -168,7 +167,7 @@ int drains_add(struct drains *drains, hwloc_bitmap_t cpus, const char *reason,
         return pin_fail(err, PIN_INVALID, "a reason has at most %d bytes; shorten it", MAX_REASON);
     if (check_and_widen(drains, cpus, err) < 0)
         return -1;
-    if (!*reason && hwloc_bitmap_andnot(cpus, cpus, drains->cpus) < 0)
+    if (!*reason && pin_set_remove(cpus, drains->cpus) < 0)
         return pin_fail_memory(err);
     return change(drains, cpus, reason, err);
 }

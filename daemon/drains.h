@@ -21,7 +21,7 @@ int drains_load(struct drains *drains, const struct pin_topo *topo, int dir, con
                 struct pin_error *err);
 void drains_clear(struct drains *drains);
 
-/* Goes over to a topology in which cores may have gained hardware threads, or changes nothing. */
+/* Switches to a topology whose cores may have more hardware threads. A failure changes nothing. */
 int drains_refit(struct drains *drains, const struct pin_topo *topo, struct pin_error *err);
 
 /* These widen `cpus` to whole cores, and change nothing unless they can store it. A core that is

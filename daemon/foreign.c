@@ -4,27 +4,27 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "daemon/family.h"
 #include "daemon/locks.h"
+#include "daemon/nesting.h"
 
 enum {
     NOISY_PERCENT = 10, /* of a CPU's time spent on interrupts */
     BUSY_PERCENT = 50,
-    /* /proc/stat counts in ticks of 10 ms: a long span for telling 10 % from none, and the
-     * shortest that tells busy from idle. */
+    /* /proc/stat counts in ticks of 10 ms. The first span tells 10 % from none. The second is the
+     * shortest that tells busy from idle, for when /proc hides processes. */
     NOISE_SPAN_MS = 1000,
-    BLIND_SPAN_MS = 11,
-    BLIND_HISTORY_MS = 2000,
+    PARTIAL_SPAN_MS = 11,
+    PARTIAL_HISTORY_MS = 2000,
     HIDDEN_LOAD_NOISE = 100, /* worse than any share of interrupts */
 };
 
-static bool is_party_to_request(const struct foreign *foreign, pid_t pid)
+static bool is_daemon_or_client(const struct foreign *foreign, pid_t pid)
 {
-    return pid == foreign->daemon || pid == foreign->asker || pid == foreign->askers_parent;
+    return pid == foreign->daemon || pid == foreign->client || pid == foreign->client_parent;
 }
 
 /* Launches that start together under one narrow mask would take each other for load. */
-static bool is_pins_own(const struct pin_process *process)
+static bool is_pinrun(const struct pin_process *process)
 {
     char program[PATH_MAX];
     return pin_proc_program(process->pid, program) == 0 && strcmp(basename(program), "pinrun") == 0;
@@ -34,7 +34,7 @@ static bool is_accounted_for(const struct foreign *foreign, const struct pin_pro
                              hwloc_const_bitmap_t mask, bool reservations_too)
 {
     pid_t pid = process->pid;
-    if (is_party_to_request(foreign, pid) || is_pins_own(process))
+    if (is_daemon_or_client(foreign, pid) || is_pinrun(process))
         return true;
     const struct claim *claim;
     TAILQ_FOREACH (claim, &foreign->ledger->granted, link) {
@@ -42,7 +42,7 @@ static bool is_accounted_for(const struct foreign *foreign, const struct pin_pro
             return true;
     }
     /* A rank that has left its claim is foreign where it went. */
-    claim = family_by_ancestry(foreign->ledger, pid, process->info.parent).claim;
+    claim = nesting_by_ancestry(foreign->ledger, pid, process->info.parent).claim;
     return claim && (reservations_too || !claim->reservation) &&
            hwloc_bitmap_isincluded(mask, claim->placement.cpus);
 }
@@ -54,9 +54,9 @@ static bool is_pinned_in_reservation(const struct ledger *ledger, pid_t pid,
     TAILQ_FOREACH (claim, &ledger->granted, link) {
         if (claim->reservation && hwloc_bitmap_isincluded(mask, claim->placement.cpus) &&
             !hwloc_bitmap_isequal(mask, claim->placement.cpus) && pin_proc_owner(pid) == claim->uid)
-            break;
+            return true;
     }
-    return claim != NULL;
+    return false;
 }
 
 static bool is_exempt_on_node(const struct pin_process *process, hwloc_const_bitmap_t mask,
@@ -105,7 +105,7 @@ void foreign_clear(struct foreign *foreign)
     free(foreign->occupants);
 }
 
-/* The asker is runnable until it has gone to sleep on the reply. */
+/* Checks twice, since the client is runnable until it blocks on the reply. */
 static bool hidden_threads_may_run(void)
 {
     return cpuload_others_run() && usleep(500) == 0 && cpuload_others_run();
@@ -115,24 +115,22 @@ static void sample_cpus(struct foreign *foreign, int64_t now)
 {
     struct cpuload *cpuload = &foreign->cpuload;
     int64_t age = now - cpuload->when;
-    if (age < (foreign->scan.blind ? BLIND_SPAN_MS : NOISE_SPAN_MS))
+    if (age < (foreign->scan.partial ? PARTIAL_SPAN_MS : NOISE_SPAN_MS))
         return;
     cpuload_sample(cpuload, now);
-    foreign->load_is_recent = age <= BLIND_HISTORY_MS;
-    if (foreign->scan.blind && !foreign->load_is_recent && hidden_threads_may_run()) {
-        usleep(BLIND_SPAN_MS * 1000);
+    foreign->load_is_recent = age <= PARTIAL_HISTORY_MS;
+    if (foreign->scan.partial && !foreign->load_is_recent && hidden_threads_may_run()) {
+        usleep(PARTIAL_SPAN_MS * 1000);
         cpuload_sample(cpuload, pin_now());
         foreign->load_is_recent = true;
     }
 }
 
-int foreign_scan(struct foreign *foreign, pid_t asker, struct pin_error *err)
+int foreign_scan(struct foreign *foreign, pid_t client, struct pin_error *err)
 {
-    if (foreign->ledger->topo->pretend)
-        return 0;
     int64_t now = pin_now();
-    foreign->asker = asker;
-    foreign->askers_parent = asker ? pin_proc_parent(asker) : 0;
+    foreign->client = client;
+    foreign->client_parent = client ? pin_proc_parent(client) : 0;
     if (pin_procscan_update(&foreign->scan, now, err) < 0)
         return -1;
     sample_cpus(foreign, now);
@@ -160,29 +158,29 @@ static int core_within(const struct foreign *foreign, const struct pin_pinned_th
     return -1;
 }
 
-static void dislike(struct foreign *foreign, int core)
+static void prefer_others_to(struct foreign *foreign, int core)
 {
     if (core >= 0)
-        foreign->penalties[core].dislike = 1;
+        foreign->penalties[core].tiebreak = 1;
 }
 
-static void weigh_confined(struct foreign *foreign, const struct pin_process *process)
+static void add_single_core_threads(struct foreign *foreign, const struct pin_process *process)
 {
     const struct pin_topo *topo = foreign->ledger->topo;
     for (size_t i = 0; i < process->npinned; i++) {
         int core = sole_core(topo, process->pinned[i].mask);
         if (core >= 0 && process->pinned[i].busy)
             foreign->occupants[core] = process;
-        dislike(foreign, core);
+        prefer_others_to(foreign, core);
     }
     if (process->info.state == 'R' && !process->info.kernel &&
-        !is_party_to_request(foreign, process->pid))
-        dislike(foreign, pin_topo_core_of(topo, process->info.cpu));
+        !is_daemon_or_client(foreign, process->pid))
+        prefer_others_to(foreign, pin_topo_core_of(topo, process->info.cpu));
 }
 
-/* A thread with just the asker's mask shares its cpuset or batch job, and is not pinned in that. */
-static void weigh_roaming(struct foreign *foreign, const struct pin_process *process,
-                          hwloc_const_bitmap_t allowed)
+/* A thread with exactly the client's mask is only in the same cpuset or batch job, not pinned. */
+static void add_multi_core_threads(struct foreign *foreign, const struct pin_process *process,
+                                   hwloc_const_bitmap_t allowed)
 {
     for (size_t i = 0; i < process->npinned; i++) {
         const struct pin_pinned_thread *thread = &process->pinned[i];
@@ -195,11 +193,11 @@ static void weigh_roaming(struct foreign *foreign, const struct pin_process *pro
     }
 }
 
-static void weigh_cpus(struct foreign *foreign)
+static void add_cpu_load(struct foreign *foreign)
 {
     const struct pin_topo *topo = foreign->ledger->topo;
-    bool blind = foreign->scan.blind;
-    /* Two blind launches that start from different cores seldom collide. */
+    bool partial = foreign->scan.partial;
+    /* Two daemons that cannot see each other seldom collide if they start at random cores. */
     size_t start = (size_t)random() % topo->ncores;
     for (size_t core = 0; core < topo->ncores; core++) {
         struct pin_penalty *penalty = &foreign->penalties[core];
@@ -207,13 +205,13 @@ static void weigh_cpus(struct foreign *foreign)
             if ((size_t)cpu >= foreign->cpuload.ncpus)
                 continue;
             const struct pin_cputime *percent = &foreign->cpuload.percent[cpu];
-            if (!blind)
+            if (!partial)
                 penalty->noise += (unsigned)percent->interrupt / NOISY_PERCENT;
             else if (foreign->load_is_recent && 100 - percent->idle >= BUSY_PERCENT)
                 penalty->noise += HIDDEN_LOAD_NOISE;
         }
-        if (blind)
-            penalty->dislike = penalty->dislike * 2 + (core < start);
+        if (partial)
+            penalty->tiebreak = penalty->tiebreak * 2 + (core < start);
     }
 }
 
@@ -222,30 +220,30 @@ static int drop_own(const struct ledger *ledger, const struct claim *but, hwloc_
 {
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (claim != but && hwloc_bitmap_andnot(cpus, cpus, claim->placement.cpus) < 0)
+        if (claim != but && pin_set_remove(cpus, claim->placement.cpus) < 0)
             return -1;
     }
     return 0;
 }
 
-int foreign_weigh(struct foreign *foreign, hwloc_const_bitmap_t allowed, struct load *load,
-                  struct pin_error *err)
+int foreign_get_load(struct foreign *foreign, hwloc_const_bitmap_t allowed, struct load *load,
+                     struct pin_error *err)
 {
     const struct pin_topo *topo = foreign->ledger->topo;
     memset(foreign->penalties, 0, topo->ncores * sizeof *foreign->penalties);
     memset(foreign->occupants, 0, topo->ncores * sizeof *foreign->occupants);
     for (size_t i = 0; i < foreign->scan.nprocesses; i++)
-        weigh_confined(foreign, &foreign->scan.processes[i]);
+        add_single_core_threads(foreign, &foreign->scan.processes[i]);
     for (size_t i = 0; i < foreign->scan.nprocesses; i++)
-        weigh_roaming(foreign, &foreign->scan.processes[i], allowed);
-    weigh_cpus(foreign);
+        add_multi_core_threads(foreign, &foreign->scan.processes[i], allowed);
+    add_cpu_load(foreign);
 
     hwloc_bitmap_t taken = foreign->taken;
     if (hwloc_bitmap_copy(taken, topo->cpus) < 0 || drop_own(foreign->ledger, NULL, taken) < 0)
         return pin_fail_memory(err);
     locks_keep_contested(foreign->lock_file, taken);
     for (size_t core = 0; core < topo->ncores; core++) {
-        if (foreign->occupants[core] && hwloc_bitmap_or(taken, taken, topo->cores[core].cpus) < 0)
+        if (foreign->occupants[core] && pin_set_add(taken, topo->cores[core].cpus) < 0)
             return pin_fail_memory(err);
     }
     *load = (struct load){taken, foreign->penalties};
@@ -278,4 +276,10 @@ bool foreign_raced(const struct foreign *foreign, const struct claim *claim)
                  !hwloc_bitmap_isincluded(cpus, foreign->taken);
     hwloc_bitmap_free(cpus);
     return raced;
+}
+
+struct pin_user_name foreign_user_name(pid_t pid)
+{
+    uid_t uid = pin_proc_owner(pid);
+    return uid == (uid_t)-1 ? (struct pin_user_name){"?"} : pin_user_name(uid);
 }

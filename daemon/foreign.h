@@ -1,20 +1,21 @@
-/* What runs on the node outside the ledger: other launchers' ranks, and other daemons' jobs. */
+/* Foreign load: other launchers' pinned processes, and the jobs of other users' daemons. */
 #ifndef PIND_FOREIGN_H
 #define PIND_FOREIGN_H
 
 #include "daemon/cpuload.h"
 #include "daemon/queue.h"
 #include "libpin/sys/procscan.h"
+#include "libpin/sys/user.h"
 
 struct foreign {
     const struct ledger *ledger;
     int lock_file;
-    pid_t daemon, asker, askers_parent; /* busy only with the request at hand */
+    pid_t daemon, client, client_parent; /* not load: they run only for this request */
     struct pin_procscan scan;
     struct cpuload cpuload;
     bool load_is_recent; /* its percentages are of the last moments, not of hours */
 
-    /* Filled by foreign_weigh(); the arrays have an entry for each core. */
+    /* Filled by foreign_get_load(); the arrays have an entry for each core. */
     hwloc_bitmap_t taken;
     struct pin_penalty *penalties;
     const struct pin_process *
@@ -29,23 +30,25 @@ int foreign_init(struct foreign *foreign, const struct ledger *ledger, int lock_
                  enum foreign_scope scope, struct pin_error *err);
 void foreign_clear(struct foreign *foreign);
 
-/* Looks at the machine's threads, unless it is a pretend one. `asker` may be 0. */
-int foreign_scan(struct foreign *foreign, pid_t asker, struct pin_error *err);
+/* Scans the machine's threads. `client` may be 0. */
+int foreign_scan(struct foreign *foreign, pid_t client, struct pin_error *err);
 
-/* The last scan and the present locks, as they bear on one who may use `allowed` (NULL: all).
+/* The load on a job that may use `allowed` (NULL: all), from the last scan and the present locks.
  * *load lasts until the next call. */
-int foreign_weigh(struct foreign *foreign, hwloc_const_bitmap_t allowed, struct load *load,
-                  struct pin_error *err);
+int foreign_get_load(struct foreign *foreign, hwloc_const_bitmap_t allowed, struct load *load,
+                     struct pin_error *err);
 
-/* Whether a thread counts as busy on this core, as of foreign_weigh(). */
+/* Whether a thread counts as busy on this core, as of foreign_get_load(). */
 bool foreign_is_on(const struct foreign *foreign, const struct pin_process *process, size_t core);
 
 /* Sets `cpus` to those of claim->locks that another daemon's job holds too. */
 int foreign_contested(const struct foreign *foreign, const struct claim *claim,
                       hwloc_bitmap_t cpus);
 
-/* Whether another daemon locked one of the claim's CPUs between foreign_weigh() and the taking of
- * claim->locks. */
+/* Whether another daemon locked one of the claim's CPUs between foreign_get_load() and the taking
+ * of claim->locks. */
 bool foreign_raced(const struct foreign *foreign, const struct claim *claim);
+
+struct pin_user_name foreign_user_name(pid_t pid); /* "?" if the process is gone */
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "daemon/log.h"
 
-/* All that is sized by the machine. */
+/* The parts of the node that depend on its number of cores. */
 struct machine {
     struct pin_topo *topo;
     struct vacancy *vacancies;
@@ -17,7 +17,7 @@ static int machine_read(struct machine *machine, const struct node *node, struct
         return -1;
     if (!(machine->vacancies = calloc(machine->topo->ncores, sizeof *machine->vacancies)))
         return pin_fail_memory(err);
-    /* The cores are numbered anew, so the waiters get the benefit of the doubt. */
+    /* The cores are numbered anew, so all are kept for the waiters as if just freed. */
     for (size_t core = 0; core < machine->topo->ncores; core++)
         machine->vacancies[core] = (struct vacancy){node->ledger.next_ticket, pin_now()};
     struct ledger ledger = {.topo = machine->topo};
@@ -56,7 +56,7 @@ static int replace_machine(struct node *node, struct pin_error *err)
 
 bool hotplug_follow(struct node *node)
 {
-    hwloc_bitmap_t online = node->topo->pretend ? NULL : pin_set_online();
+    hwloc_bitmap_t online = node->backend->read_online_cpus();
     if (!online)
         return false;
     /* hwloc need not agree with the kernel's list, and is then not asked again and again. */

@@ -1,4 +1,4 @@
-/* CPUs that go offline and come back. The daemon asks when it has work, and is not woken. */
+/* Following CPUs that go offline and come back. The daemon checks whenever it has work. */
 #ifndef PIND_HOTPLUG_H
 #define PIND_HOTPLUG_H
 

@@ -76,7 +76,7 @@ static size_t bucket_of(const char *key)
     return strtoull(key, NULL, 16) % LEDGER_BUCKETS;
 }
 
-static void take_over(struct ledger *ledger, struct claim *claim)
+static void add_to_index(struct ledger *ledger, struct claim *claim)
 {
     LIST_INSERT_HEAD(&ledger->buckets[bucket_of(claim->key)], claim, in_bucket);
     if (claim->parent)
@@ -85,7 +85,7 @@ static void take_over(struct ledger *ledger, struct claim *claim)
 
 void ledger_admit(struct ledger *ledger, struct claim *claim, int64_t now)
 {
-    take_over(ledger, claim);
+    add_to_index(ledger, claim);
     claim->ticket = ledger->next_ticket++;
     claim->since = now;
     enqueue(ledger, claim);
@@ -93,14 +93,14 @@ void ledger_admit(struct ledger *ledger, struct claim *claim, int64_t now)
 
 void ledger_restore(struct ledger *ledger, struct claim *claim, int64_t now)
 {
-    take_over(ledger, claim);
+    add_to_index(ledger, claim);
     ledger->next_ticket = MAX(ledger->next_ticket, claim->ticket + 1);
     if (claim->granted) {
         TAILQ_INSERT_TAIL(&ledger->granted, claim, link);
         return;
     }
     enqueue(ledger, claim);
-    /* When cores came free is not stored, so the waiter gets the benefit of the doubt. */
+    /* When cores came free is not stored, so they are kept for the waiter as if just freed. */
     if (claim->first_of_user)
         vacate(ledger, claim->demand.cpus, now);
 }
@@ -187,9 +187,9 @@ bool ledger_has_waiter_in(const struct ledger *ledger, const struct claim *paren
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->waiting, link) {
         if (claim->parent == parent)
-            break;
+            return true;
     }
-    return claim != NULL;
+    return false;
 }
 
 bool ledger_same_job(const struct claim *a, const struct claim *b)
@@ -197,21 +197,21 @@ bool ledger_same_job(const struct claim *a, const struct claim *b)
     return a->uid == b->uid && a->parent == b->parent && strcmp(a->job, b->job) == 0;
 }
 
-static const struct claim *find_slot(const struct claim *from, const struct claim *claim)
+static const struct claim *find_of_sweep(const struct claim *from, const struct claim *claim)
 {
     while (from && !(from->request.yields && ledger_same_job(from, claim)))
         from = TAILQ_NEXT(from, link);
     return from;
 }
 
-bool ledger_is_further_slot(const struct ledger *ledger, const struct claim *claim)
+bool ledger_is_later_of_sweep(const struct ledger *ledger, const struct claim *claim)
 {
-    return claim->request.yields && find_slot(TAILQ_FIRST(&ledger->granted), claim) != claim;
+    return claim->request.yields && find_of_sweep(TAILQ_FIRST(&ledger->granted), claim) != claim;
 }
 
-const struct claim *ledger_next_slot(const struct claim *claim)
+const struct claim *ledger_next_of_sweep(const struct claim *claim)
 {
-    return claim->request.yields ? find_slot(TAILQ_NEXT(claim, link), claim) : NULL;
+    return claim->request.yields ? find_of_sweep(TAILQ_NEXT(claim, link), claim) : NULL;
 }
 
 size_t ledger_cores_of_job(const struct ledger *ledger, const struct claim *claim)

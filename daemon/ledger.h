@@ -6,7 +6,7 @@
 
 TAILQ_HEAD(claims, claim);
 
-/* Any beyond so many are still claimed, but not kept for a waiter. */
+/* GPUs beyond this number can be claimed, but are not kept for a waiter. */
 enum { LEDGER_KEPT_GPUS = 64 };
 
 enum { LEDGER_BUCKETS = 256 };
@@ -20,9 +20,9 @@ struct vacancy {
 struct ledger {
     const struct pin_topo *topo;
     struct claims granted;
-    /* In the order of service: each user's oldest waiter, as they became that, then the rest by
-     * ticket. So users take turns, however many jobs one of them has queued. A claim that yields
-     * is nobody's oldest. */
+    /* In the order of service: first each user's oldest waiter, then the rest by ticket. So users
+     * take turns, however many jobs one of them has queued. A claim that yields never counts as the
+     * oldest. */
     struct claims waiting;
     size_t nwaiting;
     LIST_HEAD(, claim) buckets[LEDGER_BUCKETS]; /* all claims, by their keys */
@@ -61,11 +61,11 @@ bool ledger_has_waiter_in(const struct ledger *ledger, const struct claim *paren
 
 /* A job may have several claims, as a sweep has one for each task that runs. */
 bool ledger_same_job(const struct claim *a, const struct claim *b);
-/* Whether a granted claim is one more of a sweep that is shown by an earlier one. */
-bool ledger_is_further_slot(const struct ledger *ledger, const struct claim *claim);
+/* Whether a granted claim belongs to a sweep that has an earlier claim in the list. */
+bool ledger_is_later_of_sweep(const struct ledger *ledger, const struct claim *claim);
 
 /* The next granted claim of the same sweep, or NULL. */
-const struct claim *ledger_next_slot(const struct claim *claim);
+const struct claim *ledger_next_of_sweep(const struct claim *claim);
 
 size_t ledger_cores_of_job(const struct ledger *ledger, const struct claim *claim);
 

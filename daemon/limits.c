@@ -12,13 +12,13 @@ enum {
     MAX_RUNNING_RANKS = 2 * PIN_MAX_HOST_RANKS,
 
     OWN_DESCRIPTORS = 64,  /* for its files, and those that answering a request opens */
-    CLAIM_DESCRIPTORS = 3, /* lifeline, locks and doorbell */
+    CLAIM_DESCRIPTORS = 3, /* lifeline, locks and notify_fd */
     JOB_CONNECTIONS = 2,   /* a client does not wait for the reply to `started` */
 };
 
-static bool is_bound(const struct site *site, uid_t uid)
+static bool has_limits(const struct config *config, uid_t uid)
 {
-    return uid != 0 && site->max_connections > 0;
+    return uid != 0 && config->max_connections > 0;
 }
 
 /* Claims and connections each have their part of the descriptors, so that a full ledger keeps no
@@ -30,9 +30,9 @@ static size_t room_for_jobs(void)
 }
 
 /* A user gets half of what the others have left, and never the last one, which is root's. */
-static bool has_share(const struct site *site, size_t own, size_t all, size_t room)
+static bool is_over_quota(const struct config *config, size_t own, size_t all, size_t room)
 {
-    return site->system && own + all + 1 >= room;
+    return config->system && own + all + 1 >= room;
 }
 
 bool limits_allow_accepting(size_t all)
@@ -48,19 +48,20 @@ static int refuse_count(size_t own, const char *what, bool by_descriptors, struc
                                    : "this node's limit; let some end first");
 }
 
-int limits_check_connection(const struct site *site, uid_t uid, size_t own, size_t all,
+int limits_check_connection(const struct config *config, uid_t uid, size_t own, size_t all,
                             struct pin_error *err)
 {
-    bool below_limit = own / JOB_CONNECTIONS < site->max_connections;
-    if (!is_bound(site, uid) ||
-        (below_limit && !has_share(site, own, all, JOB_CONNECTIONS * room_for_jobs())))
+    bool below_limit = own / JOB_CONNECTIONS < config->max_connections;
+    if (!has_limits(config, uid) ||
+        (below_limit && !is_over_quota(config, own, all, JOB_CONNECTIONS * room_for_jobs())))
         return 0;
     return refuse_count(own, "connections to pind open", below_limit, err);
 }
 
-int limits_check_buffered(const struct site *site, uid_t uid, size_t bytes, struct pin_error *err)
+int limits_check_buffered(const struct config *config, uid_t uid, size_t bytes,
+                          struct pin_error *err)
 {
-    if (!is_bound(site, uid) || bytes <= (size_t)MAX_BUFFERED_MIB * MIB)
+    if (!has_limits(config, uid) || bytes <= (size_t)MAX_BUFFERED_MIB * MIB)
         return 0;
     return pin_fail(err, PIN_INVALID,
                     "your unfinished requests and unread replies take over %d MiB of pind's "
@@ -111,8 +112,8 @@ static size_t kept_bytes(const struct claim *claim)
 
 int limits_check_claim(const struct node *node, const struct claim *claim, struct pin_error *err)
 {
-    const struct site *site = &node->site;
-    if (!is_bound(site, claim->uid))
+    const struct config *config = &node->config;
+    if (!has_limits(config, claim->uid))
         return 0;
     const struct claims *lists[] = {&node->ledger.granted, &node->ledger.waiting};
     size_t own = 0, all = 0, bytes = kept_bytes(claim);
@@ -124,8 +125,8 @@ int limits_check_claim(const struct node *node, const struct claim *claim, struc
             bytes += other->uid == claim->uid ? kept_bytes(other) : 0;
         }
     }
-    bool below_limit = own < site->max_connections;
-    if (!below_limit || has_share(site, own, all, room_for_jobs()))
+    bool below_limit = own < config->max_connections;
+    if (!below_limit || is_over_quota(config, own, all, room_for_jobs()))
         return refuse_count(own, "jobs running or waiting here", below_limit, err);
     if (bytes > (size_t)MAX_KEPT_MIB * MIB)
         return pin_fail(err, PIN_INVALID,
@@ -137,7 +138,7 @@ int limits_check_claim(const struct node *node, const struct claim *claim, struc
 
 int limits_check_ranks(const struct node *node, const struct claim *claim, struct pin_error *err)
 {
-    if (!is_bound(&node->site, claim->uid) || claim->reservation)
+    if (!has_limits(&node->config, claim->uid) || claim->reservation)
         return 0;
     size_t nranks = claim->nranks;
     const struct claim *holder;

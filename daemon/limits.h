@@ -1,5 +1,5 @@
-/* What one request or one user may take of the daemon, as pind(8) states it. Each check fails with
- * the refusal that the client is to hear. */
+/* What one request or one user may take of the daemon. A check that fails gives the message for the
+ * client. */
 #ifndef PIND_LIMITS_H
 #define PIND_LIMITS_H
 
@@ -9,11 +9,12 @@
 bool limits_allow_accepting(size_t all);
 
 /* For one more connection of a user who has `own` out of `all`. */
-int limits_check_connection(const struct site *site, uid_t uid, size_t own, size_t all,
+int limits_check_connection(const struct config *config, uid_t uid, size_t own, size_t all,
                             struct pin_error *err);
 
 /* `bytes` is all that is buffered for the user, of requests and of replies. */
-int limits_check_buffered(const struct site *site, uid_t uid, size_t bytes, struct pin_error *err);
+int limits_check_buffered(const struct config *config, uid_t uid, size_t bytes,
+                          struct pin_error *err);
 
 /* For a request, or the start of one. */
 int limits_check_length(size_t length, struct pin_error *err);

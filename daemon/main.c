@@ -1,3 +1,4 @@
+/* pind's start: locking its folder, detaching from the client, and the event loop. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -5,15 +6,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/config.h"
 #include "daemon/log.h"
-#include "daemon/options.h"
 #include "daemon/server.h"
 #include "daemon/store.h"
 #include "libpin/client/rundir.h"
 #include "libpin/sys/proc.h"
 
-/* What was meant for the first client's job must not spoil the daemon for all later ones. */
-static void shed_circumstances(void)
+/* The daemon outlives the client that starts it, so it drops that client's settings. */
+static void reset_inherited_state(void)
 {
     static const char *const topologies[] = {"HWLOC_XMLFILE",    "HWLOC_SYNTHETIC",
                                              "HWLOC_FSROOT",     "HWLOC_CPUID_PATH",
@@ -41,11 +42,11 @@ static int detach(struct pin_error *err)
         return pin_fail_errno(err, "cannot list /proc/self/fd");
     if (!freopen("/dev/null", "w", stdout))
         return pin_fail_errno(err, "cannot open /dev/null");
-    shed_circumstances();
+    reset_inherited_state();
     return STDIN_FILENO;
 }
 
-/* The system daemon sets its folder's mode, which would be the end of /tmp. */
+/* The system daemon changes its folder's mode, so it must refuse a folder such as /tmp. */
 static bool is_in_other_use(const struct pin_rundir *dir)
 {
     if (!dir->chosen || dir->system ||
@@ -80,7 +81,7 @@ static int lock_folder(bool system, struct pin_error *err)
                     dir.path);
 }
 
-/* Letting go of the client's pipe tells it that the socket is there. */
+/* Closing stderr, the client's pipe, tells the client that the socket is ready. */
 static int log_to_folder(int dir, struct pin_error *err)
 {
     unlinkat(dir, "log", 0); /* it could be a link */
@@ -113,38 +114,43 @@ static int loop(struct event_base *base, struct pin_error *err)
     return result;
 }
 
-static int serve(const struct options *options, struct event_base *base, int dir,
-                 struct pin_error *err)
+static int serve_node(struct node *node, int dir, struct pin_error *err)
 {
-    struct pin_topo *topo = pin_topo_load(options->topology, err);
-    if (!topo)
+    struct server *server = server_create(node, dir, err);
+    if (!server)
         return -1;
-    bool own_locks = topo->pretend || options->own_world;
-    struct node node;
-    struct server *server = NULL;
-    int result = node_init(&node, base, topo, &options->site, dir, own_locks, err);
-    if (result == 0 && !(server = server_create(&node, dir, err)))
-        result = -1;
-    if (result == 0 && options->on_demand)
-        result = node_leave_when_idle(&node, err) < 0 ? -1 : log_to_folder(dir, err);
+    int result = 0;
+    if (node->config.on_demand)
+        result = node_exit_when_idle(node, err) ?: log_to_folder(dir, err);
     if (result == 0) {
-        LOG("serving %zu %score%s", topo->ncores, topo->pretend ? "pretend " : "",
-            PIN_PLURAL(topo->ncores));
-        result = loop(base, err) ?: server_check(server, err);
+        size_t ncores = node->topo->ncores;
+        LOG("serving %zu %s%s", ncores, node->backend->core_noun, PIN_PLURAL(ncores));
+        result = loop(node->base, err) ?: server_check(server, err);
     }
     server_destroy(server);
+    return result;
+}
+
+static int serve(const struct config *config, struct event_base *base, int dir,
+                 struct pin_error *err)
+{
+    struct pin_topo *topo = pin_topo_load(config->topology, err);
+    if (!topo)
+        return -1;
+    struct node node;
+    int result = node_init(&node, base, topo, config, dir, err) ?: serve_node(&node, dir, err);
     node_clear(&node);
     return result;
 }
 
-static int run(const struct options *options, struct pin_error *err)
+static int run(const struct config *config, struct pin_error *err)
 {
-    int dir = options->on_demand ? detach(err) : lock_folder(options->site.system, err);
+    int dir = config->on_demand ? detach(err) : lock_folder(config->system, err);
     if (dir < 0)
         return -1;
     struct event_base *base = event_base_new();
     int result = base && event_base_priority_init(base, PRIORITIES) == 0
-                     ? serve(options, base, dir, err)
+                     ? serve(config, base, dir, err)
                      : pin_fail_errno(err, "cannot make an event loop");
     if (base)
         event_base_free(base);
@@ -154,7 +160,7 @@ static int run(const struct options *options, struct pin_error *err)
 
 int main(int argc, char **argv)
 {
-    struct options options = options_parse(argv + (argc > 0));
+    struct config config = config_parse(argv + (argc > 0));
 
     umask(077);
     signal(SIGPIPE, SIG_IGN);
@@ -164,7 +170,7 @@ int main(int argc, char **argv)
     setenv("HWLOC_PLUGINS_PATH", "", 1);
 
     struct pin_error err;
-    if (run(&options, &err) == 0)
+    if (run(&config, &err) == 0)
         return EXIT_SUCCESS;
     LOG("%s", pin_make_printable(err.text));
     return EXIT_FAILURE;

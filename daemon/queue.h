@@ -15,18 +15,17 @@ struct load {
 
 /* Fills claim->placement and claim->shared if the claim may run now, and fails with PIN_FULL if
  * not. A claim that is not in the ledger is treated as its last waiter. */
-int queue_offer(const struct ledger *ledger, struct claim *claim, const struct load *load,
+int queue_place(const struct ledger *ledger, struct claim *claim, const struct load *load,
                 int64_t now, struct pin_error *err);
 
-/* Whether `claim` must wait because `ahead` had to a moment ago, as is so all through an ensemble.
- */
+/* Whether `claim` is so like `ahead`, which has to wait, that there is no point in trying it. */
 bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead);
 
 /* Whether a granted claim that yields is in the way of a waiter that it yields to. */
 bool queue_wants_cores_of(const struct ledger *ledger, const struct claim *claim,
                           const struct load *load);
 
-/* Whether the claim's user may not have so many more cores now. */
+/* Whether `ncores` more would take the claim's user over --max-user-cores. */
 bool queue_is_capped(const struct ledger *ledger, const struct claim *claim, size_t ncores);
 
 /* How many of the cores that the claim could use are free for it now. */

@@ -32,8 +32,8 @@ static int create(int folder, const char *name)
     return fd;
 }
 
-/* Renaming over a file makes ext4 write the new one to the disk, which its removal then waits for.
- * Trading names does not. */
+/* Renaming over a file makes ext4 flush the new one, and removing it then waits for the disk.
+ * Exchanging the names avoids that. */
 static int put_in_place(int folder, const char *draft, const char *name, bool durable)
 {
     if (!durable && renameat2(folder, draft, folder, name, RENAME_EXCHANGE) == 0)

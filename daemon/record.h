@@ -4,12 +4,12 @@
 
 #include "libpin/sys/json.h"
 
-/* What a daemon that died in record_write() leaves after the name. */
+/* The suffix of a file that record_write() has not yet renamed. */
 #define RECORD_DRAFT ".new"
 
 enum record_life { RECORD_UNTIL_REBOOT, RECORD_DURABLE };
 
-/* Clears the way for a file of the daemon's own, if a symbolic link has its name. */
+/* Removes `name` if it is a symbolic link. */
 void record_remove_link(int folder, const char *name);
 
 /* Replaces the file in one step. Returns -1 with errno set; a NULL record is ENOMEM. */

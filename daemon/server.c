@@ -27,8 +27,8 @@ struct server {
     struct clients clients;
 };
 
-/* libevent's listener would go on for as long as a flood does. Taking one at a time would put
- * thousands of answers before the last in the backlog. */
+/* Accepts in batches. libevent's listener would never return during a flood, and one at a time
+ * would make the end of the backlog wait for thousands of answers. */
 static void on_arrival(evutil_socket_t listener, short what, void *context)
 {
     (void)what;
@@ -63,8 +63,8 @@ int server_check(const struct server *server, struct pin_error *err)
     return pin_fail(err, PIN_SYSTEM, "its socket or its claims were deleted; start it again");
 }
 
-/* Without its socket or its claims, which someone cleaning /tmp may take, a daemon would only keep
- * a working one out. Its jobs' locks still hold their cores. */
+/* Exits if a cleaner of /tmp has deleted the socket or the claims, so that a new daemon can start.
+ * The jobs' locks still hold their cores. */
 static void on_deletion(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
@@ -104,7 +104,7 @@ static int start_listening(struct server *server, struct pin_error *err)
 {
     struct event_base *base = server->node->base;
     struct sockaddr_un address = pin_rundir_socket(server->dir);
-    bool system = server->node->site.system;
+    bool system = server->node->config.system;
     if (system && mark_as_systems(server->dir) < 0)
         return pin_fail_errno(err, "cannot open its folder to all users");
     unlinkat(server->dir, PIN_SOCKET_NAME, 0);

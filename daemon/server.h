@@ -1,4 +1,4 @@
-/* The socket, and the folder that it is in. */
+/* The listening socket: creating it, accepting connections, and noticing its deletion. */
 #ifndef PIND_SERVER_H
 #define PIND_SERVER_H
 

@@ -39,7 +39,7 @@ struct node_label node_label_job(size_t index)
 void node_add_cpus(hwloc_bitmap_t cpus, json_object *core, struct pin_error *err)
 {
     hwloc_bitmap_t own = pin_get_set(core, "cpus", err);
-    if (own && hwloc_bitmap_or(cpus, cpus, own) < 0)
+    if (own && pin_set_add(cpus, own) < 0)
         pin_fail_memory(err);
     hwloc_bitmap_free(own);
 }

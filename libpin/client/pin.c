@@ -28,7 +28,7 @@ static int add_own(hwloc_bitmap_t cpus, const char *job, struct pin_error *err)
         if (strcmp(pin_get_text(holder, "job", NULL), job) != 0)
             continue;
         hwloc_bitmap_t held = pin_get_set(holder, "cpus", NULL);
-        if (!held || hwloc_bitmap_or(cpus, cpus, held) < 0)
+        if (!held || pin_set_add(cpus, held) < 0)
             result = pin_fail_memory(err);
         hwloc_bitmap_free(held);
     }

@@ -128,7 +128,7 @@ static int spread(const struct pin_topo *topo, const struct pin_rules *rules,
     int result = laps.cpus && laps.last ? 0 : -1;
     bool all_claimed = hwloc_bitmap_isincluded(rule->pool, placement->cpus);
     if (result == 0 && !all_claimed)
-        result = hwloc_bitmap_andnot(laps.cpus, laps.cpus, placement->cpus);
+        result = pin_set_remove(laps.cpus, placement->cpus);
     if (result == 0) {
         size_t nunits = crowd_in(rules, rule).nunits;
         size_t nthreads = (size_t)hwloc_bitmap_weight(laps.cpus);
@@ -180,10 +180,10 @@ static int find_idle(const struct pin_node *node, const struct pin_occupancy *oc
     for (size_t c = 0; c < node->topo->ncores; c++) {
         bool held = occupancy->penalties && occupancy->penalties[c].holders > 0;
         if (!held && !pin_node_is_taken(node, c, occupancy->taken) &&
-            hwloc_bitmap_or(idle, idle, node->topo->cores[c].cpus) < 0)
+            pin_set_add(idle, node->topo->cores[c].cpus) < 0)
             return -1;
     }
-    return hwloc_bitmap_and(idle, idle, pool);
+    return pin_set_keep(idle, pool);
 }
 
 static int float_rule(const struct pin_node *node, const struct pin_rules *rules,

@@ -19,7 +19,7 @@ static int fill_domain(const struct pin_node *node, const struct pin_named *name
                             "CPU %d is excluded; the allowed CPUs on this node are %s", cpu,
                             pin_set_text(node->usable).text);
     }
-    if (hwloc_bitmap_and(domain->cpus, domain->cpus, node->usable) < 0)
+    if (pin_set_keep(domain->cpus, node->usable) < 0)
         return pin_fail_memory(err);
     domain->width = pin_count_objects(
         topo, unit == PIN_UNIT_THREAD ? PIN_LEVEL_THREAD : PIN_LEVEL_CORE, domain->cpus);

@@ -112,7 +112,7 @@ static int resolve_cpus(const struct pin_node *node, hwloc_const_bitmap_t number
         return pin_fail(err, PIN_INVALID, "CPU %d %s; the allowed CPUs on this node are %s", cpu,
                         why, pin_set_text(node->usable).text);
     }
-    return hwloc_bitmap_or(cpus, cpus, numbers) < 0 ? pin_fail_memory(err) : 0;
+    return pin_set_add(cpus, numbers) < 0 ? pin_fail_memory(err) : 0;
 }
 
 static int find_package(const struct pin_node *node, unsigned package, struct pin_span *span,

@@ -6,9 +6,9 @@
 
 /* Why one would rather not have a core, gravest first. */
 struct pin_penalty {
-    unsigned holders; /* others that run there: outweighs even straddling a cache */
-    unsigned noise;   /* outweighs balance, like being an efficiency core */
-    unsigned dislike; /* only breaks ties, and only in the balanced order */
+    unsigned holders;  /* others that run there: outweighs even straddling a cache */
+    unsigned noise;    /* outweighs balance, like being an efficiency core */
+    unsigned tiebreak; /* only breaks ties, and only in the balanced order */
 };
 
 /* Any pointer may be NULL for none. */

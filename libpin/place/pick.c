@@ -18,7 +18,7 @@ enum term {
     SLOWNESS,
     NOISE,
     LOAD, /* the job's own, for each border */
-    DISLIKE = LOAD + PIN_BORDERS,
+    TIEBREAK = LOAD + PIN_BORDERS,
     NEIGHBOURS, /* others' cores in the NUMA node */
     POSITION,
     TERMS
@@ -135,7 +135,7 @@ static int emptiest_first(const struct pin_picker *picker, size_t a, size_t b)
         if (x != y)
             return compare(y->object_room[border], x->object_room[border]) ?: compare(a, b);
     }
-    return compare(picker->slots[a].penalty.dislike, picker->slots[b].penalty.dislike);
+    return compare(picker->slots[a].penalty.tiebreak, picker->slots[b].penalty.tiebreak);
 }
 
 static int best_first(const void *left, const void *right, void *context)
@@ -258,7 +258,7 @@ static void add_cost(const struct pin_picker *picker, size_t core, size_t units,
         return;
     for (size_t b = 0; b < PIN_BORDERS; b++)
         cost[LOAD + b] += units * object_of(picker, core, b)->load[b];
-    cost[DISLIKE] += units * slot->penalty.dislike;
+    cost[TIEBREAK] += units * slot->penalty.tiebreak;
     cost[NEIGHBOURS] += units * object_of(picker, core, 0)->neighbours;
 }
 

@@ -14,7 +14,7 @@ static int find_pool(struct pin_rule *rule, const struct pin_node *node, struct 
     if (!hwloc_bitmap_intersects(rule->pool, node->usable))
         return pin_fail(err, PIN_INVALID, "CPUs %s are all excluded; this node has %s left",
                         pin_set_text(rule->pool).text, pin_set_text(node->usable).text);
-    if (hwloc_bitmap_and(rule->pool, rule->pool, node->usable) < 0)
+    if (pin_set_keep(rule->pool, node->usable) < 0)
         return pin_fail_memory(err);
     for (size_t c = 0; c < node->topo->ncores; c++) {
         size_t nthreads = pin_count_threads(node->topo, c, rule->pool);
@@ -87,7 +87,7 @@ static int find_contested(const struct pin_rules *rules, struct pin_rule *rule)
         const struct pin_rule *other = &rules->items[i];
         if (other->pool_cores >= rule->pool_cores &&
             !hwloc_bitmap_isincluded(rule->pool, other->pool))
-            result = hwloc_bitmap_or(rule->contested, rule->contested, other->pool);
+            result = pin_set_add(rule->contested, other->pool);
     }
     return result;
 }

@@ -8,6 +8,21 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+int pin_set_add(hwloc_bitmap_t set, hwloc_const_bitmap_t other)
+{
+    return hwloc_bitmap_or(set, set, other);
+}
+
+int pin_set_remove(hwloc_bitmap_t set, hwloc_const_bitmap_t other)
+{
+    return hwloc_bitmap_andnot(set, set, other);
+}
+
+int pin_set_keep(hwloc_bitmap_t set, hwloc_const_bitmap_t other)
+{
+    return hwloc_bitmap_and(set, set, other);
+}
+
 static long read_index(const char **at)
 {
     if (!isdigit((unsigned char)**at))

@@ -14,6 +14,11 @@ enum { PIN_MAX_CPUS = 65536 };
     for (int index = hwloc_bitmap_first(set); (index) >= 0; (index) = hwloc_bitmap_next(set, index))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
+/* Union, difference and intersection in place. They return -1 if memory ran out. */
+int pin_set_add(hwloc_bitmap_t set, hwloc_const_bitmap_t other);
+int pin_set_remove(hwloc_bitmap_t set, hwloc_const_bitmap_t other);
+int pin_set_keep(hwloc_bitmap_t set, hwloc_const_bitmap_t other);
+
 /* Reads the kernel's list form ("0-3,8"; "" is the empty set). The caller frees the result. */
 hwloc_bitmap_t pin_set_parse(const char *list, struct pin_error *err);
 

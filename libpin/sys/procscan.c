@@ -191,9 +191,9 @@ int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error
         return pin_fail_memory(err);
     }
     /* Whoever can see kernel threads can see everything. */
-    scan->blind = true;
-    for (size_t i = 0; scan->blind && i < scan->nprocesses; i++)
-        scan->blind = !scan->processes[i].info.kernel;
+    scan->partial = true;
+    for (size_t i = 0; scan->partial && i < scan->nprocesses; i++)
+        scan->partial = !scan->processes[i].info.kernel;
     confirm(scan);
     return 0;
 }

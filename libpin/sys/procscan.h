@@ -38,7 +38,7 @@ struct pin_procscan {
     struct pin_process *processes; /* by pid */
     size_t nprocesses;
     int64_t when;
-    bool blind; /* /proc hides others' processes: hidepid, or a container */
+    bool partial; /* /proc hides others' processes: hidepid, or a container */
 };
 
 /* Zero the structure and set its first three fields before the first scan. */

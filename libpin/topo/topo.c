@@ -207,8 +207,8 @@ int pin_topo_add_near_mems(const struct pin_topo *topo, size_t core, hwloc_const
     if (own && hwloc_bitmap_isset(among, own->os_index))
         return hwloc_bitmap_set(mems, own->os_index);
     hwloc_bitmap_t nearest = hwloc_bitmap_alloc();
-    bool failed = !nearest || find_nearest(topo, core, among, nearest) < 0 ||
-                  hwloc_bitmap_or(mems, mems, nearest) < 0;
+    bool failed =
+        !nearest || find_nearest(topo, core, among, nearest) < 0 || pin_set_add(mems, nearest) < 0;
     hwloc_bitmap_free(nearest);
     return failed ? -1 : 0;
 }

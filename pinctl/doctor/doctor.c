@@ -12,9 +12,10 @@ static json_object *examine(struct pin_error *err)
     struct sample sample = {0};
     json_object *report = NULL;
     if (observer_init(&observer, err) == 0 && observe_all(&observer, &sample, err) == 0) {
-        report = PIN_OBJECT({"version", pin_json_int(REPORT_VERSION)},
-                            {"host", pin_json_text(pin_get_text(sample.status, "host", NULL))},
-                            {"hidden", pin_json_bool(sample.blind)}, {"findings", judge(&sample)});
+        report =
+            PIN_OBJECT({"version", pin_json_int(REPORT_VERSION)},
+                       {"host", pin_json_text(pin_get_text(sample.status, "host", NULL))},
+                       {"hidden", pin_json_bool(sample.partial)}, {"findings", judge(&sample)});
         if (!report)
             pin_fail_memory(err);
     }

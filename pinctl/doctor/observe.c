@@ -49,7 +49,7 @@ static int begin(const struct observer *observer, struct sample *sample, struct 
     if (sample_init(sample, observer->topo, err) < 0 || books_read(sample, err) < 0)
         return -1;
     sample->caller = geteuid();
-    sample->blind = observer->scan.blind && !sample->pretend;
+    sample->partial = observer->scan.partial && !sample->pretend;
     return sample->pretend ? 0 : suspects_gather(sample, &observer->scan, err);
 }
 
@@ -60,7 +60,7 @@ static int weigh(const struct observer *observer, struct sample *sample, struct 
         struct pin_cputime *percent = &sample->cpus[cpu].percent;
         *percent = pin_cputime_percent(&observer->before[cpu], &observer->after[cpu]);
         const struct pin_core *core = &sample->topo->cores[pin_topo_core_of(sample->topo, cpu)];
-        if (sample->blind && 100 - percent->idle >= PIN_BUSY_PERCENT &&
+        if (sample->partial && 100 - percent->idle >= PIN_BUSY_PERCENT &&
             sample_occupy(sample, core->cpus) < 0)
             return pin_fail_memory(err);
     }

@@ -62,10 +62,10 @@ static int find_near(const struct sample *sample, const struct suspect *suspect,
         const struct pin_core *core = &sample->topo->cores[i];
         bool is_near = home >= 0 ? (int)core->numa == home
                                  : sample_is_near(sample, suspect->busy_cpus, (int)core->numa);
-        if (is_near && hwloc_bitmap_or(near, near, core->cpus) < 0)
+        if (is_near && pin_set_add(near, core->cpus) < 0)
             return -1;
     }
-    return hwloc_bitmap_and(near, near, room);
+    return pin_set_keep(near, room);
 }
 
 int plan_choose(const struct sample *sample, const struct suspect *suspect,
@@ -111,7 +111,7 @@ int plan_translate(const struct sample *sample, const struct suspect *suspect,
          result == 0 && old < topo->ncores;
          old = next_core(topo, from, old + 1), new = next_core(topo, to, new + 1)) {
         if (hwloc_bitmap_intersects(topo->cores[old].cpus, mask))
-            result = hwloc_bitmap_or(cores, cores, topo->cores[new].cpus);
+            result = pin_set_add(cores, topo->cores[new].cpus);
     }
     if (result == 0)
         result = hwloc_bitmap_and(mask, cores, to);

@@ -97,7 +97,7 @@ int process_find_strays(const struct suspect *suspect, hwloc_bitmap_t cpus)
     for (pid_t thread; result == 0 && (thread = pin_proc_next(threads));) {
         if (pin_affinity_get(thread, mask) == 0 &&
             !hwloc_bitmap_isincluded(mask, suspect->job->cpus))
-            result = hwloc_bitmap_or(cpus, cpus, mask);
+            result = pin_set_add(cpus, mask);
     }
     if (threads)
         closedir(threads);

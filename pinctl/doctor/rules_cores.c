@@ -44,8 +44,8 @@ static hwloc_const_bitmap_t gather(struct survey *survey, const struct suspect *
     survey->failed = stack_room(stack, survey->sample, suspect, survey->room) < 0;
     if (survey->failed || hwloc_bitmap_iszero(survey->room))
         return NULL;
-    survey->failed = hwloc_bitmap_or(survey->crowded, survey->crowded, stack) < 0 ||
-                     hwloc_bitmap_or(survey->vacant, survey->vacant, survey->room) < 0;
+    survey->failed =
+        pin_set_add(survey->crowded, stack) < 0 || pin_set_add(survey->vacant, survey->room) < 0;
     return stack;
 }
 
@@ -124,7 +124,7 @@ void rule_overloaded(json_object **findings, const struct sample *sample)
         hwloc_const_bitmap_t stack = stacks_holding(&survey.stacks, sample, suspect, false);
         if (!stack || suspect->by_pin || !suspect_is_rank(suspect))
             continue;
-        survey.failed = hwloc_bitmap_or(survey.crowded, survey.crowded, stack) < 0;
+        survey.failed = pin_set_add(survey.crowded, stack) < 0;
     }
     if (!can_move && note_crowd(&finding, &survey) > 0)
         finding_file(findings, &finding, "overloaded", survey.crowded,

@@ -83,15 +83,14 @@ int suspect_add_busy(struct suspect *suspect, pid_t thread, hwloc_const_bitmap_t
     all[suspect->nbusy] = (struct busy_thread){thread, hwloc_bitmap_dup(mask)};
     if (!all[suspect->nbusy++].mask)
         return -1;
-    return hwloc_bitmap_or(suspect->busy_cpus, suspect->busy_cpus, mask);
+    return pin_set_add(suspect->busy_cpus, mask);
 }
 
 int sample_occupy(struct sample *sample, hwloc_const_bitmap_t cpus)
 {
     PIN_FOREACH (cpu, cpus) {
         int core = pin_topo_core_of(sample->topo, cpu);
-        if (core >= 0 &&
-            hwloc_bitmap_andnot(sample->vacant, sample->vacant, sample->topo->cores[core].cpus) < 0)
+        if (core >= 0 && pin_set_remove(sample->vacant, sample->topo->cores[core].cpus) < 0)
             return -1;
     }
     return 0;

@@ -99,7 +99,7 @@ struct sample {
     uid_t caller;
     int64_t memlock; /* the caller's soft limit in bytes, and its hard one */
     int64_t most_memlock;
-    bool blind;   /* /proc hides others' processes */
+    bool partial; /* /proc hides others' processes */
     bool system;  /* the daemon serves all users */
     bool pretend; /* the daemon's machine is not this one, so only its jobs were looked at */
 

@@ -59,7 +59,7 @@ static int add_union_around(struct stacks *stacks, size_t nmasks, size_t seed)
     int result = all ? 0 : -1;
     for (size_t i = 0; result == 0 && i < nmasks; i++) {
         if (hwloc_bitmap_intersects(all, stacks->sets[i]))
-            result = hwloc_bitmap_or(all, all, stacks->sets[i]);
+            result = pin_set_add(all, stacks->sets[i]);
     }
     if (result == 0)
         result = add(stacks, all);
@@ -141,8 +141,8 @@ int stack_room(hwloc_const_bitmap_t stack, const struct sample *sample,
                const struct suspect *suspect, hwloc_bitmap_t room)
 {
     if (hwloc_bitmap_and(room, sample->vacant, suspect->cpuset) < 0 ||
-        hwloc_bitmap_andnot(room, room, stack) < 0)
+        pin_set_remove(room, stack) < 0)
         return -1;
-    return suspect->reservation ? hwloc_bitmap_and(room, room, suspect->reservation->cpus)
-                                : hwloc_bitmap_andnot(room, room, sample->reserved);
+    return suspect->reservation ? pin_set_keep(room, suspect->reservation->cpus)
+                                : pin_set_remove(room, sample->reserved);
 }

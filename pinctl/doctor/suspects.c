@@ -213,7 +213,7 @@ bool suspects_may_be_stacked(const struct pin_procscan *scan)
             const struct pin_pinned_thread *thread = &scan->processes[p].pinned[t];
             if (thread->percent >= PRESSED_PERCENT)
                 overlap = hwloc_bitmap_intersects(seen, thread->mask) ||
-                          hwloc_bitmap_or(seen, seen, thread->mask) < 0;
+                          pin_set_add(seen, thread->mask) < 0;
         }
     }
     hwloc_bitmap_free(seen);

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/handlers.h"
 #include "daemon/store.h"
-#include "daemon/verbs.h"
 
 enum { MOST_JOBS = 32 };
 
@@ -61,12 +61,13 @@ static void stop(void)
 
 int pind_start(void)
 {
-    static const struct site site = {.system = true, .max_cores = 10, .max_connections = 4};
+    static const struct config config = {
+        .system = true, .private_locks = true, .max_cores = 10, .max_connections = 4};
     struct pin_error err;
     int dir = pind_folder();
     stop();
     running = true;
-    return node_init(&node, base, fuzz_machine(), &site, dir, true, &err);
+    return node_init(&node, base, fuzz_machine(), &config, dir, &err);
 }
 
 void pind_end_job(void)
@@ -88,7 +89,7 @@ void pind_ask(uid_t uid, pid_t pid, const char *line)
 {
     struct exchange exchange = {.peer = {pid, uid, 0}, .connection = folder, .fds = {-1, -1}};
     event_base_loop(base, EVLOOP_NONBLOCK);
-    json_object *reply = must(verbs_answer(&node, line, strlen(line), &exchange));
+    json_object *reply = must(dispatch_request(&node, line, strlen(line), &exchange));
     if (pin_get(reply, "placement")) {
         struct pin_placement placement;
         int result = pin_placement_from_json(&placement, pin_get(reply, "placement"), NULL);

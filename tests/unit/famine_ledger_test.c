@@ -4,8 +4,8 @@
 #include <pwd.h>
 #include <unistd.h>
 
+#include "daemon/handlers.h"
 #include "daemon/locks.h"
-#include "daemon/verbs.h"
 #include "tests/unit/famine_fixture.h"
 
 #define REQUEST(verb, fields) "{'version':1,'verb':'" verb "'," fields "}"
@@ -90,7 +90,8 @@ struct passwd *getpwuid(uid_t uid)
 
 static int start_daemon(struct pin_error *err)
 {
-    return node_init(&world.node, world.base, world.topo, &(struct site){0}, world.dir, true, err);
+    return node_init(&world.node, world.base, world.topo, &(struct config){.private_locks = true},
+                     world.dir, err);
 }
 
 static void stop_daemon(void)
@@ -117,7 +118,7 @@ static int send_request(const char *line, struct exchange *exchange, struct pin_
 {
     struct exchange held = *exchange;
     *exchange = (struct exchange){.connection = world.dir, .fds = {-1, -1}};
-    json_object *reply = verbs_answer(&world.node, line, strlen(line), exchange);
+    json_object *reply = dispatch_request(&world.node, line, strlen(line), exchange);
     int result = reply ? pin_error_from_json(reply, err) : pin_fail_memory(err);
     json_object_put(reply);
     let_go(&held);

@@ -184,7 +184,7 @@ static void serve(int ready)
     struct node node;
     struct pin_error err;
     int dir = open(folder, O_RDONLY);
-    if (node_init(&node, base, blind, &(struct site){0}, dir, true, &err) == 0 &&
+    if (node_init(&node, base, blind, &(struct config){.private_locks = true}, dir, &err) == 0 &&
         server_create(&node, dir, &err) && write(ready, "", 1) == 1) {
         node.topo = &real;
         event_base_dispatch(base);

@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/verbs.h"
+#include "daemon/handlers.h"
 
 enum { CORES = 12, JOBS = 24, SEEDS = 20, STEPS = 300 };
 
@@ -21,7 +21,7 @@ struct job {
     char key[PIN_KEY_SIZE]; /* empty: this slot has no job */
     size_t ncores;
     int fds[PIN_CLAIM_FDS];
-    int doorbell;
+    int notify_fd;
     hwloc_bitmap_t cpus; /* NULL while it waits */
 };
 
@@ -51,8 +51,9 @@ static void start_daemon(void)
     struct pin_error err;
     struct pin_topo *topo = pin_topo_load("package:2 numa:1 l3:1 core:6 pu:2", &err);
     assert_non_null(topo);
-    assert_int_equal(
-        node_init(&world.node, world.base, topo, &(struct site){0}, world.dir, true, &err), 0);
+    assert_int_equal(node_init(&world.node, world.base, topo,
+                               &(struct config){.private_locks = true}, world.dir, &err),
+                     0);
 }
 
 static void restart_daemon(void)
@@ -66,7 +67,7 @@ static json_object *send_line(const char *line, struct exchange *exchange)
     settle();
     exchange->peer = (struct ucred){.pid = getpid(), .uid = geteuid()};
     exchange->fds[0] = exchange->fds[1] = -1;
-    json_object *reply = verbs_answer(&world.node, line, strlen(line), exchange);
+    json_object *reply = dispatch_request(&world.node, line, strlen(line), exchange);
     assert_non_null(reply);
     return reply;
 }
@@ -75,7 +76,7 @@ static void let_go(struct job *job)
 {
     pin_close(&job->fds[PIN_FD_LOCKS]);
     pin_close(&job->fds[PIN_FD_LIFELINE]);
-    pin_close(&job->doorbell);
+    pin_close(&job->notify_fd);
 }
 
 static void believe(struct job *job, json_object *reply)
@@ -112,7 +113,7 @@ static void ask(struct job *job)
     close(connection[1]);
     let_go(job);
     memcpy(job->fds, exchange.fds, sizeof job->fds);
-    job->doorbell = connection[0];
+    job->notify_fd = connection[0];
     believe(job, reply);
     json_object_put(reply);
     json_object_put(message);
@@ -120,7 +121,7 @@ static void ask(struct job *job)
 
 static void arrive(struct job *job, size_t ncores)
 {
-    *job = (struct job){.ncores = ncores, .fds = {-1, -1}, .doorbell = -1};
+    *job = (struct job){.ncores = ncores, .fds = {-1, -1}, .notify_fd = -1};
     pin_random_token(job->key, sizeof job->key);
     ask(job);
 }
@@ -138,7 +139,7 @@ static void answer_doorbells(void)
 {
     settle();
     for (struct job *job = world.jobs; job < world.jobs + JOBS; job++) {
-        if (*job->key && !job->cpus && poll(&(struct pollfd){job->doorbell, POLLIN, 0}, 1, 0) > 0)
+        if (*job->key && !job->cpus && poll(&(struct pollfd){job->notify_fd, POLLIN, 0}, 1, 0) > 0)
             ask(job);
     }
 }
@@ -276,13 +277,13 @@ static void writing_to_a_lifeline_neither_wakes_the_daemon_nor_keeps_the_claim(v
 static void the_time_to_leave_runs_only_while_the_node_is_empty(void **state)
 {
     (void)state;
-    assert_int_equal(node_leave_when_idle(&world.node, NULL), 0);
-    assert_true(evtimer_pending(world.node.leaving, NULL));
+    assert_int_equal(node_exit_when_idle(&world.node, NULL), 0);
+    assert_true(evtimer_pending(world.node.idle_timer, NULL));
     arrive(&world.jobs[0], 1);
-    assert_false(evtimer_pending(world.node.leaving, NULL));
+    assert_false(evtimer_pending(world.node.idle_timer, NULL));
     leave(&world.jobs[0]);
     settle();
-    assert_true(evtimer_pending(world.node.leaving, NULL));
+    assert_true(evtimer_pending(world.node.idle_timer, NULL));
 }
 
 static void a_survey_looks_at_the_threads_only_to_count_free_cores(void **state)
@@ -291,7 +292,7 @@ static void a_survey_looks_at_the_threads_only_to_count_free_cores(void **state)
     node_clear(&world.node);
     struct pin_error err;
     assert_int_equal(node_init(&world.node, world.base, pin_topo_load(NULL, NULL),
-                               &(struct site){0}, world.dir, true, &err),
+                               &(struct config){.private_locks = true}, world.dir, &err),
                      0);
     struct pin_request request = {.groups = &(struct pin_group){.nranks = 1}, .ngroups = 1};
     for (int counts = 0; counts < 2; counts++) {

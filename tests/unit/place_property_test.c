@@ -64,7 +64,7 @@ static void occupy(struct trial *trial)
     trial->penalties = xcalloc(topo->ncores, sizeof *trial->penalties);
     for (size_t c = 0; c < topo->ncores; c++)
         trial->penalties[c] =
-            (struct pin_penalty){.noise = !below(9), .dislike = (unsigned)below(3)};
+            (struct pin_penalty){.noise = !below(9), .tiebreak = (unsigned)below(3)};
 
     hwloc_bitmap_t in_way = set_from("");
     hwloc_bitmap_and(in_way, trial->taken, trial->request.allowed);

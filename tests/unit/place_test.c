@@ -32,7 +32,7 @@ static struct pin_penalty *penalties_of(const struct pin_topo *topo, const struc
     for (size_t c = 0; c < topo->ncores; c++) {
         penalties[c].holders = (unsigned)hwloc_bitmap_intersects(held, topo->cores[c].cpus);
         penalties[c].noise = (unsigned)hwloc_bitmap_intersects(noisy, topo->cores[c].cpus);
-        penalties[c].dislike = (unsigned)hwloc_bitmap_intersects(disliked, topo->cores[c].cpus);
+        penalties[c].tiebreak = (unsigned)hwloc_bitmap_intersects(disliked, topo->cores[c].cpus);
     }
     hwloc_bitmap_free(held);
     hwloc_bitmap_free(noisy);

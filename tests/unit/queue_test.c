@@ -13,10 +13,10 @@ static struct ledger ledger;
 static struct load load;
 static int64_t now;
 
-static bool offer(struct claim *claim)
+static bool place(struct claim *claim)
 {
     struct pin_error err;
-    if (queue_offer(&ledger, claim, &load, now, &err) < 0) {
+    if (queue_place(&ledger, claim, &load, now, &err) < 0) {
         assert_int_equal(err.code, PIN_FULL);
         return false;
     }
@@ -38,7 +38,7 @@ static struct claim *arrive_for(const char *job, uid_t uid, size_t nranks,
     snprintf(claim->job, sizeof claim->job, "%s", job ?: "");
     assert_int_equal(pin_demand(topo, &claim->request, &claim->demand, NULL), 0);
     ledger_admit(&ledger, claim, now);
-    offer(claim);
+    place(claim);
     return claim;
 }
 
@@ -55,7 +55,7 @@ static struct claim *submit(uid_t uid, size_t nranks)
 static void serve(void)
 {
     for (struct claim *claim = TAILQ_FIRST(&ledger.waiting); claim;)
-        claim = offer(claim) ? TAILQ_FIRST(&ledger.waiting) : TAILQ_NEXT(claim, link);
+        claim = place(claim) ? TAILQ_FIRST(&ledger.waiting) : TAILQ_NEXT(claim, link);
 }
 
 static void finish(struct claim *claim)
@@ -133,12 +133,12 @@ static void jobs_that_share_neither_wait_nor_starve_a_waiter(void **state)
 {
     (void)state;
     for (size_t width = 1; width <= 4; width++) {
-        struct claim *brief = submit(1, 2), *lasting = submit(1, 2), *large = submit(1, 4);
+        struct claim *brief = submit(1, 2), *state_dir = submit(1, 2), *large = submit(1, 4);
         finish(brief);
         struct claim *sharing = arrive(2, width, PIN_WHEN_FULL_SHARE);
         assert_true(sharing->granted);
         assert_true(width > 2 || hwloc_bitmap_first(sharing->placement.cpus) == 2);
-        finish(lasting);
+        finish(state_dir);
         assert_int_equal(large->granted, width > 2);
         struct claim *next = arrive(2, width, PIN_WHEN_FULL_SHARE);
         assert_true(next->granted);
@@ -175,10 +175,10 @@ static void a_spawned_world_is_refused_where_its_parent_fills_the_cap(void **sta
                           .request = {.groups = &group, .ngroups = 1},
                           .demand.ncores = 2};
     struct pin_error err;
-    assert_int_equal(queue_offer(&ledger, &world, &load, now, &err), -1);
+    assert_int_equal(queue_place(&ledger, &world, &load, now, &err), -1);
     assert_int_equal(err.code, PIN_INVALID);
     snprintf(world.job, sizeof world.job, "another");
-    assert_int_equal(queue_offer(&ledger, &world, &load, now, &err), -1);
+    assert_int_equal(queue_place(&ledger, &world, &load, now, &err), -1);
     assert_int_equal(err.code, PIN_FULL);
 }
 

@@ -1,6 +1,6 @@
-/* Which claim a process runs inside. */
-#ifndef PIND_FAMILY_H
-#define PIND_FAMILY_H
+/* Finding the job or reservation that a process runs inside, so that its launches divide that. */
+#ifndef PIND_NESTING_H
+#define PIND_NESTING_H
 
 #include "daemon/ledger.h"
 
@@ -10,17 +10,17 @@ struct enclosure {
 };
 
 /* The nearest claim that was made by `parent`, the parent of `pid`, or by one of its ancestors. */
-struct enclosure family_by_ancestry(const struct ledger *ledger, pid_t pid, pid_t parent);
+struct enclosure nesting_by_ancestry(const struct ledger *ledger, pid_t pid, pid_t parent);
 
-bool family_is_alive(const struct process_id *process);
+bool process_is_alive(const struct process_id *process);
 
 /* The reservation that the process, an ancestor or its session's leader has entered, or NULL. */
-struct claim *family_reservation_of(const struct ledger *ledger, pid_t pid);
+struct claim *nesting_reservation_of(const struct ledger *ledger, pid_t pid);
 
 /* Makes a new claim part of the one that its owner runs inside, if any, and narrows its allowed
  * set to match. Ancestry decides; failing that, the job or the batch job that the message names.
  * It must be the same user's. */
-int family_nest(const struct ledger *ledger, struct claim *claim, json_object *message,
-                struct pin_error *err);
+int nesting_set_parent(const struct ledger *ledger, struct claim *claim, json_object *message,
+                       struct pin_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "daemon/options.h"
+#include "daemon/config.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -57,39 +57,53 @@ static bool is_thread(char *value)
     return strcasecmp(value, "thread") == 0;
 }
 
-struct options options_parse(char **args)
+__attribute__((noreturn)) static void print_and_exit(const char *text)
 {
-    const char *topology = getenv("PIND_TOPOLOGY");
-    struct options options = {.topology = topology && *topology ? topology : NULL};
-    struct site *site = &options.site;
-    for (char *value; *args; args++) {
-        bool helps = strcmp(*args, "--help") == 0 || strcmp(*args, "-h") == 0;
-        if (helps || strcmp(*args, "--version") == 0) {
-            fputs(helps ? help : "pind (Pin) " PIN_VERSION "\n", stdout);
-            exit(EXIT_SUCCESS);
-        }
-        if (strcmp(*args, "--on-demand") == 0)
-            options.on_demand = true;
-        else if (strcmp(*args, "--system") == 0)
-            site->system = true;
-        else if ((value = value_of(&args, "--topology")))
-            options.topology = value;
-        else if ((value = value_of(&args, "--slot")))
-            site->slot_is_thread = is_thread(value);
-        else if ((value = value_of(&args, "--max-user-cores")))
-            site->max_cores = count_in(value);
-        else if ((value = value_of(&args, "--max-user-connections")))
-            site->max_connections = count_in(value);
-        else if ((value = value_of(&args, "--cgroup")))
-            site->cgroup = value;
-        else
-            refuse(*args, "is not an option");
-    }
-    if (site->system && site->max_connections == 0)
-        site->max_connections = DEFAULT_CONNECTIONS;
-    const char *chosen = getenv("PIND_DIR");
-    options.own_world = chosen && *chosen;
-    if (site->system && !options.own_world)
-        site->lasting = "/var/lib/pin";
-    return options;
+    fputs(text, stdout);
+    exit(EXIT_SUCCESS);
+}
+
+/* Leaves *args at the option's last word. */
+static void read_option(struct config *config, char ***args)
+{
+    char *word = **args, *value;
+    if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0)
+        print_and_exit(help);
+    else if (strcmp(word, "--version") == 0)
+        print_and_exit("pind (Pin) " PIN_VERSION "\n");
+    else if (strcmp(word, "--on-demand") == 0)
+        config->on_demand = true;
+    else if (strcmp(word, "--system") == 0)
+        config->system = true;
+    else if ((value = value_of(args, "--topology")))
+        config->topology = value;
+    else if ((value = value_of(args, "--slot")))
+        config->slot_is_thread = is_thread(value);
+    else if ((value = value_of(args, "--max-user-cores")))
+        config->max_cores = count_in(value);
+    else if ((value = value_of(args, "--max-user-connections")))
+        config->max_connections = count_in(value);
+    else if ((value = value_of(args, "--cgroup")))
+        config->cgroup = value;
+    else
+        refuse(word, "is not an option");
+}
+
+static const char *getenv_nonempty(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+struct config config_parse(char **args)
+{
+    struct config config = {.topology = getenv_nonempty("PIND_TOPOLOGY"),
+                            .private_locks = getenv_nonempty("PIND_DIR") != NULL};
+    for (; *args; args++)
+        read_option(&config, &args);
+    if (config.system && config.max_connections == 0)
+        config.max_connections = DEFAULT_CONNECTIONS;
+    if (config.system && !config.private_locks)
+        config.state_dir = "/var/lib/pin";
+    return config;
 }

@@ -1,11 +1,10 @@
-#include "daemon/status.h"
-
+/* The status request: the node as `pinctl status --json` shows it. */
 #include <limits.h>
 #include <time.h>
 #include <unistd.h>
 
-#include "daemon/obstacles.h"
-#include "daemon/who.h"
+#include "daemon/blockers.h"
+#include "daemon/handlers.h"
 
 static json_object *with_null(json_object *object, const char *key)
 {
@@ -17,29 +16,29 @@ static json_object *with_null(json_object *object, const char *key)
 
 /* `state` is NULL if nobody is on the core. */
 static json_object *core_entry(const struct node *node, size_t index, hwloc_const_bitmap_t cpus,
-                               const char *state, json_object *jobs, json_object *strangers)
+                               const char *state, json_object *jobs, json_object *processes)
 {
     bool drained = hwloc_bitmap_intersects(node->drains.cpus, cpus);
     if (!state)
         state = drained ? "drained" : "free";
     return PIN_OBJECT({"core", pin_json_int(index)}, {"cpus", pin_json_set(cpus)},
                       {"state", pin_json_text(state)}, {"drained", pin_json_bool(drained)},
-                      {"jobs", jobs}, {"foreign", strangers});
+                      {"jobs", jobs}, {"foreign", processes});
 }
 
-static json_object *strangers_on(const struct foreign *foreign, size_t core)
+static json_object *foreign_processes_on(const struct foreign *foreign, size_t core)
 {
-    json_object *strangers = json_object_new_array();
+    json_object *processes = json_object_new_array();
     for (size_t i = 0; foreign->occupants[core] && i < foreign->scan.nprocesses; i++) {
         const struct pin_process *process = &foreign->scan.processes[i];
         if (foreign_is_on(foreign, process, core))
             pin_json_append(
-                &strangers,
+                &processes,
                 PIN_OBJECT({"pid", pin_json_int(process->pid)},
                            {"command", pin_json_text(process->info.command)},
-                           {"user", pin_json_text(user_of_process(process->pid).text)}));
+                           {"user", pin_json_text(foreign_user_name(process->pid).text)}));
     }
-    return strangers;
+    return processes;
 }
 
 static json_object *describe_core(const struct node *node, size_t index)
@@ -56,8 +55,8 @@ static json_object *describe_core(const struct node *node, size_t index)
             pin_json_append(&jobs, pin_json_text(claim->job));
         }
     }
-    json_object *entry =
-        core_entry(node, index, core->cpus, state, jobs, strangers_on(&node->foreign, index));
+    json_object *entry = core_entry(node, index, core->cpus, state, jobs,
+                                    foreign_processes_on(&node->foreign, index));
     pin_json_put(&entry, "package", pin_json_int(core->package));
     pin_json_put(&entry, "numa", pin_json_int(core->numa));
     return entry;
@@ -86,12 +85,12 @@ static json_object *describe_claim(const struct claim *claim)
     return entry;
 }
 
-/* These two show a sweep's claims as one job. */
+/* This and put_holdings() show all claims of a sweep as one job. */
 
 static json_object *describe_ranks(const struct claim *claim)
 {
     json_object *ranks = json_object_new_array();
-    for (; claim && !claim->reservation; claim = ledger_next_slot(claim)) {
+    for (; claim && !claim->reservation; claim = ledger_next_of_sweep(claim)) {
         for (size_t i = 0; i < claim->nranks; i++)
             pin_json_append(&ranks,
                             PIN_OBJECT({"rank", pin_json_int(claim->ranks[i].rank)},
@@ -105,9 +104,9 @@ static void put_holdings(json_object **job, const struct claim *claim)
 {
     hwloc_bitmap_t cpus = hwloc_bitmap_alloc(), gpus = hwloc_bitmap_alloc();
     bool whole = cpus && gpus;
-    for (; whole && claim; claim = ledger_next_slot(claim))
-        whole = hwloc_bitmap_or(cpus, cpus, claim->placement.cpus) == 0 &&
-                hwloc_bitmap_or(gpus, gpus, claim->placement.gpus) == 0;
+    for (; whole && claim; claim = ledger_next_of_sweep(claim))
+        whole = pin_set_add(cpus, claim->placement.cpus) == 0 &&
+                pin_set_add(gpus, claim->placement.gpus) == 0;
     pin_json_put(job, "cpus", whole ? pin_json_set(cpus) : NULL);
     if (whole && !hwloc_bitmap_iszero(gpus))
         pin_json_put(job, "gpus", pin_json_set(gpus));
@@ -117,16 +116,16 @@ static void put_holdings(json_object **job, const struct claim *claim)
 
 static json_object *describe_job(struct node *node, const struct claim *claim)
 {
-    char company[OBSTACLES_SIZE] = ""; /* which may have gone since */
+    char sharers[BLOCKERS_SIZE] = ""; /* which may have gone since */
     if (claim->shared)
-        obstacles_describe(node, claim, company);
+        blockers_describe(node, claim, sharers);
     json_object *job = describe_claim(claim);
     put_holdings(&job, claim);
     pin_json_put(&job, "reservation", pin_json_bool(claim->reservation));
     if (claim->reservation)
         pin_json_put(&job, "enforcement", pin_json_text(enforcement_names[claim->enforcement]));
-    pin_json_put(&job, "stopped", pin_json_bool(job_is_stopped(claim)));
-    pin_json_put(&job, "shared", pin_json_bool(*company != '\0'));
+    pin_json_put(&job, "stopped", pin_json_bool(claim_is_stopped(claim)));
+    pin_json_put(&job, "shared", pin_json_bool(*sharers != '\0'));
     pin_json_put(&job, "ranks", describe_ranks(claim));
     return job;
 }
@@ -138,7 +137,7 @@ static json_object *describe_cores(struct node *node)
     struct load load;
     json_object *cores = NULL;
     if (cpuset && pin_affinity_get(0, cpuset) == 0 &&
-        foreign_weigh(&node->foreign, cpuset, &load, NULL) == 0)
+        foreign_get_load(&node->foreign, cpuset, &load, NULL) == 0)
         cores = json_object_new_array();
     hwloc_bitmap_free(cpuset);
     size_t index = 0;
@@ -162,12 +161,12 @@ static json_object *describe_drains(const struct drains *drains)
     return all;
 }
 
-json_object *status_of_node(struct node *node)
+static json_object *describe_node(struct node *node)
 {
     json_object *jobs = json_object_new_array(), *waiting = json_object_new_array();
     const struct claim *claim;
     TAILQ_FOREACH (claim, &node->ledger.granted, link) {
-        if (!ledger_is_further_slot(&node->ledger, claim))
+        if (!ledger_is_later_of_sweep(&node->ledger, claim))
             pin_json_append(&jobs, describe_job(node, claim));
     }
     TAILQ_FOREACH (claim, &node->ledger.waiting, link) {
@@ -183,11 +182,19 @@ json_object *status_of_node(struct node *node)
         {"version", pin_json_int(PIN_PROTOCOL_VERSION)}, {"host", pin_json_text(host)},
         {"daemon",
          PIN_OBJECT({"pid", pin_json_int(getpid())}, {"release", pin_json_text(PIN_VERSION)},
-                    {"system", pin_json_bool(node->site.system)},
+                    {"system", pin_json_bool(node->config.system)},
                     {"enforcement", pin_json_text(enforcement_names[node_enforcement(node)])},
                     {"pretend", pin_json_bool(node->topo->pretend)},
                     {"grants", pin_json_int(node->grants)},
                     {"waited_ms", pin_json_int(node->waited)})},
         {"cores", describe_cores(node)}, {"jobs", jobs}, {"waiting", waiting},
         {"drains", describe_drains(&node->drains)});
+}
+
+json_object *handle_status(struct call *call)
+{
+    if (call->node->backend->scan_load(&call->node->foreign, call->exchange->peer.pid, &call->err) <
+        0)
+        return NULL;
+    return describe_node(call->node);
 }

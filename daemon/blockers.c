@@ -1,11 +1,10 @@
-#include "daemon/obstacles.h"
+#include "daemon/blockers.h"
 
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "daemon/offer.h"
-#include "daemon/who.h"
+#include "daemon/scheduler.h"
 
 enum { MOST_NAMED = 3 };
 
@@ -21,12 +20,26 @@ PIN_PRINTF(2, 3) static void list(struct listing *listing, const char *format, .
         return;
     size_t used = strlen(listing->text);
     if (listing->count > 1)
-        used += (size_t)snprintf(listing->text + used, OBSTACLES_SIZE - used, ", ");
+        used += (size_t)snprintf(listing->text + used, BLOCKERS_SIZE - used, ", ");
     va_list args;
     va_start(args, format);
-    if (used < OBSTACLES_SIZE)
-        vsnprintf(listing->text + used, OBSTACLES_SIZE - used, format, args);
+    if (used < BLOCKERS_SIZE)
+        vsnprintf(listing->text + used, BLOCKERS_SIZE - used, format, args);
     va_end(args);
+}
+
+static void list_holder(struct listing *listing, const struct claim *holder, bool with_gpus)
+{
+    if (listing->count >= MOST_NAMED) { /* without looking up its user and its ranks */
+        listing->count++;
+        return;
+    }
+    const struct pin_placement *held = &holder->placement;
+    const char *what = holder->reservation ? "a batch job" : holder->command;
+    const char *state = claim_is_stopped(holder) ? ", stopped" : "";
+    list(listing, "job %s (%s, %.30s%s) on CPUs %.40s%s%s", holder->job,
+         pin_user_name(holder->uid).text, what, state, pin_set_text(held->cpus).text,
+         with_gpus ? " and GPUs " : "", with_gpus ? pin_set_text(held->gpus).text : "");
 }
 
 static void list_holders(struct listing *listing, const struct ledger *ledger,
@@ -34,33 +47,27 @@ static void list_holders(struct listing *listing, const struct ledger *ledger,
 {
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
+        if (holder == claim || holder == claim->parent)
+            continue;
         const struct pin_placement *held = &holder->placement;
         bool gpus = pin_request_ngpus(&claim->request) > 0 && !hwloc_bitmap_iszero(held->gpus);
         bool cores = holder->parent == claim->parent && hwloc_bitmap_intersects(held->cpus, cpus);
-        if (holder == claim || holder == claim->parent || !(gpus || cores))
-            continue;
-        if (listing->count >= MOST_NAMED) { /* without looking up its user and its ranks */
-            listing->count++;
-            continue;
-        }
-        list(listing, "job %s (%s, %.30s%s) on CPUs %.40s%s%s", holder->job,
-             pin_user_name(holder->uid).text, holder->reservation ? "a batch job" : holder->command,
-             job_is_stopped(holder) ? ", stopped" : "", pin_set_text(held->cpus).text,
-             gpus ? " and GPUs " : "", gpus ? pin_set_text(held->gpus).text : "");
+        if (gpus || cores)
+            list_holder(listing, holder, gpus);
     }
 }
 
-static void list_strangers(struct listing *listing, struct node *node, const struct claim *claim,
-                           hwloc_const_bitmap_t cpus)
+static void list_foreign(struct listing *listing, struct node *node, const struct claim *claim,
+                         hwloc_const_bitmap_t cpus)
 {
     struct load load;
-    struct foreign *foreign = offer_foreign_to(node, claim);
-    if (!foreign || foreign_weigh(foreign, claim->request.allowed, &load, NULL) < 0)
+    struct foreign *foreign = scheduler_foreign_for(node, claim);
+    if (!foreign || foreign_get_load(foreign, claim->request.allowed, &load, NULL) < 0)
         return;
-    /* Once they are its own, the load no longer shows who else has locked them. */
+    /* After the grant, the load no longer shows other daemons' locks on the claim's CPUs. */
     hwloc_bitmap_t contested = claim->granted ? hwloc_bitmap_alloc() : NULL;
     if (contested && foreign_contested(foreign, claim, contested) == 0)
-        hwloc_bitmap_or(foreign->taken, foreign->taken, contested);
+        pin_set_add(foreign->taken, contested);
     hwloc_bitmap_free(contested);
     const struct pin_process *named = NULL;
     for (size_t i = 0; i < node->topo->ncores; i++) {
@@ -72,7 +79,7 @@ static void list_strangers(struct listing *listing, struct node *node, const str
             list(listing, "another user's job on CPU %s", pin_set_text(core).text);
         else if (process != named)
             list(listing, "%s (pid %d, %s) on CPU %s", process->info.command, process->pid,
-                 user_of_process(process->pid).text, pin_set_text(core).text);
+                 foreign_user_name(process->pid).text, pin_set_text(core).text);
         named = process;
     }
 }
@@ -91,7 +98,7 @@ static void list_earlier_waiters(struct listing *listing, const struct ledger *l
     }
 }
 
-void obstacles_describe(struct node *node, const struct claim *claim, char text[OBSTACLES_SIZE])
+void blockers_describe(struct node *node, const struct claim *claim, char text[BLOCKERS_SIZE])
 {
     bool placed = claim->placement.nranks > 0;
     hwloc_const_bitmap_t cpus = placed ? claim->placement.cpus : claim->demand.cpus;
@@ -103,14 +110,14 @@ void obstacles_describe(struct node *node, const struct claim *claim, char text[
         return;
     }
     struct drains_note drained = drains_describe(&node->drains, claim->request.allowed);
-    if (!placed && claim->barred && *drained.text)
+    if (!placed && claim->off_limits && *drained.text)
         list(&listing, "%s", drained.text);
     list_holders(&listing, &node->ledger, claim, cpus);
-    list_strangers(&listing, node, claim, cpus);
+    list_foreign(&listing, node, claim, cpus);
     if (!placed)
         list_earlier_waiters(&listing, &node->ledger, claim);
     size_t used = strlen(text);
     if (listing.count > MOST_NAMED)
-        snprintf(text + used, OBSTACLES_SIZE - used, " and %zu more", listing.count - MOST_NAMED);
+        snprintf(text + used, BLOCKERS_SIZE - used, " and %zu more", listing.count - MOST_NAMED);
     pin_make_printable(text); /* cutting may have split a character */
 }

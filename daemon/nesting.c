@@ -1,11 +1,11 @@
-#include "daemon/family.h"
+#include "daemon/nesting.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "libpin/sys/proc.h"
 
-/* Only a guard against a circle, which pids reused in mid-walk could make. */
+/* Guards against a loop, which pids reused during the walk could make. */
 enum { MAX_GENERATIONS = 256 };
 
 static bool can_enclose(const struct claim *claim)
@@ -13,7 +13,7 @@ static bool can_enclose(const struct claim *claim)
     return !hwloc_bitmap_iszero(claim->placement.cpus);
 }
 
-bool family_is_alive(const struct process_id *process)
+bool process_is_alive(const struct process_id *process)
 {
     struct pin_proc info;
     return pin_proc_read(process->pid, &info) == 0 && info.started == process->started;
@@ -25,14 +25,14 @@ static struct claim *entered_by(const struct ledger *ledger, pid_t pid)
     struct claim *claim, *found = NULL;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
         for (size_t i = 0; i < claim->nentrants; i++) {
-            if (claim->entrants[i].pid == pid && family_is_alive(&claim->entrants[i]))
+            if (claim->entrants[i].pid == pid && process_is_alive(&claim->entrants[i]))
                 found = claim;
         }
     }
     return found;
 }
 
-struct claim *family_reservation_of(const struct ledger *ledger, pid_t pid)
+struct claim *nesting_reservation_of(const struct ledger *ledger, pid_t pid)
 {
     struct pin_proc info;
     struct claim *found = NULL;
@@ -53,7 +53,7 @@ static struct enclosure made_by(const struct ledger *ledger, pid_t owner, pid_t 
 {
     struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (claim->owner.pid != owner || !can_enclose(claim) || !family_is_alive(&claim->owner))
+        if (claim->owner.pid != owner || !can_enclose(claim) || !process_is_alive(&claim->owner))
             continue;
         for (size_t i = 0; i < claim->nranks; i++) {
             if (claim->ranks[i].pid == child)
@@ -65,7 +65,7 @@ static struct enclosure made_by(const struct ledger *ledger, pid_t owner, pid_t 
     return whole(reservation ? reservation : entered_by(ledger, owner));
 }
 
-struct enclosure family_by_ancestry(const struct ledger *ledger, pid_t pid, pid_t parent)
+struct enclosure nesting_by_ancestry(const struct ledger *ledger, pid_t pid, pid_t parent)
 {
     struct enclosure found = {0};
     for (int i = 0; i < MAX_GENERATIONS && parent > 0 && !TAILQ_EMPTY(&ledger->granted); i++) {
@@ -77,44 +77,59 @@ struct enclosure family_by_ancestry(const struct ledger *ledger, pid_t pid, pid_
     return found;
 }
 
+static struct enclosure rank_numbered(struct claim *claim, const char *rank)
+{
+    for (size_t i = 0; *rank && i < claim->nranks; i++) {
+        if (claim->ranks[i].rank == strtol(rank, NULL, 10))
+            return (struct enclosure){claim, claim->placement.domains[i].cpus};
+    }
+    return whole(claim);
+}
+
 static struct enclosure by_name(const struct ledger *ledger, uid_t uid, json_object *message)
 {
     const char *job = pin_get_text(message, "inside_job", NULL);
-    const char *rank = pin_get_text(message, "inside_rank", NULL);
     struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (!*job || claim->uid != uid || strcmp(claim->job, job) != 0 || !can_enclose(claim))
-            continue;
-        for (size_t i = 0; *rank && i < claim->nranks; i++) {
-            if (claim->ranks[i].rank == strtol(rank, NULL, 10))
-                return (struct enclosure){claim, claim->placement.domains[i].cpus};
-        }
-        return whole(claim);
+        bool is_named = *job && strcmp(claim->job, job) == 0;
+        if (is_named && claim->uid == uid && can_enclose(claim))
+            return rank_numbered(claim, pin_get_text(message, "inside_rank", NULL));
     }
     claim = ledger_find_reservation(ledger, pin_get_text(message, "inside_batch", NULL));
     return whole(claim && claim->uid == uid ? claim : NULL);
 }
 
-int family_nest(const struct ledger *ledger, struct claim *claim, json_object *message,
-                struct pin_error *err)
+static struct enclosure find_enclosure(const struct ledger *ledger, const struct claim *claim,
+                                       json_object *message)
+{
+    pid_t owner = claim->owner.pid;
+    struct enclosure found = nesting_by_ancestry(ledger, owner, pin_proc_parent(owner));
+    struct enclosure named = by_name(ledger, claim->uid, message);
+    if (!found.claim)
+        return named;
+    if (found.claim->uid != claim->uid && claim->uid != 0)
+        return named;
+    /* A rank can get here before its pid does, and then only the name tells which it is. */
+    bool rank_is_unknown = found.cpus == found.claim->placement.cpus;
+    return rank_is_unknown && found.claim == named.claim ? named : found;
+}
+
+int nesting_set_parent(const struct ledger *ledger, struct claim *claim, json_object *message,
+                       struct pin_error *err)
 {
     if (TAILQ_EMPTY(&ledger->granted))
         return 0;
-    struct enclosure found =
-        family_by_ancestry(ledger, claim->owner.pid, pin_proc_parent(claim->owner.pid));
-    if (found.claim && found.claim->uid != claim->uid && claim->uid != 0)
-        found = whole(NULL);
-    struct enclosure named = by_name(ledger, claim->uid, message);
-    /* A rank can get here before its pid does, and then only the name tells which it is. */
-    if (!found.claim || (found.claim == named.claim && found.cpus == found.claim->placement.cpus))
-        found = named;
-    hwloc_bitmap_t *allowed = &claim->request.allowed;
-    if (!found.claim || (*allowed && !hwloc_bitmap_intersects(*allowed, found.cpus)))
+    struct enclosure found = find_enclosure(ledger, claim, message);
+    if (!found.claim)
         return 0;
+
+    struct pin_request *request = &claim->request;
+    if (request->allowed && !hwloc_bitmap_intersects(request->allowed, found.cpus))
+        return 0; /* it has left that job's CPUs */
     claim->parent = found.claim;
-    if (!*allowed)
-        *allowed = hwloc_bitmap_alloc_full();
-    if (!*allowed || hwloc_bitmap_and(*allowed, *allowed, found.cpus) < 0)
+    if (!request->allowed)
+        request->allowed = hwloc_bitmap_alloc_full();
+    if (!request->allowed || pin_set_keep(request->allowed, found.cpus) < 0)
         return pin_fail_memory(err);
     return 0;
 }

@@ -1,16 +1,18 @@
-#include "daemon/reserve.h"
-
+/* The requests about reservations: reserve, release and enter. A reservation is a claim that root
+ * makes for a batch job. It never waits, and has no lifeline, since the job may have no process
+ * here for hours. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/blockers.h"
 #include "daemon/cgroup.h"
 #include "daemon/confine.h"
+#include "daemon/handlers.h"
 #include "daemon/locks.h"
 #include "daemon/log.h"
-#include "daemon/obstacles.h"
-#include "daemon/offer.h"
+#include "daemon/scheduler.h"
 #include "daemon/store.h"
 #include "libpin/sys/proc.h"
 
@@ -25,9 +27,9 @@ static int read_job(struct call *call, char job[PIN_NAME_SIZE])
                     PIN_NAME_SIZE - 1);
 }
 
-/* An epilogue may never come. A job that began after the list was asked for cannot be on it.
- * Nothing is killed here, since a list can be wrong. */
-static void drop_the_dead(struct call *call, const char *spared)
+/* Removes reservations that are not on the batch system's list of jobs, since an epilogue may never
+ * run. Jobs newer than the list stay. Nothing is killed, since the list can be wrong. */
+static void drop_ended_jobs(struct call *call, const char *current_job)
 {
     json_object *alive = pin_get(call->message, "alive");
     if (!json_object_is_type(alive, json_type_array))
@@ -36,8 +38,8 @@ static void drop_the_dead(struct call *call, const char *spared)
     for (struct claim *claim = TAILQ_FIRST(&call->node->ledger.granted), *next; claim;
          claim = next) {
         next = TAILQ_NEXT(claim, link);
-        if (!claim->reservation || claim->since >= listed_at || strcmp(claim->job, spared) == 0 ||
-            pin_json_lists(alive, claim->job))
+        if (!claim->reservation || claim->since >= listed_at ||
+            strcmp(claim->job, current_job) == 0 || pin_json_lists(alive, claim->job))
             continue;
         LOG("job %s has ended without its epilogue", claim->job);
         node_remove(call->node, claim);
@@ -53,7 +55,7 @@ static int read_size(struct call *call, struct pin_group *group)
         .nranks = 1,
         .order = PIN_ORDER_PACKED,
         .width = (size_t)pin_get_int(call->message, "slots", PIN_MAX_CPUS, err),
-        .unit = call->node->site.slot_is_thread ? PIN_UNIT_THREAD : PIN_UNIT_CORE};
+        .unit = call->node->config.slot_is_thread ? PIN_UNIT_THREAD : PIN_UNIT_CORE};
     if (*pin_get_text(call->message, "cpus", err)) {
         if (!(group->named = calloc(1, sizeof *group->named)))
             return pin_fail_memory(err);
@@ -97,11 +99,11 @@ static struct claim *read_reservation(struct call *call, const char job[PIN_NAME
 
 static size_t count_slots(const struct node *node, hwloc_const_bitmap_t cpus)
 {
-    return node->site.slot_is_thread ? (size_t)hwloc_bitmap_weight(cpus)
-                                     : pin_topo_count_cores(node->topo, cpus);
+    return node->config.slot_is_thread ? (size_t)hwloc_bitmap_weight(cpus)
+                                       : pin_topo_count_cores(node->topo, cpus);
 }
 
-/* Hardware threads that other reservations leave, if they are enough: these may be half cores. */
+/* Restricts the claim to hardware threads that no reservation has, if those are enough. */
 static int narrow_to_unreserved(const struct node *node, struct claim *claim)
 {
     const struct pin_group *group = claim->request.groups;
@@ -110,10 +112,10 @@ static int narrow_to_unreserved(const struct node *node, struct claim *claim)
     const struct claim *other;
     TAILQ_FOREACH (other, &node->ledger.granted, link) {
         if (result == 0 && other->reservation)
-            result = hwloc_bitmap_andnot(left, left, other->placement.cpus);
+            result = pin_set_remove(left, other->placement.cpus);
     }
-    if (result == 0 && claim->barred)
-        result = hwloc_bitmap_andnot(left, left, claim->barred);
+    if (result == 0 && claim->off_limits)
+        result = pin_set_remove(left, claim->off_limits);
     if (result == 0 && (group->nnamed ? hwloc_bitmap_isincluded(group->named->numbers, left)
                                       : count_slots(node, left) >= group->width))
         claim->request.allowed = left;
@@ -122,8 +124,8 @@ static int narrow_to_unreserved(const struct node *node, struct claim *claim)
     return result;
 }
 
-/* Their agents ask again when the doorbell rings, and then warn their users. */
-static void tell_the_displaced(struct node *node, const struct claim *reservation)
+/* Closing their connections makes the agents ask again, and then warn their users. */
+static void notify_sharers(struct node *node, const struct claim *reservation)
 {
     struct claim *claim;
     TAILQ_FOREACH (claim, &node->ledger.granted, link) {
@@ -132,7 +134,7 @@ static void tell_the_displaced(struct node *node, const struct claim *reservatio
             continue;
         claim->shared = true;
         store_save(node->store, claim, NULL);
-        pin_close(&claim->doorbell);
+        pin_close(&claim->notify_fd);
     }
 }
 
@@ -140,7 +142,8 @@ static int grant(struct node *node, struct claim *reservation, struct pin_error 
 {
     if (narrow_to_unreserved(node, reservation) < 0)
         return pin_fail_memory(err);
-    return offer_scan(node, reservation, err) < 0 ? -1 : offer_grant(node, reservation, err);
+    return scheduler_scan(node, reservation, err) < 0 ? -1
+                                                      : scheduler_grant(node, reservation, err);
 }
 
 /* A job that only changes size keeps its processes, its launches and its cgroup. Its record is
@@ -166,11 +169,11 @@ static int resize(struct node *node, struct claim *old, struct claim *new, struc
     else
         old->locks = locks_take(node->lock_file, held);
 
-    struct claim *spare = result == 0 ? old : new;
-    spare->entrants = NULL;
-    spare->nentrants = 0;
-    spare->key[0] = '\0'; /* the record is the other's */
-    node_remove(node, spare);
+    struct claim *discarded = result == 0 ? old : new;
+    discarded->entrants = NULL;
+    discarded->nentrants = 0;
+    discarded->key[0] = '\0'; /* the record is the other's */
+    node_remove(node, discarded);
     return result;
 }
 
@@ -193,7 +196,7 @@ static struct claim *establish(struct node *node, struct claim *new, struct pin_
         store_save(node->store, old, NULL);
         return old;
     }
-    if (offer_fit(node, new, err) < 0) {
+    if (scheduler_fit(node, new, err) < 0) {
         claim_free(new);
         return NULL;
     }
@@ -220,7 +223,7 @@ static json_object *warning_about(const struct node *node, const struct claim *r
                  asked, got, drained.text);
     else if (got < asked)
         snprintf(text, sizeof text, "asks for %zu slots, but this node has %zu%s", asked, got,
-                 node->site.slot_is_thread
+                 node->config.slot_is_thread
                      ? ""
                      : "; if slots are hardware threads, give pind --slot thread");
     else if (*drained.text)
@@ -228,28 +231,29 @@ static json_object *warning_about(const struct node *node, const struct claim *r
     return pin_json_text(text);
 }
 
-json_object *reserve_handle_reserve(struct call *call)
+json_object *handle_reserve(struct call *call)
 {
-    char job[PIN_NAME_SIZE], who[OBSTACLES_SIZE] = "";
+    char job[PIN_NAME_SIZE], sharers[BLOCKERS_SIZE] = "";
     struct claim *claim = read_job(call, job) == 0 ? read_reservation(call, job) : NULL;
     if (!claim)
         return NULL;
-    drop_the_dead(call, job);
+    drop_ended_jobs(call, job);
     if (!(claim = establish(call->node, claim, &call->err)))
         return NULL;
     /* Also for a repeat, since the daemon that stored it may have died just then. */
     if (call->node->cgroup >= 0)
         cgroup_resize(call->node->cgroup, claim->key, claim->placement.cpus);
-    tell_the_displaced(call->node, claim);
+    notify_sharers(call->node, claim);
     call->err.code = PIN_OK; /* from here only memory can fail */
     if (claim->shared)
-        obstacles_describe(call->node, claim, who);
+        blockers_describe(call->node, claim, sharers);
     return PIN_OBJECT({"cpus", pin_json_set(claim->placement.cpus)},
                       {"warning", warning_about(call->node, claim)},
-                      {"shared", pin_json_bool(*who != '\0')}, {"reason", pin_json_text(who)});
+                      {"shared", pin_json_bool(*sharers != '\0')},
+                      {"reason", pin_json_text(sharers)});
 }
 
-json_object *reserve_handle_release(struct call *call)
+json_object *handle_release(struct call *call)
 {
     char job[PIN_NAME_SIZE];
     if (read_job(call, job) < 0)
@@ -269,7 +273,7 @@ static int check_entry(struct call *call, const struct claim *reservation, const
     if (!reservation)
         return pin_fail(&call->err, PIN_INVALID,
                         "job %s has no reservation here; see 'pinctl status'", job);
-    if (pin_get_bool(call->message, "as_user", NULL) && uid == 0) /* who named the process */
+    if (pin_get_bool(call->message, "as_user", NULL) && uid == 0) /* the user chose the pid */
         uid = reservation->uid;
     if (uid != 0 && uid != reservation->uid)
         return pin_fail(&call->err, PIN_INVALID,
@@ -280,7 +284,7 @@ static int check_entry(struct call *call, const struct claim *reservation, const
     return 0;
 }
 
-json_object *reserve_handle_enter(struct call *call)
+json_object *handle_enter(struct call *call)
 {
     struct node *node = call->node;
     char job[PIN_NAME_SIZE];
