@@ -2,7 +2,7 @@
 #ifndef PIND_HOTPLUG_H
 #define PIND_HOTPLUG_H
 
-#include "daemon/state.h"
+#include "daemon/node.h"
 
 /* Returns whether it has replaced node->topo. Granted claims keep their CPUs, online or not; the
  * caller fits the waiters anew. */

@@ -3,7 +3,7 @@
 #ifndef PIND_LIMITS_H
 #define PIND_LIMITS_H
 
-#include "daemon/state.h"
+#include "daemon/node.h"
 
 /* Whether there are descriptors for one more than so many connections. */
 bool limits_allow_accepting(size_t all);

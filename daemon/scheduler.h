@@ -3,7 +3,7 @@
 #ifndef PIND_SCHEDULER_H
 #define PIND_SCHEDULER_H
 
-#include "daemon/state.h"
+#include "daemon/node.h"
 
 /* The foreign load that counts for a claim. NULL for a launch inside a rank, which divides that
  * rank's cores whoever else is on them. */

@@ -1,4 +1,4 @@
-/* The commands that change the daemon. */
+/* pinctl drain, resume and shutdown. */
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -9,20 +9,20 @@
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
 
-enum { EXIT_PATIENCE = 5000 }; /* ms */
+enum { EXIT_TIMEOUT_MS = 5000 };
 
 /* The daemon's end of the connection closes when it exits. */
 static int await_exit(int connection, struct pin_error *err)
 {
     struct pollfd watch = {.fd = connection, .events = POLLIN};
     char rest[256];
-    for (int64_t deadline = pin_now() + EXIT_PATIENCE, left; (left = deadline - pin_now()) > 0;) {
+    for (int64_t deadline = pin_now() + EXIT_TIMEOUT_MS, left; (left = deadline - pin_now()) > 0;) {
         if (poll(&watch, 1, (int)left) > 0 && read(connection, rest, sizeof rest) <= 0)
             return 0;
     }
     return pin_fail(err, PIN_UNREACHABLE,
                     "the daemon agreed to stop but still runs after %d s; killing it harms no job",
-                    EXIT_PATIENCE / 1000);
+                    EXIT_TIMEOUT_MS / 1000);
 }
 
 /* The list may stand before the options or after them. */

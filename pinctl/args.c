@@ -15,24 +15,42 @@ static struct ctl_option *find_option(const char *word, struct ctl_option option
     return NULL;
 }
 
+/* Reads the option at **args, and moves past it and its value. */
+static int read_option(char ***args, struct ctl_option options[], size_t noptions)
+{
+    const char *word = *(*args)++, *equals = strchr(word, '=');
+    struct ctl_option *option = find_option(word, options, noptions);
+    if (!option)
+        return ctl_usage("unknown option '%s'", word);
+    if (equals && !option->takes_value)
+        return ctl_usage("%s takes no value", option->name);
+
+    if (!option->takes_value)
+        option->value = word;
+    else if (equals)
+        option->value = equals + 1;
+    else if (**args && strcmp(**args, "--") != 0)
+        option->value = *(*args)++;
+    else
+        return ctl_usage("%s needs a value", option->name);
+    return 0;
+}
+
 int ctl_parse(char **args, struct ctl_option options[], size_t noptions, char ***operands)
 {
     while (*args && **args == '-') {
-        const char *word = *args++, *equals = strchr(word, '=');
-        if (strcmp(word, "--") == 0)
+        if (strcmp(*args, "--") == 0) {
+            args++;
             break;
-        struct ctl_option *option = find_option(word, options, noptions);
-        if (!option)
-            return ctl_usage("unknown option '%s'", word);
-        if (equals && !option->takes_value)
-            return ctl_usage("%s takes no value", option->name);
-        if (!equals && option->takes_value && (!*args || strcmp(*args, "--") == 0))
-            return ctl_usage("%s needs a value", option->name);
-        option->value = equals ? equals + 1 : option->takes_value ? *args++ : word;
+        }
+        if (read_option(&args, options, noptions) != 0)
+            return CTL_EXIT_USAGE;
     }
     if (operands)
         *operands = args;
-    return operands || !*args ? 0 : ctl_usage("unexpected argument '%s'", *args);
+    else if (*args)
+        return ctl_usage("unexpected argument '%s'", *args);
+    return 0;
 }
 
 int64_t ctl_number(const char *word, int64_t most)

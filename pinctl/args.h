@@ -1,4 +1,4 @@
-/* Reading a command's options, and complaining. */
+/* Reading a command's options, and printing errors. */
 #ifndef PINCTL_ARGS_H
 #define PINCTL_ARGS_H
 

@@ -16,18 +16,18 @@ int ctl_find_pinrun(char path[PATH_MAX], struct pin_error *err)
     return 0;
 }
 
-json_object *ctl_census(const char *hosts, struct pin_error *err)
+json_object *ctl_ask_hosts(const char *hosts, struct pin_error *err)
 {
     char path[PATH_MAX];
     if (ctl_find_pinrun(path, err) < 0)
         return NULL;
     char *text =
         ctl_capture((const char *[]){path, "--census", hosts, NULL}, CTL_NO_DEADLINE, NULL, err);
-    json_object *census = text ? json_tokener_parse(text) : NULL;
+    json_object *statuses = text ? json_tokener_parse(text) : NULL;
     if (!text)
         pin_fail(err, err->code, "%s; pinrun must be installed beside pinctl", err->text);
-    else if (!census)
+    else if (!statuses)
         pin_fail(err, PIN_INVALID, "pinrun could not ask the hosts");
     free(text);
-    return census;
+    return statuses;
 }

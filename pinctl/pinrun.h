@@ -11,6 +11,6 @@ int ctl_find_pinrun(char path[PATH_MAX], struct pin_error *err);
 
 /* The JSON of `status --hosts`, which the caller frees. If it fails with PIN_INVALID, pinrun has
  * already said why. */
-json_object *ctl_census(const char *hosts, struct pin_error *err);
+json_object *ctl_ask_hosts(const char *hosts, struct pin_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-/* The status picture, live, with each core's load. */
+/* pinctl top: the status, live, with each core's load. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,8 +7,8 @@
 #include "libpin/sys/cputime.h"
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
-#include "pinctl/picture.h"
-#include "pinctl/view.h"
+#include "pinctl/display/display.h"
+#include "pinctl/display/pager.h"
 
 /* Ticks of 10 ms say nothing about a span shorter than the least. */
 enum { DEFAULT_INTERVAL_MS = 2000, LEAST_INTERVAL_MS = 100, MOST_INTERVAL_MS = 3600000 };
@@ -16,7 +16,7 @@ enum { DEFAULT_INTERVAL_MS = 2000, LEAST_INTERVAL_MS = 100, MOST_INTERVAL_MS = 3
 struct top {
     int interval;
     json_object *status;
-    struct pin_error trouble;           /* with the last look, which left the status as it was */
+    struct pin_error last_error;        /* of the last refresh, which left the status as it was */
     struct pin_cputime *before, *after; /* PIN_MAX_CPUS each, of which few pages are ever used */
     bool has_sampled;
 };
@@ -72,34 +72,31 @@ static int add_load(struct top *top, struct pin_error *err)
     return err->code ? -1 : 0;
 }
 
-static int look(struct top *top)
+static int refresh_status(struct top *top)
 {
-    struct pin_reply reply;
-    top->trouble = (struct pin_error){0};
-    int result = pin_call(PIN_REQUEST("status", {0}), &reply, &top->trouble);
-    if (result == 0) {
-        json_object_put(top->status);
-        top->status = json_object_get(reply.body);
-        result = add_load(top, &top->trouble);
-    }
-    pin_reply_clear(&reply);
-    return result;
+    top->last_error = (struct pin_error){0};
+    json_object *status = pin_call_status(&top->last_error);
+    if (!status)
+        return -1;
+    json_object_put(top->status);
+    top->status = status;
+    return add_load(top, &top->last_error);
 }
 
-static int watch(struct top *top, struct view *view, struct pin_error *err)
+static int watch(struct top *top, struct pager *pager, struct pin_error *err)
 {
     int64_t due = pin_now() + MIN(top->interval, 2 * LEAST_INTERVAL_MS), now;
     do {
         if (pin_now() >= due) {
-            look(top);
+            refresh_status(top);
             due = pin_now() + top->interval;
         }
-        struct screen screen = view_begin(view);
-        if (picture_draw(&screen, top->status, err) < 0)
+        struct screen screen = pager_begin(pager);
+        if (display_host(&screen, top->status, err) < 0)
             return -1;
-        view_end(view, pin_make_printable(top->trouble.text));
+        pager_end(pager, pin_make_printable(top->last_error.text));
         now = pin_now();
-    } while (!ending_signal && view_wait(view, (int)MAX(due - now, 0)) && !ending_signal);
+    } while (!ending_signal && pager_wait(pager, (int)MAX(due - now, 0)) && !ending_signal);
     return 0;
 }
 
@@ -107,16 +104,16 @@ static int run(struct top *top, struct pin_error *err)
 {
     if (!top->before || !top->after)
         return pin_fail_memory(err);
-    if (look(top) < 0) {
-        *err = top->trouble;
+    if (refresh_status(top) < 0) {
+        *err = top->last_error;
         return -1;
     }
-    struct view view;
+    struct pager pager;
     catch_ending_signals();
-    if (view_open(&view, err) < 0)
+    if (pager_open(&pager, err) < 0)
         return -1;
-    int result = watch(top, &view, err);
-    view_close();
+    int result = watch(top, &pager, err);
+    pager_close();
     return result;
 }
 

@@ -9,7 +9,7 @@
 #include "libpin/client/rundir.h"
 #include "libpin/client/start.h"
 
-enum { PATIENCE_SECONDS = 5, RESTART_MS = 2000, RETRY_MICROSECONDS = 1000, READ_SIZE = 16384 };
+enum { TIMEOUT_SECONDS = 5, RESTART_MS = 2000, RETRY_MICROSECONDS = 1000, READ_SIZE = 16384 };
 
 /* How one attempt at a call ended. FAILED comes with an error. */
 enum outcome { FAILED = -1, DONE, ABSENT, DROPPED };
@@ -32,23 +32,23 @@ static struct ucred peer_of(int connection)
     return peer;
 }
 
-static enum outcome give_up(const struct call *call)
+static enum outcome fail_timeout(const struct call *call)
 {
     pid_t pid = peer_of(call->reply->connection).pid;
     if (call->dir.system)
         return pin_fail(call->err, PIN_UNREACHABLE,
                         "the system's pind did not answer within %d s; have root restart it, which "
                         "harms no job",
-                        PATIENCE_SECONDS);
+                        TIMEOUT_SECONDS);
     if (pid > 0)
         return pin_fail(call->err, PIN_UNREACHABLE,
                         "pind did not answer within %d s; end it with 'kill -9 %d', which harms "
                         "no job, and the next launch starts a new one",
-                        PATIENCE_SECONDS, pid);
+                        TIMEOUT_SECONDS, pid);
     return pin_fail(call->err, PIN_UNREACHABLE,
                     "pind did not answer within %d s; end the one that 'fuser %s' shows, which "
                     "harms no job, and the next launch starts a new one",
-                    PATIENCE_SECONDS, call->dir.path);
+                    TIMEOUT_SECONDS, call->dir.path);
 }
 
 static enum outcome from_errno(const struct call *call)
@@ -58,18 +58,18 @@ static enum outcome from_errno(const struct call *call)
     if (errno == EPIPE || errno == ECONNRESET || errno == EINTR)
         return DROPPED;
     if (errno == EAGAIN)
-        return give_up(call);
+        return fail_timeout(call);
     return pin_fail(call->err, PIN_UNREACHABLE, "cannot reach pind in %s: %s", call->dir.path,
                     strerror(errno));
 }
 
-static enum outcome dial(const struct call *call)
+static enum outcome connect_to_daemon(const struct call *call)
 {
     int fd = call->reply->connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    struct timeval patience = {.tv_sec = PATIENCE_SECONDS};
+    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     struct sockaddr_un address = pin_rundir_socket(call->dir.fd);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) < 0 ||
+    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) < 0 ||
         connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
         return from_errno(call);
     uid_t uid = peer_of(fd).uid;
@@ -146,7 +146,7 @@ static enum outcome receive_reply(const struct call *call)
 static enum outcome attempt(const struct call *call)
 {
     pin_reply_clear(call->reply);
-    enum outcome outcome = dial(call);
+    enum outcome outcome = connect_to_daemon(call);
     if (outcome == DONE)
         outcome = send_text(call, call->line);
     if (outcome == DONE)
@@ -164,7 +164,7 @@ static int start_unless_locked(const struct call *call)
     int lock = pin_rundir_lock(&call->dir);
     int result = 0;
     if (lock >= 0)
-        result = pin_start_daemon(lock, PATIENCE_SECONDS * 1000, call->err) < 0 ? -1 : 1;
+        result = pin_start_daemon(lock, TIMEOUT_SECONDS * 1000, call->err) < 0 ? -1 : 1;
     else if (errno != EWOULDBLOCK)
         result = pin_fail_errno(call->err, "cannot lock %s", call->dir.path);
     pin_close(&lock);
@@ -193,27 +193,38 @@ static int do_without_system(struct call *call)
     return pin_rundir_open(&call->dir, PIN_RUNDIR_OWN, call->err);
 }
 
-static int persist(struct call *call)
+/* What to do when no daemon answers: fall back on the user's own, or start that. */
+static int find_other_daemon(struct call *call)
 {
-    int64_t deadline = pin_now() + PATIENCE_SECONDS * 1000;
+    int started = call->dir.system ? do_without_system(call) : start_unless_locked(call);
+    if (started == 0)
+        usleep(RETRY_MICROSECONDS);
+    return started < 0 ? -1 : 0;
+}
+
+static bool accepts_no_daemon(const struct call *call)
+{
+    bool may_fall_back = call->dir.system && !call->dir.chosen && call->mode != ONLY_SYSTEM;
+    return call->mode != START_IF_ABSENT && !may_fall_back;
+}
+
+static int call_with_retries(struct call *call)
+{
     if (call->mode == ONLY_SYSTEM && !call->dir.system && !call->dir.chosen)
         return 0;
+    int64_t deadline = pin_now() + TIMEOUT_SECONDS * 1000;
     for (;;) {
         enum outcome outcome = attempt_across_restart(call);
         if (outcome == FAILED)
             return -1;
-        bool has_other = call->dir.system && !call->dir.chosen && call->mode != ONLY_SYSTEM;
-        if (outcome == DONE || (outcome == ABSENT && call->mode != START_IF_ABSENT && !has_other))
+        if (outcome == DONE || (outcome == ABSENT && accepts_no_daemon(call)))
             return 0;
         if (pin_now() > deadline)
-            return give_up(call);
-        int progress = 0;
-        if (outcome == ABSENT)
-            progress = call->dir.system ? do_without_system(call) : start_unless_locked(call);
-        if (progress < 0)
-            return -1;
-        if (!progress)
+            return fail_timeout(call);
+        if (outcome == DROPPED)
             usleep(RETRY_MICROSECONDS);
+        else if (find_other_daemon(call) < 0)
+            return -1;
     }
 }
 
@@ -226,7 +237,7 @@ static int call_daemon(json_object *request, enum mode mode, struct pin_reply *r
     int result =
         call.line ? pin_rundir_open(&call.dir, PIN_RUNDIR_PREFERRED, err) : pin_fail_memory(err);
     if (call.line && result == 0)
-        result = persist(&call);
+        result = call_with_retries(&call);
     if (result == 0 && reply->body)
         result = pin_message_check(reply->body, err);
     if (result == 0)
@@ -249,6 +260,16 @@ int pin_call_running(json_object *request, struct pin_reply *reply, struct pin_e
 int pin_call_system(json_object *request, struct pin_reply *reply, struct pin_error *err)
 {
     return call_daemon(request, ONLY_SYSTEM, reply, err);
+}
+
+json_object *pin_call_status(struct pin_error *err)
+{
+    struct pin_reply reply;
+    json_object *status = NULL;
+    if (pin_call(PIN_REQUEST("status", {0}), &reply, err) == 0)
+        status = json_object_get(reply.body);
+    pin_reply_clear(&reply);
+    return status;
 }
 
 void pin_notify(json_object *request)

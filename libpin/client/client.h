@@ -1,4 +1,4 @@
-/* Calling the daemon. */
+/* Sending a request to the daemon, and starting one if need be. */
 #ifndef PIN_CLIENT_CLIENT_H
 #define PIN_CLIENT_CLIENT_H
 
@@ -20,6 +20,9 @@ int pin_call_running(json_object *request, struct pin_reply *reply, struct pin_e
 
 /* The same, but never with a daemon of the user's own, unless PIND_DIR names it. */
 int pin_call_system(json_object *request, struct pin_reply *reply, struct pin_error *err);
+
+/* The daemon's status, which the caller frees. */
+json_object *pin_call_status(struct pin_error *err);
 
 void pin_reply_clear(struct pin_reply *reply);
 

@@ -21,10 +21,10 @@ struct pin_claim {
 /* Adds the CPUs of the claims that this process has made before. */
 static int add_own(hwloc_bitmap_t cpus, const char *job, struct pin_error *err)
 {
-    struct pin_reply reply;
-    int result = pin_call(PIN_REQUEST("status", {0}), &reply, err);
-    for (size_t i = 0; result == 0 && i < pin_get_length(reply.body, "jobs", NULL); i++) {
-        json_object *holder = pin_get_item(reply.body, "jobs", i);
+    json_object *status = pin_call_status(err);
+    int result = status ? 0 : -1;
+    for (size_t i = 0; result == 0 && i < pin_get_length(status, "jobs", NULL); i++) {
+        json_object *holder = pin_get_item(status, "jobs", i);
         if (strcmp(pin_get_text(holder, "job", NULL), job) != 0)
             continue;
         hwloc_bitmap_t held = pin_get_set(holder, "cpus", NULL);
@@ -32,7 +32,7 @@ static int add_own(hwloc_bitmap_t cpus, const char *job, struct pin_error *err)
             result = pin_fail_memory(err);
         hwloc_bitmap_free(held);
     }
-    pin_reply_clear(&reply);
+    json_object_put(status);
     return result;
 }
 
@@ -144,13 +144,11 @@ void pin_release(pin_claim_t *claim)
 
 char *pin_status_json(struct pin_error *err)
 {
-    struct pin_reply reply;
-    char *text = NULL;
-    if (pin_call(PIN_REQUEST("status", {0}), &reply, err) == 0) {
-        const char *line = pin_json_line(reply.body);
-        if (!line || !(text = strdup(line)))
-            pin_fail_memory(err);
-    }
-    pin_reply_clear(&reply);
+    json_object *status = pin_call_status(err);
+    const char *line = pin_json_line(status);
+    char *text = line ? strdup(line) : NULL;
+    if (status && !text)
+        pin_fail_memory(err);
+    json_object_put(status);
     return text;
 }

@@ -28,7 +28,7 @@ static bool find_near(const char *file, const char *relative, char path[PATH_MAX
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
-/* A multiarch folder is one deeper than lib or lib64. Above those, pind could be a stranger's. */
+/* A multiarch folder is one deeper than lib or lib64. Any higher, pind might not be ours. */
 static bool find_in_prefix(const char *library, char path[PATH_MAX])
 {
     return find_near(library, "../bin/pind", path) ||
@@ -100,7 +100,7 @@ static bool is_listening(int dir)
     return listens;
 }
 
-/* The daemon closes its stderr when it listens, or last writes there why it cannot. Words alone are
+/* The daemon closes its stderr when it listens, or last writes there why it cannot. Output alone is
  * no failure: hwloc warns there of faulty firmware, and ld.so of a stale LD_PRELOAD. */
 static int await_report(int dir, int report, int timeout_ms, struct pin_error *err)
 {

@@ -54,56 +54,56 @@ static const struct pin_device *gpu_numbered(const struct pin_topo *topo,
                : NULL;
 }
 
-static bool is_stocked(const struct pin_gpu_stock *stock, const struct pin_device *gpu)
+static bool is_listed(const struct pin_free_gpus *free_gpus, const struct pin_device *gpu)
 {
-    for (size_t i = 0; i < stock->count; i++) {
-        if (stock->items[i].device == gpu)
+    for (size_t i = 0; i < free_gpus->count; i++) {
+        if (free_gpus->items[i].device == gpu)
             return true;
     }
     return false;
 }
 
-static void remove_gpu(struct pin_gpu_stock *stock, size_t index)
+static void remove_gpu(struct pin_free_gpus *free_gpus, size_t index)
 {
-    memmove(&stock->items[index], &stock->items[index + 1],
-            (--stock->count - index) * sizeof stock->items[0]);
+    memmove(&free_gpus->items[index], &free_gpus->items[index + 1],
+            (--free_gpus->count - index) * sizeof free_gpus->items[0]);
 }
 
-int pin_gpu_stock_init(struct pin_gpu_stock *stock, const struct pin_topo *topo,
+int pin_free_gpus_init(struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
                        const struct pin_request *request, hwloc_const_bitmap_t taken,
                        struct pin_error *err)
 {
     size_t wanted = pin_request_ngpus(request), hidden = 0;
-    stock->count = 0;
+    free_gpus->count = 0;
     for (unsigned number = 0; wanted > 0 && number < PIN_MAX_DEVICES; number++) {
         const struct pin_device *gpu = gpu_numbered(topo, request, number);
-        if (!gpu || is_stocked(stock, gpu))
+        if (!gpu || is_listed(free_gpus, gpu))
             continue;
         hwloc_const_bitmap_t allowed = request->allowed_gpus[gpu->vendor];
         if (allowed && !hwloc_bitmap_isset(allowed, number))
             hidden++;
         else
-            stock->items[stock->count++] = (struct pin_stocked_gpu){gpu, number};
+            free_gpus->items[free_gpus->count++] = (struct pin_free_gpu){gpu, number};
     }
-    if (wanted > stock->count)
+    if (wanted > free_gpus->count)
         return pin_fail(err, PIN_INVALID,
                         "the ranks need %zu GPU%s and this node has %zu%s; lower --gpus-per-rank "
                         "or the number of ranks",
-                        wanted, PIN_PLURAL(wanted), stock->count,
+                        wanted, PIN_PLURAL(wanted), free_gpus->count,
                         hidden ? " within the inherited list of visible devices" : "");
-    for (size_t i = stock->count; taken && i-- > 0;) {
-        if (hwloc_bitmap_isset(taken, (unsigned)(stock->items[i].device - topo->gpus.items)))
-            remove_gpu(stock, i);
+    for (size_t i = free_gpus->count; taken && i-- > 0;) {
+        if (hwloc_bitmap_isset(taken, (unsigned)(free_gpus->items[i].device - topo->gpus.items)))
+            remove_gpu(free_gpus, i);
     }
     return 0;
 }
 
-size_t pin_gpu_stock_distance(const struct pin_gpu_stock *stock, const struct pin_topo *topo,
+size_t pin_free_gpus_distance(const struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
                               size_t core, size_t count)
 {
     size_t at[DISTANCES] = {0}, sum = 0;
-    for (size_t i = 0; i < stock->count; i++)
-        at[from_core(topo, core, stock->items[i].device)]++;
+    for (size_t i = 0; i < free_gpus->count; i++)
+        at[from_core(topo, core, free_gpus->items[i].device)]++;
     for (enum distance distance = 0; distance < DISTANCES; distance++) {
         size_t some = MIN(count, at[distance]);
         sum += some * distance;
@@ -112,13 +112,13 @@ size_t pin_gpu_stock_distance(const struct pin_gpu_stock *stock, const struct pi
     return sum;
 }
 
-void pin_gpu_stock_remove_nearest(struct pin_gpu_stock *stock, const struct pin_topo *topo,
+void pin_free_gpus_remove_nearest(struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
                                   size_t core, size_t count)
 {
     for (enum distance distance = 0; distance < DISTANCES; distance++) {
-        for (size_t i = 0; i < stock->count && count > 0;) {
-            if (from_core(topo, core, stock->items[i].device) == distance) {
-                remove_gpu(stock, i);
+        for (size_t i = 0; i < free_gpus->count && count > 0;) {
+            if (from_core(topo, core, free_gpus->items[i].device) == distance) {
+                remove_gpu(free_gpus, i);
                 count--;
             } else {
                 i++;
@@ -127,12 +127,12 @@ void pin_gpu_stock_remove_nearest(struct pin_gpu_stock *stock, const struct pin_
     }
 }
 
-static int give_gpus(struct pin_gpu_stock *stock, const struct pin_topo *topo,
+static int give_gpus(struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
                      enum distance distance, size_t count, struct pin_domain *domain,
                      struct pin_placement *placement)
 {
-    for (size_t i = 0; i < stock->count && (size_t)hwloc_bitmap_weight(domain->gpus) < count;) {
-        struct pin_stocked_gpu gpu = stock->items[i];
+    for (size_t i = 0; i < free_gpus->count && (size_t)hwloc_bitmap_weight(domain->gpus) < count;) {
+        struct pin_free_gpu gpu = free_gpus->items[i];
         if (from_domain(topo, domain, gpu.device) > distance) {
             i++;
             continue;
@@ -141,26 +141,26 @@ static int give_gpus(struct pin_gpu_stock *stock, const struct pin_topo *topo,
             hwloc_bitmap_set(placement->gpus, (unsigned)(gpu.device - topo->gpus.items)) < 0)
             return -1;
         placement->gpu_vendor = gpu.device->vendor;
-        remove_gpu(stock, i);
+        remove_gpu(free_gpus, i);
     }
     return 0;
 }
 
-int pin_place_gpus(struct pin_gpu_stock *stock, const struct pin_topo *topo,
+int pin_place_gpus(struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
                    const struct pin_request *request, struct pin_placement *placement,
                    struct pin_error *err)
 {
     size_t wanted = pin_request_ngpus(request);
-    if (wanted > stock->count)
+    if (wanted > free_gpus->count)
         return pin_fail(err, PIN_FULL, "the job needs %zu GPU%s and this node has %zu free", wanted,
-                        PIN_PLURAL(wanted), stock->count);
+                        PIN_PLURAL(wanted), free_gpus->count);
     /* Every rank gets what is beside it before any rank reaches further. */
     for (enum distance distance = 0; wanted > 0 && distance < DISTANCES; distance++) {
         struct pin_domain *domain = placement->domains;
         for (size_t g = 0; g < request->ngroups; g++) {
             const struct pin_group *group = &request->groups[g];
             for (size_t i = 0; i < group->nranks; i++) {
-                if (give_gpus(stock, topo, distance, group->gpus, domain++, placement) < 0)
+                if (give_gpus(free_gpus, topo, distance, group->gpus, domain++, placement) < 0)
                     return pin_fail_memory(err);
             }
         }
@@ -195,19 +195,29 @@ static int choose_ports(const struct pin_topo *topo, const struct ports *ports,
     return 0;
 }
 
+/* A pretend machine has its own ports, whatever the caller found. */
+static struct ports usable_ports(const struct pin_topo *topo, const struct pin_request *request)
+{
+    struct ports ports = {.count = 0};
+    if (topo->pretend) {
+        for (size_t i = 0; i < MIN(topo->ports.count, PIN_MAX_DEVICES); i++) {
+            if (topo->ports.items[i].active)
+                ports.items[ports.count++] = &topo->ports.items[i];
+        }
+        return ports;
+    }
+    for (size_t i = 0; i < MIN(request->ports.count, PIN_MAX_DEVICES); i++) {
+        const struct pin_device *port = find_device(&topo->ports, request->ports.items[i].text);
+        if (port)
+            ports.items[ports.count++] = port;
+    }
+    return ports;
+}
+
 int pin_place_ports(const struct pin_topo *topo, const struct pin_request *request,
                     struct pin_placement *placement, struct pin_error *err)
 {
-    struct ports ports;
-    ports.count = 0;
-    size_t offered = topo->pretend ? topo->ports.count : request->ports.count;
-    for (size_t i = 0; i < MIN(offered, PIN_MAX_DEVICES); i++) {
-        const struct pin_device *port =
-            topo->pretend ? &topo->ports.items[i]
-                          : find_device(&topo->ports, request->ports.items[i].text);
-        if (port && (port->active || !topo->pretend))
-            ports.items[ports.count++] = port;
-    }
+    struct ports ports = usable_ports(topo, request);
     for (size_t r = 0; ports.count > 1 && r < placement->nranks; r++) {
         if (choose_ports(topo, &ports, &placement->domains[r]) < 0)
             return pin_fail_memory(err);

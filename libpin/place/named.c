@@ -1,25 +1,26 @@
-#include "libpin/place/named.h"
-
+/* Placing the ranks whose CPUs the user named. */
 #include <stdlib.h>
 
-static int fill_domain(const struct pin_node *node, const struct pin_named *named,
+#include "libpin/place/strategies.h"
+
+static int fill_domain(const struct pin_view *view, const struct pin_named *named,
                        enum pin_unit unit, struct pin_domain *domain, struct pin_error *err)
 {
-    const struct pin_topo *topo = node->topo;
-    if (pin_node_resolve(node, named, unit, domain->cpus, err) < 0)
+    const struct pin_topo *topo = view->topo;
+    if (pin_view_resolve(view, named, unit, domain->cpus, err) < 0)
         return -1;
     /* A core may have lost its other threads to the exclusion, and a whole package some cores. */
-    bool whole_package = !named->numbers && hwloc_bitmap_intersects(domain->cpus, node->usable);
+    bool whole_package = !named->numbers && hwloc_bitmap_intersects(domain->cpus, view->usable);
     PIN_FOREACH (cpu, domain->cpus) {
-        if (hwloc_bitmap_isset(node->usable, (unsigned)cpu) || whole_package)
+        if (hwloc_bitmap_isset(view->usable, (unsigned)cpu) || whole_package)
             continue;
         if (named->numbering == PIN_NUMBERING_OS || unit == PIN_UNIT_THREAD ||
-            !pin_count_threads(topo, (size_t)pin_topo_core_of(topo, cpu), node->usable))
+            !pin_count_threads(topo, (size_t)pin_topo_core_of(topo, cpu), view->usable))
             return pin_fail(err, PIN_INVALID,
                             "CPU %d is excluded; the allowed CPUs on this node are %s", cpu,
-                            pin_set_text(node->usable).text);
+                            pin_set_text(view->usable).text);
     }
-    if (pin_set_keep(domain->cpus, node->usable) < 0)
+    if (pin_set_keep(domain->cpus, view->usable) < 0)
         return pin_fail_memory(err);
     domain->width = pin_count_objects(
         topo, unit == PIN_UNIT_THREAD ? PIN_LEVEL_THREAD : PIN_LEVEL_CORE, domain->cpus);
@@ -48,9 +49,9 @@ static int find_overload(const struct pin_topo *topo, const struct pin_placement
 }
 
 /* `reused` is a group with fewer domains than ranks, or NULL. */
-static int complain(const struct pin_topo *topo, const struct pin_group *reused,
-                    enum pin_crowding crowding, struct pin_placement *placement,
-                    struct pin_error *err)
+static int warn_or_refuse(const struct pin_topo *topo, const struct pin_group *reused,
+                          enum pin_crowding crowding, struct pin_placement *placement,
+                          struct pin_error *err)
 {
     int cpu;
     if (find_overload(topo, placement, &cpu) < 0)
@@ -69,7 +70,7 @@ static int complain(const struct pin_topo *topo, const struct pin_group *reused,
     return 0;
 }
 
-int pin_place_named(const struct pin_node *node, const struct pin_request *request,
+int pin_place_named(const struct pin_view *view, const struct pin_request *request,
                     struct pin_placement *placement, struct pin_error *err)
 {
     const struct pin_group *reused = NULL;
@@ -77,14 +78,14 @@ int pin_place_named(const struct pin_node *node, const struct pin_request *reque
         const struct pin_group *group = &request->groups[g];
         for (size_t i = 0; group->nnamed > 0 && i < group->nranks; i++) {
             struct pin_domain *domain = &placement->domains[rank + i];
-            if (fill_domain(node, &group->named[i % group->nnamed], group->unit, domain, err) < 0)
+            if (fill_domain(view, &group->named[i % group->nnamed], group->unit, domain, err) < 0)
                 return -1;
             if (!hwloc_bitmap_isincluded(domain->cpus, placement->cpus) &&
-                pin_node_widen(node, domain->cpus, placement->cpus) < 0)
+                pin_view_widen(view, domain->cpus, placement->cpus) < 0)
                 return pin_fail_memory(err);
             if (i >= group->nnamed)
                 reused = group;
         }
     }
-    return complain(node->topo, reused, request->crowding, placement, err);
+    return warn_or_refuse(view->topo, reused, request->crowding, placement, err);
 }

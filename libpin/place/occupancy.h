@@ -4,7 +4,7 @@
 
 #include "libpin/sys/cpuset.h"
 
-/* Why one would rather not have a core, gravest first. */
+/* Reasons to avoid a core, the most important first. */
 struct pin_penalty {
     unsigned holders;  /* others that run there: outweighs even straddling a cache */
     unsigned noise;    /* outweighs balance, like being an efficiency core */

@@ -1,15 +1,15 @@
-/* Every L3 cache, NUMA node and package, and the machine, is a region that keeps its cores best
- * first. For each rank the regions offer the head of their lists, and the cheapest offer wins. */
+/* Every L3 cache, NUMA node and package, and the machine, is a region that lists its cores best
+ * first. Each region's first cores are one choice for a rank, and the cheapest choice wins. */
 #include "libpin/place/pick.h"
 
 #include <limits.h>
 #include <stdlib.h>
 
 /* In the order in which balance matters, and then the region that has every core. */
-static const enum pin_level levels[PIN_BORDERS + 1] = {PIN_LEVEL_NUMA, PIN_LEVEL_PACKAGE,
-                                                       PIN_LEVEL_L3, PIN_LEVEL_MACHINE};
+static const enum pin_level levels[PIN_BOUNDARIES + 1] = {PIN_LEVEL_NUMA, PIN_LEVEL_PACKAGE,
+                                                          PIN_LEVEL_L3, PIN_LEVEL_MACHINE};
 
-/* The terms of an offer's cost, gravest first. */
+/* The terms of a choice's cost, the most important first. */
 enum term {
     CONTESTED,
     HOLDERS,
@@ -17,14 +17,14 @@ enum term {
     GPU_DISTANCE,
     SLOWNESS,
     NOISE,
-    LOAD, /* the job's own, for each border */
-    TIEBREAK = LOAD + PIN_BORDERS,
+    LOAD, /* the job's own, for each boundary */
+    TIEBREAK = LOAD + PIN_BOUNDARIES,
     NEIGHBOURS, /* others' cores in the NUMA node */
     POSITION,
     TERMS
 };
 
-struct pin_slot {
+struct pin_candidate {
     bool closed;   /* it is out, or went whole to one of the job's ranks */
     size_t ngiven; /* threads */
     size_t room;   /* in the rule's units */
@@ -34,8 +34,8 @@ struct pin_slot {
 
     /* An object's figures are kept at its first core. */
     size_t neighbours;
-    size_t load[PIN_BORDERS];
-    size_t object_room[PIN_BORDERS];
+    size_t load[PIN_BOUNDARIES];
+    size_t object_room[PIN_BOUNDARIES];
     struct pin_region *region;
 };
 
@@ -46,45 +46,45 @@ struct pin_region {
     size_t count;
 };
 
-static struct pin_slot *object_of(const struct pin_picker *picker, size_t core, size_t level)
+static struct pin_candidate *object_of(const struct pin_picker *picker, size_t core, size_t level)
 {
-    return &picker->slots[picker->topo->cores[core].span[levels[level]].first];
+    return &picker->candidates[picker->topo->cores[core].span[levels[level]].first];
 }
 
 unsigned pin_straddle(const struct pin_topo *topo, struct pin_span span)
 {
     unsigned count = 0;
-    for (size_t b = 0; b < PIN_BORDERS; b++)
+    for (size_t b = 0; b < PIN_BOUNDARIES; b++)
         count += !pin_span_holds(topo->cores[span.first].span[levels[b]], span);
     return count;
 }
 
-int pin_picker_init(struct pin_picker *picker, const struct pin_node *node,
+int pin_picker_init(struct pin_picker *picker, const struct pin_view *view,
                     const struct pin_occupancy *occupancy, hwloc_const_bitmap_t named,
-                    const struct pin_gpu_stock *gpus)
+                    const struct pin_free_gpus *gpus)
 {
-    const struct pin_topo *topo = node->topo;
+    const struct pin_topo *topo = view->topo;
     *picker = (struct pin_picker){
         .topo = topo,
         .gpus = *gpus,
         .owners = calloc(topo->nthreads, sizeof *picker->owners),
-        .slots = calloc(topo->ncores, sizeof *picker->slots),
+        .candidates = calloc(topo->ncores, sizeof *picker->candidates),
         .regions = calloc(PIN_COUNT(levels) * topo->ncores, sizeof *picker->regions),
         .lists = calloc((PIN_COUNT(levels) + 1) * topo->ncores, sizeof *picker->lists),
     };
-    if (!picker->owners || !picker->slots || !picker->regions || !picker->lists)
+    if (!picker->owners || !picker->candidates || !picker->regions || !picker->lists)
         return -1;
     for (size_t t = 0; t < topo->nthreads; t++)
         picker->owners[t] = PIN_NOBODY;
     for (size_t c = 0; c < topo->ncores; c++) {
-        struct pin_slot *slot = &picker->slots[c];
+        struct pin_candidate *candidate = &picker->candidates[c];
         bool ours = pin_count_threads(topo, c, named) > 0;
-        slot->closed = ours || pin_node_is_taken(node, c, occupancy->taken);
+        candidate->closed = ours || pin_view_is_taken(view, c, occupancy->taken);
         if (occupancy->penalties)
-            slot->penalty = occupancy->penalties[c];
+            candidate->penalty = occupancy->penalties[c];
         if (occupancy->taken && pin_count_threads(topo, c, occupancy->taken) > 0)
             object_of(picker, c, 0)->neighbours++;
-        for (size_t b = 0; b < PIN_BORDERS; b++)
+        for (size_t b = 0; b < PIN_BOUNDARIES; b++)
             object_of(picker, c, b)->load[b] += ours;
     }
     return 0;
@@ -93,7 +93,7 @@ int pin_picker_init(struct pin_picker *picker, const struct pin_node *node,
 void pin_picker_clear(struct pin_picker *picker)
 {
     free(picker->owners);
-    free(picker->slots);
+    free(picker->candidates);
     free(picker->regions);
     free(picker->lists);
     *picker = (struct pin_picker){0};
@@ -113,11 +113,11 @@ static bool is_vacant(const struct pin_picker *picker, size_t thread)
 static size_t room_of(const struct pin_picker *picker, size_t c)
 {
     const struct pin_core *core = &picker->topo->cores[c];
-    const struct pin_slot *slot = &picker->slots[c];
+    const struct pin_candidate *candidate = &picker->candidates[c];
     size_t vacant = 0;
-    for (size_t t = core->first_thread; !slot->closed && t < core->end_thread; t++)
+    for (size_t t = core->first_thread; !candidate->closed && t < core->end_thread; t++)
         vacant += is_vacant(picker, t);
-    return picker->rule->by_thread ? vacant : vacant > 0 && slot->ngiven == 0;
+    return picker->rule->by_thread ? vacant : vacant > 0 && candidate->ngiven == 0;
 }
 
 static int compare(size_t a, size_t b)
@@ -128,21 +128,22 @@ static int compare(size_t a, size_t b)
 /* A domain that has to straddle takes from the emptiest objects, so as to touch few. */
 static int emptiest_first(const struct pin_picker *picker, size_t a, size_t b)
 {
-    static const size_t largest_first[PIN_BORDERS] = {1, 0, 2};
-    for (size_t i = 0; i < PIN_BORDERS; i++) {
-        size_t border = largest_first[i];
-        const struct pin_slot *x = object_of(picker, a, border), *y = object_of(picker, b, border);
+    static const size_t largest_first[PIN_BOUNDARIES] = {1, 0, 2};
+    for (size_t i = 0; i < PIN_BOUNDARIES; i++) {
+        size_t boundary = largest_first[i];
+        const struct pin_candidate *x = object_of(picker, a, boundary),
+                                   *y = object_of(picker, b, boundary);
         if (x != y)
-            return compare(y->object_room[border], x->object_room[border]) ?: compare(a, b);
+            return compare(y->object_room[boundary], x->object_room[boundary]) ?: compare(a, b);
     }
-    return compare(picker->slots[a].penalty.tiebreak, picker->slots[b].penalty.tiebreak);
+    return compare(picker->candidates[a].penalty.tiebreak, picker->candidates[b].penalty.tiebreak);
 }
 
 static int best_first(const void *left, const void *right, void *context)
 {
     const struct pin_picker *picker = context;
     size_t a = *(const size_t *)left, b = *(const size_t *)right;
-    const struct pin_slot *x = &picker->slots[a], *y = &picker->slots[b];
+    const struct pin_candidate *x = &picker->candidates[a], *y = &picker->candidates[b];
     return compare(x->contested, y->contested) ?: compare(x->penalty.holders, y->penalty.holders)
         ?: compare(x->gpu_distance, y->gpu_distance)
         ?: compare(picker->topo->cores[a].slowness, picker->topo->cores[b].slowness)
@@ -156,16 +157,16 @@ static size_t rank_cores(struct pin_picker *picker, size_t sorted[])
 {
     size_t count = 0, ngpus = picker->rule->group->gpus;
     for (size_t c = 0; c < picker->topo->ncores; c++) {
-        struct pin_slot *slot = &picker->slots[c];
-        slot->room = room_of(picker, c);
-        slot->contested = pin_count_threads(picker->topo, c, picker->rule->contested) > 0;
-        slot->gpu_distance =
-            ngpus ? pin_gpu_stock_distance(&picker->gpus, picker->topo, c, ngpus) : 0;
-        for (size_t b = 0; b < PIN_BORDERS; b++) {
-            slot->object_room[b] = 0;
-            object_of(picker, c, b)->object_room[b] += slot->room;
+        struct pin_candidate *candidate = &picker->candidates[c];
+        candidate->room = room_of(picker, c);
+        candidate->contested = pin_count_threads(picker->topo, c, picker->rule->contested) > 0;
+        candidate->gpu_distance =
+            ngpus ? pin_free_gpus_distance(&picker->gpus, picker->topo, c, ngpus) : 0;
+        for (size_t b = 0; b < PIN_BOUNDARIES; b++) {
+            candidate->object_room[b] = 0;
+            object_of(picker, c, b)->object_room[b] += candidate->room;
         }
-        if (slot->room > 0)
+        if (candidate->room > 0)
             sorted[count++] = c;
     }
     qsort_r(sorted, count, sizeof *sorted, best_first, picker);
@@ -197,13 +198,13 @@ void pin_picker_begin(struct pin_picker *picker, const struct pin_rule *rule)
     size_t count = rank_cores(picker, sorted);
     for (size_t l = 0; l < PIN_COUNT(levels); l++) {
         for (size_t c = 0; c < topo->ncores; c++)
-            picker->slots[c].region = NULL;
+            picker->candidates[c].region = NULL;
         for (size_t i = 0; i < count; i++) {
             const struct pin_core *core = &topo->cores[sorted[i]];
             if (repeats_a_level(core, l))
                 continue;
             struct pin_span span = core->span[levels[l]];
-            struct pin_slot *object = &picker->slots[span.first];
+            struct pin_candidate *object = &picker->candidates[span.first];
             if (!object->region) {
                 object->region = &picker->regions[picker->nregions++];
                 *object->region =
@@ -220,7 +221,7 @@ size_t pin_picker_room(const struct pin_picker *picker, struct pin_span span)
 {
     size_t room = 0;
     for (size_t c = span.first; c < span.end; c++)
-        room += picker->slots[c].room;
+        room += picker->candidates[c].room;
     return room;
 }
 
@@ -228,13 +229,13 @@ unsigned pin_picker_holders(const struct pin_picker *picker, struct pin_span spa
 {
     unsigned least = UINT_MAX;
     for (size_t c = span.first; c < span.end; c++) {
-        if (picker->slots[c].room > 0)
-            least = MIN(least, picker->slots[c].penalty.holders);
+        if (picker->candidates[c].room > 0)
+            least = MIN(least, picker->candidates[c].penalty.holders);
     }
     return least;
 }
 
-struct offer {
+struct choice {
     const struct pin_region *region;
     size_t cost[TERMS];
 };
@@ -242,44 +243,45 @@ struct offer {
 static size_t units_from(const struct pin_picker *picker, size_t core, size_t wanted,
                          struct pin_span within)
 {
-    return core >= within.first && core < within.end ? MIN(wanted, picker->slots[core].room) : 0;
+    return core >= within.first && core < within.end ? MIN(wanted, picker->candidates[core].room)
+                                                     : 0;
 }
 
 static void add_cost(const struct pin_picker *picker, size_t core, size_t units, size_t cost[])
 {
-    const struct pin_slot *slot = &picker->slots[core];
-    cost[CONTESTED] += units * slot->contested;
-    cost[HOLDERS] += units * slot->penalty.holders;
-    cost[GPU_DISTANCE] += units * slot->gpu_distance;
+    const struct pin_candidate *candidate = &picker->candidates[core];
+    cost[CONTESTED] += units * candidate->contested;
+    cost[HOLDERS] += units * candidate->penalty.holders;
+    cost[GPU_DISTANCE] += units * candidate->gpu_distance;
     cost[SLOWNESS] += units * picker->topo->cores[core].slowness;
-    cost[NOISE] += units * slot->penalty.noise;
+    cost[NOISE] += units * candidate->penalty.noise;
     cost[POSITION] = MIN(cost[POSITION], core);
     if (!is_balanced(picker))
         return;
-    for (size_t b = 0; b < PIN_BORDERS; b++)
+    for (size_t b = 0; b < PIN_BOUNDARIES; b++)
         cost[LOAD + b] += units * object_of(picker, core, b)->load[b];
-    cost[TIEBREAK] += units * slot->penalty.tiebreak;
+    cost[TIEBREAK] += units * candidate->penalty.tiebreak;
     cost[NEIGHBOURS] += units * object_of(picker, core, 0)->neighbours;
 }
 
-static bool make_offer(const struct pin_picker *picker, struct pin_region *region, size_t width,
-                       struct pin_span within, struct offer *offer)
+static bool make_choice(const struct pin_picker *picker, struct pin_region *region, size_t width,
+                        struct pin_span within, struct choice *choice)
 {
-    while (region->count > 0 && picker->slots[*region->cores].room == 0) {
+    while (region->count > 0 && picker->candidates[*region->cores].room == 0) {
         region->cores++;
         region->count--;
     }
-    *offer = (struct offer){region, {[STRADDLE] = region->straddle, [POSITION] = SIZE_MAX}};
+    *choice = (struct choice){region, {[STRADDLE] = region->straddle, [POSITION] = SIZE_MAX}};
     for (size_t i = 0; i < region->count && width > 0; i++) {
         size_t units = units_from(picker, region->cores[i], width, within);
         if (units > 0)
-            add_cost(picker, region->cores[i], units, offer->cost);
+            add_cost(picker, region->cores[i], units, choice->cost);
         width -= units;
     }
     return width == 0;
 }
 
-static bool is_cheaper(const struct offer *a, const struct offer *b)
+static bool is_cheaper(const struct choice *a, const struct choice *b)
 {
     size_t term = 0;
     while (term < POSITION && a->cost[term] == b->cost[term])
@@ -290,18 +292,18 @@ static bool is_cheaper(const struct offer *a, const struct offer *b)
 static void give_thread(struct pin_picker *picker, size_t rank, size_t thread)
 {
     size_t core = picker->topo->threads[thread].core;
-    struct pin_slot *slot = &picker->slots[core];
+    struct pin_candidate *candidate = &picker->candidates[core];
     picker->owners[thread] = (int)rank;
-    for (size_t b = 0; slot->ngiven == 0 && b < PIN_BORDERS; b++)
+    for (size_t b = 0; candidate->ngiven == 0 && b < PIN_BOUNDARIES; b++)
         object_of(picker, core, b)->load[b]++;
-    slot->ngiven++;
+    candidate->ngiven++;
 }
 
 static void give(struct pin_picker *picker, size_t rank, size_t c, size_t units)
 {
     const struct pin_core *core = &picker->topo->cores[c];
-    picker->slots[c].room -= units;
-    picker->slots[c].closed = !picker->rule->by_thread;
+    picker->candidates[c].room -= units;
+    picker->candidates[c].closed = !picker->rule->by_thread;
     size_t nthreads = picker->rule->by_thread ? units : SIZE_MAX;
     for (size_t t = core->first_thread; t < core->end_thread && nthreads > 0; t++) {
         if (is_vacant(picker, t)) {
@@ -311,10 +313,10 @@ static void give(struct pin_picker *picker, size_t rank, size_t c, size_t units)
     }
 }
 
-static void accept_offer(struct pin_picker *picker, const struct offer *offer, size_t rank,
-                         size_t width, struct pin_span within)
+static void take_choice(struct pin_picker *picker, const struct choice *choice, size_t rank,
+                        size_t width, struct pin_span within)
 {
-    const size_t *cores = offer->region->cores;
+    const size_t *cores = choice->region->cores;
     size_t best_core = SIZE_MAX;
     for (size_t i = 0; width > 0; i++) {
         size_t units = units_from(picker, cores[i], width, within);
@@ -324,9 +326,9 @@ static void accept_offer(struct pin_picker *picker, const struct offer *offer, s
         width -= units;
         best_core = best_core == SIZE_MAX ? cores[i] : best_core;
     }
-    picker->straddle = MAX(picker->straddle, offer->region->straddle);
+    picker->straddle = MAX(picker->straddle, choice->region->straddle);
     if (picker->rule->group->gpus > 0) {
-        pin_gpu_stock_remove_nearest(&picker->gpus, picker->topo, best_core,
+        pin_free_gpus_remove_nearest(&picker->gpus, picker->topo, best_core,
                                      picker->rule->group->gpus);
         pin_picker_begin(picker, picker->rule);
     }
@@ -334,47 +336,47 @@ static void accept_offer(struct pin_picker *picker, const struct offer *offer, s
 
 bool pin_pick(struct pin_picker *picker, size_t rank, size_t width, struct pin_span within)
 {
-    struct offer best = {0}, offer;
+    struct choice best = {0}, choice;
     for (size_t i = 0; i < picker->nregions; i++) {
         struct pin_region *region = &picker->regions[i];
-        if (best.region && best.cost[CONTESTED] + best.cost[HOLDERS] == 0 &&
-            region->straddle > best.cost[STRADDLE])
+        bool best_is_unshared = best.region && best.cost[CONTESTED] + best.cost[HOLDERS] == 0;
+        if (best_is_unshared && region->straddle > best.cost[STRADDLE])
             break;
         if (region->span.end <= within.first || region->span.first >= within.end)
             continue;
-        if (make_offer(picker, region, width, within, &offer) &&
-            (!best.region || is_cheaper(&offer, &best)))
-            best = offer;
+        if (make_choice(picker, region, width, within, &choice) &&
+            (!best.region || is_cheaper(&choice, &best)))
+            best = choice;
         if (pin_span_holds(region->span, within))
-            break; /* wider regions have nothing more to offer */
+            break; /* wider regions have no other cores */
     }
     if (best.region)
-        accept_offer(picker, &best, rank, width, within);
+        take_choice(picker, &best, rank, width, within);
     return best.region != NULL;
 }
 
 bool pin_pick_cpu(struct pin_picker *picker, size_t rank, int cpu)
 {
     size_t thread = (size_t)pin_topo_thread_of(picker->topo, cpu);
-    struct pin_slot *slot = &picker->slots[picker->topo->threads[thread].core];
-    if (slot->room == 0 || !is_vacant(picker, thread))
+    struct pin_candidate *candidate = &picker->candidates[picker->topo->threads[thread].core];
+    if (candidate->room == 0 || !is_vacant(picker, thread))
         return false;
     give_thread(picker, rank, thread);
-    slot->room--;
+    candidate->room--;
     return true;
 }
 
 void pin_unpick(struct pin_picker *picker, size_t rank, size_t c)
 {
     const struct pin_core *core = &picker->topo->cores[c];
-    struct pin_slot *slot = &picker->slots[c];
+    struct pin_candidate *candidate = &picker->candidates[c];
     for (size_t t = core->first_thread; t < core->end_thread; t++) {
         if (picker->owners[t] == (int)rank) {
             picker->owners[t] = PIN_NOBODY;
-            slot->ngiven--;
+            candidate->ngiven--;
         }
     }
-    slot->closed = false;
-    for (size_t b = 0; slot->ngiven == 0 && b < PIN_BORDERS; b++)
+    candidate->closed = false;
+    for (size_t b = 0; candidate->ngiven == 0 && b < PIN_BOUNDARIES; b++)
         object_of(picker, c, b)->load[b]--;
 }

@@ -9,15 +9,15 @@
 enum { PIN_NOBODY = -1 };
 
 /* The levels that a domain should not straddle, and that a job is balanced over. */
-enum { PIN_BORDERS = 3 };
+enum { PIN_BOUNDARIES = 3 };
 
 struct pin_picker {
     const struct pin_topo *topo;
     const struct pin_rule *rule;
-    int *owners;               /* the rank of each of topo->threads, or PIN_NOBODY */
-    unsigned straddle;         /* the most borders that a domain has had to cross */
-    struct pin_gpu_stock gpus; /* what the ranks picked so far are likely to leave */
-    struct pin_slot *slots;    /* by core */
+    int *owners;                      /* the rank of each of topo->threads, or PIN_NOBODY */
+    unsigned straddle;                /* the most boundaries that a domain has had to cross */
+    struct pin_free_gpus gpus;        /* what the ranks picked so far are likely to leave */
+    struct pin_candidate *candidates; /* by core */
     struct pin_region *regions;
     size_t nregions;
     size_t *lists; /* room for the regions' cores */
@@ -25,9 +25,9 @@ struct pin_picker {
 
 /* Cores are out if they are taken, or touched by `named`. The caller clears *picker, whatever the
  * result. Fails if memory ran out. */
-int pin_picker_init(struct pin_picker *picker, const struct pin_node *node,
+int pin_picker_init(struct pin_picker *picker, const struct pin_view *view,
                     const struct pin_occupancy *occupancy, hwloc_const_bitmap_t named,
-                    const struct pin_gpu_stock *gpus);
+                    const struct pin_free_gpus *gpus);
 void pin_picker_clear(struct pin_picker *picker);
 
 /* The calls below are about the ranks, the pool and the units of the rule given here. */
@@ -47,7 +47,7 @@ bool pin_pick_cpu(struct pin_picker *picker, size_t rank, int cpu);
 /* Takes back what one rank got on a core. */
 void pin_unpick(struct pin_picker *picker, size_t rank, size_t core);
 
-/* How many borders run through a span. */
+/* How many boundaries run through a span. */
 unsigned pin_straddle(const struct pin_topo *topo, struct pin_span span);
 
 #endif

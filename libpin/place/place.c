@@ -1,8 +1,6 @@
 #include "libpin/place/place.h"
 
-#include "libpin/place/crowd.h"
-#include "libpin/place/deal.h"
-#include "libpin/place/named.h"
+#include "libpin/place/strategies.h"
 
 static const struct pin_occupancy vacant;
 
@@ -10,32 +8,32 @@ static const struct pin_occupancy vacant;
 struct problem {
     const struct pin_request *request;
     const struct pin_occupancy *occupancy;
-    struct pin_node node;
+    struct pin_view view;
     struct pin_rules rules;
-    struct pin_gpu_stock gpus;
+    struct pin_free_gpus gpus;
     hwloc_bitmap_t named; /* the cores of the ranks whose CPUs were named */
 };
 
 static void problem_clear(struct problem *problem)
 {
-    pin_node_clear(&problem->node);
+    pin_view_clear(&problem->view);
     pin_rules_clear(&problem->rules);
     hwloc_bitmap_free(problem->named);
 }
 
 static size_t cores_needed(const struct problem *problem, const struct pin_placement *placement)
 {
-    const struct pin_topo *topo = problem->node.topo;
+    const struct pin_topo *topo = problem->view.topo;
     if (placement->crowded)
         return pin_count_objects(topo, PIN_LEVEL_CORE, placement->cpus);
     return pin_count_objects(topo, PIN_LEVEL_CORE, problem->named) +
-           pin_rules_cores(&problem->rules, problem->node.usable);
+           pin_rules_cores(&problem->rules, problem->view.usable);
 }
 
 static int refuse_taken(const struct problem *problem, const struct pin_placement *placement,
                         struct pin_error *err)
 {
-    const struct pin_node *node = &problem->node;
+    const struct pin_view *view = &problem->view;
     hwloc_const_bitmap_t taken = problem->occupancy->taken;
     if (!taken || !hwloc_bitmap_intersects(placement->cpus, taken))
         return 0;
@@ -44,17 +42,17 @@ static int refuse_taken(const struct problem *problem, const struct pin_placemen
             return pin_fail(err, PIN_FULL, "the job needs the core of CPU %d, which is taken", cpu);
     }
     size_t nfree = 0, needed = cores_needed(problem, placement);
-    for (size_t c = 0; c < node->topo->ncores; c++)
+    for (size_t c = 0; c < view->topo->ncores; c++)
         nfree +=
-            pin_count_threads(node->topo, c, node->usable) && !pin_node_is_taken(node, c, taken);
+            pin_count_threads(view->topo, c, view->usable) && !pin_view_is_taken(view, c, taken);
     return pin_fail(err, PIN_FULL, "the job needs %zu core%s and this node has %zu free%s", needed,
                     PIN_PLURAL(needed), nfree, nfree < needed ? "" : ", but not those it can use");
 }
 
-static int claim_domains(const struct pin_node *node, struct pin_placement *placement)
+static int claim_domains(const struct pin_view *view, struct pin_placement *placement)
 {
     for (size_t r = 0; r < placement->nranks; r++) {
-        if (pin_node_widen(node, placement->domains[r].cpus, placement->cpus) < 0)
+        if (pin_view_widen(view, placement->domains[r].cpus, placement->cpus) < 0)
             return -1;
     }
     return 0;
@@ -65,46 +63,48 @@ static int claim_domains(const struct pin_node *node, struct pin_placement *plac
 static int place_pinned(struct problem *problem, struct pin_placement *placement,
                         struct pin_error *err)
 {
-    const struct pin_node *node = &problem->node;
+    const struct pin_view *view = &problem->view;
     const struct pin_rules *rules = &problem->rules;
-    if (pin_place_named(node, problem->request, placement, err) < 0)
+    if (pin_place_named(view, problem->request, placement, err) < 0)
         return -1;
     problem->named = hwloc_bitmap_dup(placement->cpus);
     if (!problem->named)
         return pin_fail_memory(err);
-    pin_rules_shrink(&problem->rules, node->topo, problem->named, placement);
+    pin_rules_shrink(&problem->rules, view->topo, problem->named, placement);
 
-    int fits = pin_deal(node, rules, problem->occupancy, &problem->gpus, placement);
+    int fits = pin_place_free(view, rules, problem->occupancy, &problem->gpus, placement);
     if (fits == 0 && problem->occupancy != &vacant)
-        fits = pin_deal(node, rules, &vacant, &problem->gpus, placement);
-    if (fits == 0 && pin_place_crowd(node, rules, problem->request->crowding, placement, err) < 0)
+        fits = pin_place_free(view, rules, &vacant, &problem->gpus, placement);
+    if (fits == 0 &&
+        pin_place_oversubscribed(view, rules, problem->request->crowding, placement, err) < 0)
         return -1;
-    if (fits < 0 || (fits > 0 && claim_domains(node, placement) < 0))
+    if (fits < 0 || (fits > 0 && claim_domains(view, placement) < 0))
         return pin_fail_memory(err);
     return refuse_taken(problem, placement, err);
 }
 
-static int find_mems(const struct pin_node *node, struct pin_domain *domain)
+static int find_mems(const struct pin_view *view, struct pin_domain *domain)
 {
-    const struct pin_topo *topo = node->topo;
+    const struct pin_topo *topo = view->topo;
     size_t previous = SIZE_MAX;
     PIN_FOREACH (cpu, domain->cpus) {
         size_t numa = topo->cores[pin_topo_core_of(topo, cpu)].span[PIN_LEVEL_NUMA].first;
-        if (numa != previous && pin_topo_add_near_mems(topo, numa, node->mems, domain->mems) < 0)
+        if (numa != previous && pin_topo_add_near_mems(topo, numa, view->mems, domain->mems) < 0)
             return -1;
         previous = numa;
     }
     return 0;
 }
 
-static int place_memory(const struct pin_node *node, struct pin_placement *placement,
+static int place_memory(const struct pin_view *view, struct pin_placement *placement,
                         struct pin_error *err)
 {
     for (size_t r = 0; r < placement->nranks; r++) {
         struct pin_domain *domain = &placement->domains[r];
         bool repeats = r > 0 && hwloc_bitmap_isequal(domain->cpus, domain[-1].cpus);
-        if ((repeats ? hwloc_bitmap_copy(domain->mems, domain[-1].mems) : find_mems(node, domain)) <
-            0)
+        int result =
+            repeats ? hwloc_bitmap_copy(domain->mems, domain[-1].mems) : find_mems(view, domain);
+        if (result < 0)
             return pin_fail_memory(err);
     }
     return 0;
@@ -118,14 +118,14 @@ static int solve(struct problem *problem, const struct pin_topo *topo,
     const struct pin_occupancy *occupancy = problem->occupancy;
     *placement = (struct pin_placement){0};
     if (pin_request_check(request, err) < 0 ||
-        pin_node_init(&problem->node, topo, request, err) < 0 ||
-        pin_rules_init(&problem->rules, &problem->node, request, err) < 0 ||
-        pin_gpu_stock_init(&problem->gpus, topo, request, occupancy->taken_gpus, err) < 0 ||
+        pin_view_init(&problem->view, topo, request, err) < 0 ||
+        pin_rules_init(&problem->rules, &problem->view, request, request->floating, err) < 0 ||
+        pin_free_gpus_init(&problem->gpus, topo, request, occupancy->taken_gpus, err) < 0 ||
         pin_placement_init(placement, pin_request_nranks(request), err) < 0)
         return -1;
     if (!request->floating)
         return place_pinned(problem, placement, err);
-    return pin_place_floating(&problem->node, &problem->rules, occupancy, request->crowding,
+    return pin_place_floating(&problem->view, &problem->rules, occupancy, request->crowding,
                               placement, err);
 }
 
@@ -137,7 +137,7 @@ int pin_place(const struct pin_topo *topo, const struct pin_occupancy *occupancy
     bool failed = solve(&problem, topo, placement, err) < 0 ||
                   pin_place_gpus(&problem.gpus, topo, request, placement, err) < 0 ||
                   pin_place_ports(topo, request, placement, err) < 0 ||
-                  place_memory(&problem.node, placement, err) < 0;
+                  place_memory(&problem.view, placement, err) < 0;
     problem_clear(&problem);
     if (failed)
         pin_placement_clear(placement);
@@ -155,7 +155,7 @@ static int find_demand(const struct problem *problem, const struct pin_placement
     if (problem->request->floating)
         return 0;
     for (size_t i = 0; i < problem->rules.count; i++) {
-        if (pin_node_widen(&problem->node, problem->rules.items[i].pool, demand->cpus) < 0)
+        if (pin_view_widen(&problem->view, problem->rules.items[i].pool, demand->cpus) < 0)
             return pin_fail_memory(err);
     }
     demand->ncores = cores_needed(problem, placement);
@@ -182,10 +182,10 @@ int pin_demand(const struct pin_topo *topo, const struct pin_request *request,
 int pin_shape(const struct pin_topo *topo, const struct pin_request *request,
               struct pin_shape *shape, struct pin_error *err)
 {
-    struct pin_node node;
-    int result = pin_node_init(&node, topo, request, err);
+    struct pin_view view;
+    int result = pin_view_init(&view, topo, request, err);
     for (enum pin_level level = 0; result == 0 && level < PIN_LEVELS; level++)
-        shape->count[level] = pin_count_objects(topo, level, node.usable);
-    pin_node_clear(&node);
+        shape->count[level] = pin_count_objects(topo, level, view.usable);
+    pin_view_clear(&view);
     return result;
 }

@@ -2,22 +2,22 @@
 
 #include <stdlib.h>
 
-static int find_pool(struct pin_rule *rule, const struct pin_node *node, struct pin_error *err)
+static int find_pool(struct pin_rule *rule, const struct pin_view *view, struct pin_error *err)
 {
     const struct pin_group *group = rule->group;
-    rule->pool = group->pool.numbers ? hwloc_bitmap_alloc() : hwloc_bitmap_dup(node->usable);
+    rule->pool = group->pool.numbers ? hwloc_bitmap_alloc() : hwloc_bitmap_dup(view->usable);
     if (!rule->pool)
         return pin_fail_memory(err);
     if (group->pool.numbers &&
-        pin_node_resolve(node, &group->pool, group->unit, rule->pool, err) < 0)
+        pin_view_resolve(view, &group->pool, group->unit, rule->pool, err) < 0)
         return -1;
-    if (!hwloc_bitmap_intersects(rule->pool, node->usable))
+    if (!hwloc_bitmap_intersects(rule->pool, view->usable))
         return pin_fail(err, PIN_INVALID, "CPUs %s are all excluded; this node has %s left",
-                        pin_set_text(rule->pool).text, pin_set_text(node->usable).text);
-    if (pin_set_keep(rule->pool, node->usable) < 0)
+                        pin_set_text(rule->pool).text, pin_set_text(view->usable).text);
+    if (pin_set_keep(rule->pool, view->usable) < 0)
         return pin_fail_memory(err);
-    for (size_t c = 0; c < node->topo->ncores; c++) {
-        size_t nthreads = pin_count_threads(node->topo, c, rule->pool);
+    for (size_t c = 0; c < view->topo->ncores; c++) {
+        size_t nthreads = pin_count_threads(view->topo, c, rule->pool);
         rule->pool_cores += nthreads > 0;
         rule->pool_threads += nthreads;
         rule->threads_a_core = MAX(rule->threads_a_core, nthreads);
@@ -25,7 +25,7 @@ static int find_pool(struct pin_rule *rule, const struct pin_node *node, struct 
     return 0;
 }
 
-static struct pin_rule *rule_for(struct pin_rules *rules, const struct pin_node *node,
+static struct pin_rule *rule_for(struct pin_rules *rules, const struct pin_view *view,
                                  const struct pin_group *group, struct pin_error *err)
 {
     for (size_t i = 0; i < rules->count; i++) {
@@ -46,7 +46,7 @@ static struct pin_rule *rule_for(struct pin_rules *rules, const struct pin_node 
         .fills = group->fills && group->width == 0 && group->fill != PIN_LEVEL_THREAD &&
                  group->order != PIN_ORDER_CPU_NUMBER,
     };
-    if (find_pool(rule, node, err) < 0)
+    if (find_pool(rule, view, err) < 0)
         return NULL;
     if (group->unit == PIN_UNIT_THREAD_AS_CORE && !rule->by_thread)
         rule->width = howmany(rule->width, MAX(rule->threads_a_core, 1));
@@ -64,7 +64,7 @@ static int add_ranks(struct pin_rule *rule, size_t first, size_t count, struct p
     return 0;
 }
 
-/* Threads come last because they can use up any core, also one that is begun. */
+/* Rules by thread come last, because they can also use a core that is partly taken. */
 static int hardest_first(const void *left, const void *right)
 {
     const struct pin_rule *a = left, *b = right;
@@ -92,8 +92,8 @@ static int find_contested(const struct pin_rules *rules, struct pin_rule *rule)
     return result;
 }
 
-int pin_rules_init(struct pin_rules *rules, const struct pin_node *node,
-                   const struct pin_request *request, struct pin_error *err)
+int pin_rules_init(struct pin_rules *rules, const struct pin_view *view,
+                   const struct pin_request *request, bool with_named, struct pin_error *err)
 {
     *rules = (struct pin_rules){
         .items = calloc(MIN(request->ngroups, PIN_MAX_RULES) + 1, sizeof *rules->items)};
@@ -101,9 +101,9 @@ int pin_rules_init(struct pin_rules *rules, const struct pin_node *node,
         return pin_fail_memory(err);
     for (size_t g = 0, rank = 0; g < request->ngroups; rank += request->groups[g++].nranks) {
         const struct pin_group *group = &request->groups[g];
-        if (group->nranks == 0 || (group->nnamed > 0 && !request->floating))
+        if (group->nranks == 0 || (group->nnamed > 0 && !with_named))
             continue;
-        struct pin_rule *rule = rule_for(rules, node, group, err);
+        struct pin_rule *rule = rule_for(rules, view, group, err);
         if (!rule || add_ranks(rule, rank, group->nranks, err) < 0)
             return -1;
     }
@@ -218,7 +218,7 @@ static size_t first_thread(const struct pin_topo *topo, hwloc_const_bitmap_t cpu
 static void count_rounds(const struct pin_group *group, const struct pin_topo *topo,
                          struct numbered list[], size_t count)
 {
-    size_t a_visit = group->order == PIN_ORDER_PER_OBJECT ? MAX(group->per_object, 1) : 1;
+    size_t per_visit = group->order == PIN_ORDER_PER_OBJECT ? MAX(group->per_object, 1) : 1;
     size_t previous = SIZE_MAX, seen = 0;
     for (size_t i = 0; i < count; i++) {
         struct pin_thread thread = topo->threads[list[i].thread];
@@ -227,7 +227,7 @@ static void count_rounds(const struct pin_group *group, const struct pin_topo *t
             object = list[i].thread = thread.cpu;
         seen = object == previous ? seen + 1 : 0;
         previous = object;
-        list[i].round = seen / a_visit;
+        list[i].round = seen / per_visit;
     }
 }
 

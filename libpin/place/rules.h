@@ -3,8 +3,8 @@
 #ifndef PIN_PLACE_RULES_H
 #define PIN_PLACE_RULES_H
 
-#include "libpin/place/node.h"
 #include "libpin/place/placement.h"
+#include "libpin/place/view.h"
 
 /* Each rule costs a pass over the node, in a daemon that others are waiting for. */
 enum { PIN_MAX_RULES = 256 };
@@ -28,10 +28,10 @@ struct pin_rules {
     size_t count;
 };
 
-/* Leaves out the ranks with named CPUs, unless they float. The caller clears *rules, whatever the
+/* Leaves out the ranks with named CPUs, unless `with_named`. The caller clears *rules, whatever the
  * result. */
-int pin_rules_init(struct pin_rules *rules, const struct pin_node *node,
-                   const struct pin_request *request, struct pin_error *err);
+int pin_rules_init(struct pin_rules *rules, const struct pin_view *view,
+                   const struct pin_request *request, bool with_named, struct pin_error *err);
 void pin_rules_clear(struct pin_rules *rules);
 
 /* Narrows guessed widths until the job fits, with a warning if that leaves too few threads. */
@@ -41,8 +41,8 @@ void pin_rules_shrink(struct pin_rules *rules, const struct pin_topo *topo,
 /* The fewest cores that could hold the rules whose pools lie in `pool`. */
 size_t pin_rules_cores(const struct pin_rules *rules, hwloc_const_bitmap_t pool);
 
-/* Deals a rule's domains to its ranks anew: in hwloc's order, or else `in_turn` as its group's
- * order would have it. Fails if memory ran out. */
+/* Renumbers a rule's domains: in hwloc's order, or else `in_turn` by its group's order. Fails if
+ * memory ran out. */
 int pin_rule_renumber(const struct pin_rule *rule, const struct pin_topo *topo, bool in_turn,
                       struct pin_domain domains[]);
 

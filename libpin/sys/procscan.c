@@ -73,10 +73,11 @@ static int examine_thread(struct pass *pass, struct pin_process *process,
 {
     struct pin_procscan *scan = pass->scan;
     struct pin_proc info = process->info;
-    if (pin_affinity_get(id, pass->mask) < 0 ||
-        hwloc_bitmap_isincluded(scan->machine, pass->mask) ||
-        (scan->is_exempt && scan->is_exempt(process, pass->mask, scan->context)) ||
-        (id != process->pid && pin_proc_read(id, &info) < 0) || info.state == 'Z')
+    if (pin_affinity_get(id, pass->mask) < 0 || hwloc_bitmap_isincluded(scan->machine, pass->mask))
+        return 0; /* it is gone, or not pinned */
+    if (scan->is_exempt && scan->is_exempt(process, pass->mask, scan->context))
+        return 0;
+    if ((id != process->pid && pin_proc_read(id, &info) < 0) || info.state == 'Z')
         return 0;
     struct pin_pinned_thread *all = with_room(process->pinned, process->npinned, sizeof *all);
     if (!all)
@@ -154,7 +155,7 @@ static int visit_all(struct pass *pass, DIR *proc)
     return 0;
 }
 
-/* A thread with no history to speak for it must be runnable in two looks. */
+/* A thread that is not known to have been busy must be runnable twice, a moment apart. */
 static void confirm(struct pin_procscan *scan)
 {
     bool waited = false;

@@ -31,7 +31,7 @@ struct pin_process {
 
 struct pin_procscan {
     hwloc_const_bitmap_t machine;
-    /* Whether a pinned thread is the caller's own business, and so to be left out. May be NULL. */
+    /* Whether to leave a pinned thread out. May be NULL. */
     bool (*is_exempt)(const struct pin_process *, hwloc_const_bitmap_t mask, void *context);
     void *context;
 

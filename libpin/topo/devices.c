@@ -1,12 +1,11 @@
 /* Finding a topology's GPUs and InfiniBand ports. */
-#include "libpin/topo/topo.h"
-
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "libpin/topo/read.h"
+#include "libpin/topo/topo.h"
 
 enum { PCI_NVIDIA = 0x10de, PCI_AMD = 0x1002, PCI_INTEL = 0x8086 };
 enum { PCI_CLASS_DISPLAY = 0x03, PCI_CLASS_ACCELERATOR = 0x12 };

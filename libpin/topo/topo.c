@@ -33,7 +33,7 @@ static hwloc_obj_t ancestor(hwloc_obj_t object, hwloc_obj_type_t type)
     return object;
 }
 
-/* Where the PU's memory hangs or, if a cpuset withheld that, the largest object without any. */
+/* The object that has the PU's memory or, if a cpuset hides that, the largest one without any. */
 static hwloc_obj_t memory_parent(hwloc_obj_t pu)
 {
     hwloc_obj_t object = pu;
@@ -164,31 +164,32 @@ static int find_kinds(struct pin_topo *topo)
 
 /* Of several nodes beside the same cores, the kernel allocates from the ordinary one, which has
  * the lowest number; high-bandwidth and expansion memory must be asked for. */
-static hwloc_obj_t own_node(const struct pin_topo *topo, size_t core)
+static hwloc_obj_t own_numa_node(const struct pin_topo *topo, size_t core)
 {
-    hwloc_obj_t node = memory_parent(first_pu(topo, core))->memory_first_child;
-    while (node && node->type != HWLOC_OBJ_NUMANODE)
-        node = node->memory_first_child;
-    return node;
+    hwloc_obj_t numa_node = memory_parent(first_pu(topo, core))->memory_first_child;
+    while (numa_node && numa_node->type != HWLOC_OBJ_NUMANODE)
+        numa_node = numa_node->memory_first_child;
+    return numa_node;
 }
 
 /* The row of the distance matrix for a node, or NULL. */
-static const hwloc_uint64_t *distances_from(const struct pin_topo *topo, hwloc_obj_t node)
+static const hwloc_uint64_t *distances_from(const struct pin_topo *topo, hwloc_obj_t numa_node)
 {
-    int row = topo->distances && node ? hwloc_distances_obj_index(topo->distances, node) : -1;
+    int row =
+        topo->distances && numa_node ? hwloc_distances_obj_index(topo->distances, numa_node) : -1;
     return row < 0 ? NULL : &topo->distances->values[(unsigned)row * topo->distances->nbobjs];
 }
 
 static int find_nearest(const struct pin_topo *topo, size_t core, hwloc_const_bitmap_t among,
                         hwloc_bitmap_t nearest)
 {
-    const hwloc_uint64_t *distance = distances_from(topo, own_node(topo, core));
+    const hwloc_uint64_t *distance = distances_from(topo, own_numa_node(topo, core));
     hwloc_uint64_t least = UINT64_MAX;
     for (unsigned i = 0; distance && i < topo->distances->nbobjs; i++) {
-        unsigned node = topo->distances->objs[i]->os_index;
-        if (!hwloc_bitmap_isset(among, node) || distance[i] > least)
+        unsigned numa_node = topo->distances->objs[i]->os_index;
+        if (!hwloc_bitmap_isset(among, numa_node) || distance[i] > least)
             continue;
-        if ((distance[i] < least ? hwloc_bitmap_only : hwloc_bitmap_set)(nearest, node) < 0)
+        if ((distance[i] < least ? hwloc_bitmap_only : hwloc_bitmap_set)(nearest, numa_node) < 0)
             return -1;
         least = distance[i];
     }
@@ -203,7 +204,7 @@ static int find_nearest(const struct pin_topo *topo, size_t core, hwloc_const_bi
 int pin_topo_add_near_mems(const struct pin_topo *topo, size_t core, hwloc_const_bitmap_t among,
                            hwloc_bitmap_t mems)
 {
-    hwloc_obj_t own = own_node(topo, core);
+    hwloc_obj_t own = own_numa_node(topo, core);
     if (own && hwloc_bitmap_isset(among, own->os_index))
         return hwloc_bitmap_set(mems, own->os_index);
     hwloc_bitmap_t nearest = hwloc_bitmap_alloc();
@@ -216,10 +217,10 @@ int pin_topo_add_near_mems(const struct pin_topo *topo, size_t core, hwloc_const
 static int find_memory(struct pin_topo *topo)
 {
     bool sizes_known = hwloc_get_root_obj(topo->hwloc)->total_memory > 0;
-    hwloc_obj_t node = hwloc_get_obj_by_type(topo->hwloc, HWLOC_OBJ_NUMANODE, 0);
-    for (; node; node = node->next_cousin) {
-        if ((!sizes_known || node->attr->numanode.local_memory > 0) &&
-            hwloc_bitmap_set(topo->mems, node->os_index) < 0)
+    hwloc_obj_t numa_node = hwloc_get_obj_by_type(topo->hwloc, HWLOC_OBJ_NUMANODE, 0);
+    for (; numa_node; numa_node = numa_node->next_cousin) {
+        if ((!sizes_known || numa_node->attr->numanode.local_memory > 0) &&
+            hwloc_bitmap_set(topo->mems, numa_node->os_index) < 0)
             return -1;
     }
     unsigned count = 1;
@@ -227,11 +228,12 @@ static int find_memory(struct pin_topo *topo)
                                     HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0) < 0)
         return -1;
     for (size_t c = 0; c < topo->ncores; c++) {
-        node = own_node(topo, c);
+        numa_node = own_numa_node(topo, c);
         hwloc_obj_t up = first_pu(topo, c);
         while (up->parent && hwloc_bitmap_iszero(up->nodeset))
             up = up->parent;
-        topo->cores[c].numa = node ? node->os_index : (unsigned)hwloc_bitmap_first(up->nodeset);
+        topo->cores[c].numa =
+            numa_node ? numa_node->os_index : (unsigned)hwloc_bitmap_first(up->nodeset);
     }
     return 0;
 }
@@ -263,7 +265,9 @@ static int flatten(struct pin_topo *topo, struct pin_error *err)
     topo->offline = hwloc_bitmap_alloc();
     topo->mems = hwloc_bitmap_alloc();
     if (!topo->threads || !topo->cores || !topo->thread_of || !topo->cpus || !topo->offline ||
-        !topo->mems || find_cores(topo) < 0 || find_kinds(topo) < 0 || find_memory(topo) < 0)
+        !topo->mems)
+        return pin_fail_memory(err);
+    if (find_cores(topo) < 0 || find_kinds(topo) < 0 || find_memory(topo) < 0)
         return pin_fail_memory(err);
     for (enum pin_level level = 0; level < PIN_LEVELS; level++)
         find_spans(topo, level);

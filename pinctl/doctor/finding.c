@@ -36,44 +36,45 @@ struct phrase phrase_cpus(hwloc_const_bitmap_t cpus)
     return phrase("CPU%s %s", PIN_PLURAL(hwloc_bitmap_weight(cpus)), pin_set_text(cpus).text);
 }
 
-struct phrase phrase_suspect(const struct suspect *suspect)
+struct phrase phrase_process(const struct process *process)
 {
     struct phrase who =
-        phrase("pid %d (%s, user %s", suspect->pid, suspect->command, suspect->user.text);
-    if (suspect->job)
-        phrase_add(&who, ", rank %d of job %s", suspect->rank->number, suspect->job->id);
-    else if (suspect->launcher.pid)
-        phrase_add(&who, ", started by %s %d", suspect->launcher.command, suspect->launcher.pid);
+        phrase("pid %d (%s, user %s", process->pid, process->command, process->user.text);
+    if (process->job)
+        phrase_add(&who, ", rank %d of job %s", process->rank->number, process->job->id);
+    else if (process->launcher.pid)
+        phrase_add(&who, ", started by %s %d", process->launcher.command, process->launcher.pid);
     phrase_add(&who, ")");
     return who;
 }
 
-static json_object *suspect_to_json(const struct suspect *suspect)
+static json_object *process_to_json(const struct process *process)
 {
-    json_object *json = PIN_OBJECT({"pid", pin_json_int(suspect->pid)},
-                                   {"command", pin_json_text(suspect->command)},
-                                   {"user", pin_json_text(suspect->user.text)});
-    if (suspect->launcher.pid)
+    json_object *json = PIN_OBJECT({"pid", pin_json_int(process->pid)},
+                                   {"command", pin_json_text(process->command)},
+                                   {"user", pin_json_text(process->user.text)});
+    if (process->launcher.pid)
         pin_json_put(&json, "launcher",
-                     PIN_OBJECT({"pid", pin_json_int(suspect->launcher.pid)},
-                                {"command", pin_json_text(suspect->launcher.command)}));
-    if (suspect->job) {
-        pin_json_put(&json, "job", pin_json_text(suspect->job->id));
-        pin_json_put(&json, "rank", pin_json_int(suspect->rank->number));
+                     PIN_OBJECT({"pid", pin_json_int(process->launcher.pid)},
+                                {"command", pin_json_text(process->launcher.command)}));
+    if (process->job) {
+        pin_json_put(&json, "job", pin_json_text(process->job->id));
+        pin_json_put(&json, "rank", pin_json_int(process->rank->number));
     }
     return json;
 }
 
-void finding_note(struct finding *finding, const struct suspect *suspect, const char *format, ...)
+void finding_add_evidence(struct finding *finding, const struct process *process,
+                          const char *format, ...)
 {
     if (finding->count++ == 0) {
         finding->evidence = json_object_new_array();
         finding->processes = json_object_new_array();
     }
     struct phrase line = {""};
-    if (suspect) {
-        line = phrase("%s: ", phrase_suspect(suspect).text);
-        pin_json_append(&finding->processes, suspect_to_json(suspect));
+    if (process) {
+        line = phrase("%s: ", phrase_process(process).text);
+        pin_json_append(&finding->processes, process_to_json(process));
     }
     va_list args;
     va_start(args, format);
@@ -82,8 +83,8 @@ void finding_note(struct finding *finding, const struct suspect *suspect, const 
     pin_json_append(&finding->evidence, pin_json_text(line.text));
 }
 
-void finding_file(json_object **findings, struct finding *finding, const char *kind,
-                  hwloc_const_bitmap_t cpus, const char *summary, const char *advice)
+void finding_report(json_object **findings, struct finding *finding, const char *kind,
+                    hwloc_const_bitmap_t cpus, const char *summary, const char *advice)
 {
     if (finding->count == 0)
         return;

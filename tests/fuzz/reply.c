@@ -1,9 +1,7 @@
 #include <stdio.h>
 
 #include "libpin/client/ask.h"
-#include "pinctl/cluster.h"
-#include "pinctl/metrics.h"
-#include "pinctl/picture.h"
+#include "pinctl/display/display.h"
 #include "tests/fuzz/stand_ins.h"
 
 void fuzz_reply(json_object *reply)
@@ -17,10 +15,10 @@ void fuzz_reply(json_object *reply)
     pin_ask_claim(&ask, &(struct pin_error){0});
     pin_ask_release(&ask);
     if (pin_get(reply, "cores")) {
-        picture_draw(&screen, reply, &(struct pin_error){0});
-        metrics_print(reply, &(struct pin_error){0});
+        display_host(&screen, reply, &(struct pin_error){0});
+        display_metrics(reply, &(struct pin_error){0});
     }
     if (pin_get(reply, "hosts"))
-        cluster_draw(&screen, reply, &(struct pin_error){0});
+        display_hosts(&screen, reply, &(struct pin_error){0});
     json_object_put(reply);
 }

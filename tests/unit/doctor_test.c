@@ -1,12 +1,12 @@
-#include "pinctl/doctor/interrupts.h"
-#include "pinctl/doctor/judge.h"
+#include "pinctl/doctor/checks.h"
+#include "pinctl/sample/sources.h"
 #include "tests/unit/sample_fixture.h"
 #include "tests/unit/tree_fixture.h"
 
 /* One field of every finding, joined by spaces. */
 static struct phrase found(const char *key)
 {
-    json_object *findings = judge(&node);
+    json_object *findings = checks_run(&node);
     struct phrase all = {""};
     for (size_t i = 0; i < json_object_array_length(findings); i++) {
         json_object *field = pin_get(json_object_array_get_idx(findings, i), key);
@@ -36,8 +36,8 @@ TEST(a_stack_is_an_overload_unless_a_usable_core_is_free)
     assert_kinds("overloaded");
     assert_string_equal(found("cpus").text, "0");
     assign(node.reserved, "6-11");
-    for (size_t i = 0; i < node.nsuspects; i++)
-        assign(node.suspects[i].cpuset, "0-1,6");
+    for (size_t i = 0; i < node.nprocesses; i++)
+        assign(node.processes[i].cpuset, "0-1,6");
     assert_kinds("overloaded");
 
     new_node(TWO_BY_SIX, "");
@@ -69,7 +69,7 @@ TEST(hardware_threads_are_for_one_job)
     add_process(MPIRUN_A, "2"); /* a batch system gives out single ones on purpose */
     add_process(MPIRUN_B, "3");
     assert_kinds("");
-    node.suspects[1].launcher.pid = MPIRUN_B;
+    node.processes[1].launcher.pid = MPIRUN_B;
     assert_kinds("stacked");
     assert_string_equal(found("cpus").text, "0-1");
 }
@@ -110,30 +110,30 @@ TEST(system_time_is_polling_only_without_another_cause)
         {{.system = 2, .major_faults = 400}, "paging"},
     };
     new_node(TWO_BY_SIX, "");
-    struct suspect *suspect = add_process(MPIRUN_A, "0");
+    struct process *process = add_process(MPIRUN_A, "0");
     for (size_t i = 0; i < PIN_COUNT(cases); i++) {
-        suspect->usage = cases[i].usage;
+        process->usage = cases[i].usage;
         assert_kinds(cases[i].kinds);
     }
-    suspect->age = 1;
+    process->age = 1;
     assert_kinds("");
-    suspect->age = 60;
-    suspect->launcher.pid = NO_LAUNCHER;
+    process->age = 60;
+    process->launcher.pid = NO_LAUNCHER;
     assert_kinds("");
 }
 
 TEST(memory_is_far_when_most_and_much_of_it_is)
 {
     new_node(TWO_BY_SIX, "");
-    struct suspect *suspect = add_process(MPIRUN_A, "7");
-    give_memory(suspect, 60, 1);
+    struct process *process = add_process(MPIRUN_A, "7");
+    give_memory(process, 60, 1);
     assert_kinds("");
-    give_memory(suspect, 900, 1100);
+    give_memory(process, 900, 1100);
     assert_kinds("");
-    give_memory(suspect, 1536, 512);
+    give_memory(process, 1536, 512);
     assert_says(found("evidence").text, "node 1, with 1.5 GiB of its 2 GiB in node 0");
     assert_command("migratepages 1 0 1");
-    assign(suspect->busy_cpus, "5-6");
+    assign(process->busy_cpus, "5-6");
     assert_kinds("");
 }
 
@@ -199,13 +199,13 @@ static void soft_interrupts_alone_are_a_polled_card_or_loopback(void **state)
 TEST(a_quota_counts_when_it_throttles_often)
 {
     new_node(TWO_BY_SIX, "");
-    node.throttles = xcalloc(node.nthrottles = 1, sizeof *node.throttles);
-    *node.throttles = (struct throttle){.quota = 2.5, .periods = 8, .throttled = 1};
-    node.throttles->member = add_process(NO_LAUNCHER, "");
+    node.quotas = xcalloc(node.nquotas = 1, sizeof *node.quotas);
+    *node.quotas = (struct quota_use){.quota = 2.5, .periods = 8, .throttled = 1};
+    node.quotas->member = add_process(NO_LAUNCHER, "");
     assert_kinds("");
-    node.throttles->throttled = 2;
+    node.quotas->throttled = 2;
     assert_command("pinrun -n 2 PROGRAM");
-    node.throttles->periods = 75;
+    node.quotas->periods = 75;
     assert_kinds("");
 }
 
@@ -240,7 +240,7 @@ TEST(locked_memory_matters_with_an_active_port_and_not_to_root)
     assert_command("ulimit -l hard");
 
     node.memlock = SAMPLE_UNLIMITED;
-    struct suspect *rank = add_process(MPIRUN_A, "");
+    struct process *rank = add_process(MPIRUN_A, "");
     rank->uid = 1001;
     rank->memlock = 64 << 10;
     assert_says(found("evidence").text, "its limit is 64 KiB");

@@ -7,8 +7,8 @@
 
 #include <cmocka.h>
 
-#include "pinctl/node.h"
-#include "pinctl/picture.h"
+#include "pinctl/display/display.h"
+#include "pinctl/display/snapshot.h"
 
 /* json-c also reads ' as a quote, which is more legible in C. */
 static json_object *parse(const char *text)
@@ -25,7 +25,7 @@ static char *draw(json_object *status, int width, bool colour)
     size_t size;
     struct screen screen = {.out = open_memstream(&text, &size), .width = width, .colour = colour};
     struct pin_error err = {0};
-    assert_int_equal(picture_draw(&screen, status, &err), 0);
+    assert_int_equal(display_host(&screen, status, &err), 0);
     fclose(screen.out);
     json_object_put(status);
     return text;
@@ -149,7 +149,7 @@ static void a_live_screen_shows_load_in_numbers_or_if_small_in_letters(void **st
         char text[2048];
         struct screen screen = {
             .out = fmemopen(text, sizeof text, "w"), .width = 80, .height = cases[i].height};
-        assert_int_equal(picture_draw(&screen, status, &(struct pin_error){0}), 0);
+        assert_int_equal(display_host(&screen, status, &(struct pin_error){0}), 0);
         fclose(screen.out);
         for (size_t part = 0; part < PIN_COUNT(cases[i].parts); part++)
             assert_non_null(strstr(text, cases[i].parts[part]));
@@ -225,10 +225,10 @@ static void cuts_between_characters(void **state)
 static void labels_go_on_past_z(void **state)
 {
     (void)state;
-    assert_string_equal(node_label_job(25).text, "Z");
-    assert_string_equal(node_label_job(26).text, "AA");
-    assert_string_equal(node_label_job(701).text, "ZZ");
-    assert_string_equal(node_label_job(702).text, "AAA");
+    assert_string_equal(job_label(25).text, "Z");
+    assert_string_equal(job_label(26).text, "AA");
+    assert_string_equal(job_label(701).text, "ZZ");
+    assert_string_equal(job_label(702).text, "AAA");
 }
 
 int main(void)

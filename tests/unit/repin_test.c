@@ -2,23 +2,23 @@
 #include <unistd.h>
 
 #include "libpin/sys/proc.h"
-#include "pinctl/doctor/move.h"
-#include "pinctl/doctor/plan.h"
-#include "pinctl/doctor/stacks.h"
+#include "pinctl/repin/move.h"
+#include "pinctl/repin/plan.h"
+#include "pinctl/sample/stacks.h"
 #include "tests/unit/sample_fixture.h"
 
 /* Moves a process if it is stacked, and gives the CPUs that it went to. */
 static struct pin_text move_process_at(size_t index)
 {
-    struct suspect *suspect = &node.suspects[index];
+    struct process *process = &node.processes[index];
     struct stacks stacks;
     hwloc_bitmap_t to = hwloc_bitmap_alloc();
     assert_int_equal(stacks_find(&stacks, &node, NULL), 0);
-    hwloc_const_bitmap_t stack = stacks_holding(&stacks, &node, suspect, false);
+    hwloc_const_bitmap_t stack = stacks_holding(&stacks, &node, process, false);
     if (stack)
-        assert_int_equal(plan_choose(&node, suspect, stack, to, NULL), 0);
+        assert_int_equal(plan_choose(&node, process, stack, to, NULL), 0);
     if (!hwloc_bitmap_iszero(to))
-        assert_int_equal(plan_apply(&node, suspect, to), 0);
+        assert_int_equal(plan_apply(&node, process, to), 0);
     struct pin_text chosen = pin_set_text(to);
     hwloc_bitmap_free(to);
     stacks_clear(&stacks);
@@ -40,7 +40,7 @@ TEST(a_rank_goes_near_its_memory_or_else_stays_in_its_node)
 {
     new_node(TWO_BY_SIX, "0-6,8-11");
     add_job(NO_LAUNCHER, 3, "7");
-    give_memory(&node.suspects[2], 500, 10);
+    give_memory(&node.processes[2], 500, 10);
     assert_goes_to(2, "0");
     assert_goes_to(1, "6");
 }
@@ -50,13 +50,13 @@ TEST(cpusets_and_reservations_hold_and_idle_cores_come_first)
     new_node(TWO_BY_SIX, "1-11");
     add_job(NO_LAUNCHER, 5, "0");
     assign(node.reserved, "1,10");
-    assign(node.suspects[4].cpuset, "0-1");
+    assign(node.processes[4].cpuset, "0-1");
     assert_goes_to(4, "");
-    assign(node.suspects[4].cpuset, "0-1,9");
+    assign(node.processes[4].cpuset, "0-1,9");
     assert_goes_to(4, "9");
 
-    struct holding batch_job = {.cpus = set_from("0,10")};
-    node.suspects[3].reservation = node.suspects[2].reservation = &batch_job;
+    struct job batch_job = {.cpus = set_from("0,10")};
+    node.processes[3].reservation = node.processes[2].reservation = &batch_job;
     assert_goes_to(3, "10");
     assert_goes_to(2, "");
     hwloc_bitmap_free(batch_job.cpus);
@@ -72,8 +72,8 @@ TEST(threads_keep_cores_of_their_own)
     add_process(MPIRUN_A, "0 1 2");
     add_process(MPIRUN_B, "0 1 2");
     assert_goes_to(1, "6-8");
-    assert_set(node.suspects[1].busy[0].mask, "6");
-    assert_set(node.suspects[1].busy[2].mask, "8");
+    assert_set(node.processes[1].busy[0].mask, "6");
+    assert_set(node.processes[1].busy[2].mask, "8");
 }
 
 TEST(a_rank_keeps_its_share_of_a_wide_mask_while_there_is_room)
@@ -91,7 +91,7 @@ TEST(a_rank_gets_all_hardware_threads_of_its_core)
     new_node(WITH_SIBLINGS, "2-7");
     add_job(NO_LAUNCHER, 2, "0-1");
     assert_goes_to(1, "2-3");
-    assert_set(node.vacant, "4-7");
+    assert_set(node.free_cpus, "4-7");
 }
 
 static struct pin_text mask_of(pid_t pid)
@@ -104,12 +104,12 @@ static struct pin_text mask_of(pid_t pid)
 }
 
 /* A real process, as a sample has it. With a reservation, its move needs no daemon. */
-static struct suspect *add_child(pid_t pid)
+static struct process *add_child(pid_t pid)
 {
-    static const struct holding batch_job;
+    static const struct job batch_job;
     struct pin_proc info;
     assert_int_equal(pin_proc_read(pid, &info), 0);
-    struct suspect *child = add_process(NO_LAUNCHER, mask_of(pid).text);
+    struct process *child = add_process(NO_LAUNCHER, mask_of(pid).text);
     child->pid = child->busy->id = pid;
     child->started = info.started;
     child->uid = geteuid();
@@ -130,7 +130,7 @@ TEST(only_the_process_that_was_seen_is_moved)
     pid_t pid = fork();
     if (pid == 0)
         _exit(close(lifeline[1]) + (int)read(lifeline[0], &(char){0}, 1));
-    struct suspect *child = add_child(pid);
+    struct process *child = add_child(pid);
     hwloc_bitmap_t to = set_from(own.text);
     hwloc_bitmap_singlify(to);
 

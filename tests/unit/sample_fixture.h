@@ -2,7 +2,7 @@
 #ifndef PIN_TESTS_SAMPLE_FIXTURE_H
 #define PIN_TESTS_SAMPLE_FIXTURE_H
 
-#include "pinctl/doctor/sample.h"
+#include "pinctl/sample/sample.h"
 #include "tests/unit/place_fixture.h"
 
 #define TWO_BY_SIX "package:2 [numa] l3:1 core:6 pu:1"
@@ -27,28 +27,28 @@ static inline void assign(hwloc_bitmap_t set, const char *list)
     assert_int_equal(hwloc_bitmap_list_sscanf(set, list), 0);
 }
 
-static inline void new_node(const char *description, const char *vacant)
+static inline void new_node(const char *description, const char *free_cpus)
 {
     drop_node(NULL);
     machine = description ? load_machine(description) : pin_topo_load(NULL, NULL);
     assert_int_equal(sample_init(&node, machine, NULL), 0);
-    assign(node.vacant, vacant);
+    assign(node.free_cpus, free_cpus);
 }
 
 /* Root's process with a busy thread for each mask in `masks`, which are set apart by spaces. Pids
  * count from 1. The result lasts until the next call. */
-static inline struct suspect *add_process(pid_t launcher, const char *masks)
+static inline struct process *add_process(pid_t launcher, const char *masks)
 {
-    struct suspect *suspect = sample_add_suspect(&node, (pid_t)node.nsuspects + 1);
-    suspect->age = 60;
-    suspect->launcher.pid = launcher;
+    struct process *process = sample_add_process(&node, (pid_t)node.nprocesses + 1);
+    process->age = 60;
+    process->launcher.pid = launcher;
     char list[64];
     for (int length; sscanf(masks, "%63s%n", list, &length) == 1; masks += length) {
         hwloc_bitmap_t mask = set_from(list);
-        assert_int_equal(suspect_add_busy(suspect, suspect->pid, mask), 0);
+        assert_int_equal(process_add_busy(process, process->pid, mask), 0);
         hwloc_bitmap_free(mask);
     }
-    return suspect;
+    return process;
 }
 
 static inline void add_job(pid_t launcher, size_t nranks, const char *masks)
@@ -57,12 +57,12 @@ static inline void add_job(pid_t launcher, size_t nranks, const char *masks)
         add_process(launcher, masks);
 }
 
-static inline void give_memory(struct suspect *suspect, int64_t mib_on_0, int64_t mib_on_1)
+static inline void give_memory(struct process *process, int64_t mib_on_0, int64_t mib_on_1)
 {
-    free(suspect->memory);
-    suspect->memory = calloc(node.nnodes, sizeof *suspect->memory);
-    suspect->memory[0] = mib_on_0 << 20;
-    suspect->memory[1] = mib_on_1 << 20;
+    free(process->memory);
+    process->memory = calloc(node.nnuma, sizeof *process->memory);
+    process->memory[0] = mib_on_0 << 20;
+    process->memory[1] = mib_on_1 << 20;
 }
 
 #endif

@@ -1,0 +1,15 @@
+/* The forms in which a status is shown. Before each call, *err must hold no failure. */
+#ifndef PINCTL_DISPLAY_DISPLAY_H
+#define PINCTL_DISPLAY_DISPLAY_H
+
+#include "pinctl/display/screen.h"
+#include "pinctl/display/snapshot.h"
+
+int display_host(struct screen *screen, json_object *status, struct pin_error *err);
+int display_hosts(struct screen *screen, json_object *statuses, struct pin_error *err);
+void display_grid(struct screen *screen, const struct snapshot *snapshot);
+
+/* Prints nothing if it fails. */
+int display_metrics(json_object *status, struct pin_error *err);
+
+#endif

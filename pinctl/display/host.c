@@ -1,0 +1,281 @@
+/* One host's status as text: a summary, the cores, then jobs, foreign load and waiters. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "pinctl/display/display.h"
+#include "pinctl/display/table.h"
+
+static const char *text_of(json_object *object, const char *key)
+{
+    return pin_get_text(object, key, NULL);
+}
+
+static long number_of(json_object *object, const char *key)
+{
+    return (long)pin_get_int(object, key, INT32_MAX, NULL);
+}
+
+/* An absolute path would fill the column before it came to the program's name. */
+static void put_command(struct table_row *row, json_object *job)
+{
+    const char *command = text_of(job, "command");
+    const char *slash = *command == '/' ? memrchr(command, '/', strcspn(command, " ")) : NULL;
+    table_put(row, "%s", slash ? slash + 1 : command);
+}
+
+static void put_age(struct table_row *row, json_object *job)
+{
+    long seconds = number_of(job, "seconds"), minutes = seconds / 60, hours = minutes / 60;
+    if (hours >= 24)
+        table_put(row, "%ldd%02ldh", hours / 24, hours % 24);
+    else if (hours)
+        table_put(row, "%ldh%02ldm", hours, minutes % 60);
+    else if (minutes)
+        table_put(row, "%ldm%02lds", minutes, seconds % 60);
+    else
+        table_put(row, "%lds", seconds);
+}
+
+/* What keeps a batch job on its cores. */
+static const struct enforcement {
+    const char *name; /* in the status */
+    const char *note;
+    const char *sentence;
+} enforcements[] = {
+    {"cgroup", ", batch job in a cgroup", "Batch jobs are confined by cgroups."},
+    {"affinity", ", batch job with a mask",
+     "Batch jobs are confined by affinity masks; a process that strays is moved back."},
+    {"batch", ", batch job, adopted", NULL},
+    {"none", ", batch job, unbound", "Batch jobs are not confined."},
+    {NULL, ", batch job", NULL},
+};
+
+static const struct enforcement *enforcement_of(json_object *object)
+{
+    const struct enforcement *each = enforcements;
+    while (each->name && strcmp(each->name, text_of(object, "enforcement")) != 0)
+        each++;
+    return each;
+}
+
+static bool is_reservation(json_object *job)
+{
+    return pin_get_bool(job, "reservation", NULL);
+}
+
+static void put_note(struct table_row *row, const struct snapshot *snapshot, json_object *job)
+{
+    size_t parent = snapshot_find_job(snapshot, text_of(job, "parent"));
+    const char *gpus = text_of(job, "gpus");
+    char note[TABLE_CELL_SIZE] = "";
+    snprintf(note, sizeof note, "%s%s%s%s%s%s%s",
+             is_reservation(job) ? enforcement_of(job)->note : "",
+             pin_get_bool(job, "stopped", NULL) ? ", stopped" : "",
+             pin_get_bool(job, "shared", NULL) ? ", sharing" : "",
+             parent < snapshot->njobs ? ", in " : "",
+             parent < snapshot->njobs ? job_label(parent).text : "", *gpus ? ", GPU " : "", gpus);
+    table_put(row, "%s", note + strspn(note, ", "));
+}
+
+static const struct table_column job_columns[] = {
+    {"", TABLE_WORD},        {"JOB", TABLE_NAME},    {"USER", TABLE_TEXT},
+    {"RANKS", TABLE_NUMBER}, {"TIME", TABLE_NUMBER}, {"CPUS", TABLE_TEXT},
+    {"COMMAND", TABLE_TEXT}, {"NOTE", TABLE_TEXT},   {0},
+};
+
+static size_t list_jobs(struct table_row rows[], const struct snapshot *snapshot,
+                        struct pin_error *err)
+{
+    for (size_t i = 0; i < snapshot->njobs; i++) {
+        json_object *job = pin_get_item(snapshot->status, "jobs", i);
+        struct job_label label = job_label(i);
+        const char *cpus = pin_get_text(job, "cpus", err);
+        rows[i].style = label.style;
+        table_put(&rows[i], "%s", label.text);
+        table_put(&rows[i], "%s", text_of(job, "job"));
+        table_put(&rows[i], "%s", text_of(job, "user"));
+        table_put(&rows[i], is_reservation(job) ? "-" : "%zu", pin_get_length(job, "ranks", err));
+        put_age(&rows[i], job);
+        table_put(&rows[i], "%s", *cpus ? cpus : "none");
+        put_command(&rows[i], job);
+        put_note(&rows[i], snapshot, job);
+    }
+    return snapshot->njobs;
+}
+
+/* Whether the core has this foreign process; pid 0 stands for all that are hidden. */
+static bool has_foreign(const struct snapshot_core *core, long pid)
+{
+    size_t count = pin_get_length(core->json, "foreign", NULL);
+    for (size_t i = 0; i < count; i++) {
+        if (number_of(pin_get_item(core->json, "foreign", i), "pid") == pid)
+            return true;
+    }
+    return count == 0 && pid == 0 && core->state == CORE_FOREIGN;
+}
+
+/* Fills a row for the process (NULL: the hidden ones) if `first` is the first core that has it. */
+static bool put_foreign(struct table_row *row, const struct snapshot *snapshot, size_t first,
+                        json_object *process, struct pin_error *err)
+{
+    long pid = number_of(process, "pid");
+    for (size_t i = first; i-- > 0;) {
+        if (has_foreign(&snapshot->cores[i], pid))
+            return false;
+    }
+    hwloc_bitmap_t cpus = pin_set_parse("", err);
+    if (!cpus)
+        return false;
+    for (size_t i = first; i < snapshot->ncores; i++) {
+        if (has_foreign(&snapshot->cores[i], pid))
+            core_add_cpus(cpus, snapshot->cores[i].json, err);
+    }
+    row->style = core_states[CORE_FOREIGN].style;
+    table_put(row, "%c", core_states[CORE_FOREIGN].sign);
+    table_put(row, pid ? "pid %ld" : "hidden", pid);
+    table_put(row, "%s", text_of(process, "user"));
+    table_put(row, "%s", pin_set_text(cpus).text);
+    table_put(row, "%s", process ? text_of(process, "command") : "(another user or container)");
+    hwloc_bitmap_free(cpus);
+    return true;
+}
+
+static const struct table_column foreign_columns[] = {
+    {"", TABLE_WORD},     {"FOREIGN LOAD", TABLE_WORD}, {"USER", TABLE_TEXT},
+    {"CPUS", TABLE_TEXT}, {"COMMAND", TABLE_TEXT},      {0},
+};
+
+static size_t list_foreign(struct table_row rows[], const struct snapshot *snapshot,
+                           struct pin_error *err)
+{
+    size_t nrows = 0;
+    for (size_t c = 0; c < snapshot->ncores; c++) {
+        json_object *core = snapshot->cores[c].json;
+        size_t count = pin_get_length(core, "foreign", err);
+        if (count == 0 && snapshot->cores[c].state == CORE_FOREIGN)
+            nrows += put_foreign(&rows[nrows], snapshot, c, NULL, err);
+        for (size_t i = 0; i < count; i++)
+            nrows += put_foreign(&rows[nrows], snapshot, c, pin_get_item(core, "foreign", i), err);
+    }
+    return nrows;
+}
+
+static const struct table_column waiter_columns[] = {
+    {"", TABLE_NUMBER},
+    {"WAITING JOB", TABLE_NAME},
+    {"USER", TABLE_TEXT},
+    {"CORES", TABLE_NUMBER},
+    {"WAITED", TABLE_NUMBER},
+    {"COMMAND", TABLE_TEXT},
+    {0},
+};
+
+static size_t list_waiters(struct table_row rows[], const struct snapshot *snapshot,
+                           struct pin_error *err)
+{
+    size_t count = pin_get_length(snapshot->status, "waiting", err);
+    for (size_t i = 0; i < count; i++) {
+        json_object *waiter = pin_get_item(snapshot->status, "waiting", i);
+        table_put(&rows[i], "%zu", i + 1);
+        table_put(&rows[i], "%s", text_of(waiter, "job"));
+        table_put(&rows[i], "%s", text_of(waiter, "user"));
+        table_put(&rows[i], "%ld", number_of(waiter, "cores"));
+        put_age(&rows[i], waiter);
+        put_command(&rows[i], waiter);
+    }
+    return count;
+}
+
+static const struct table_column drain_columns[] = {
+    {"", TABLE_WORD},
+    {"DRAINED CPUS", TABLE_TEXT},
+    {"TIME", TABLE_NUMBER},
+    {"REASON", TABLE_TEXT},
+    {0},
+};
+
+static size_t list_drains(struct table_row rows[], const struct snapshot *snapshot,
+                          struct pin_error *err)
+{
+    size_t count = pin_get_length(snapshot->status, "drains", err);
+    for (size_t i = 0; i < count; i++) {
+        json_object *drain = pin_get_item(snapshot->status, "drains", i);
+        table_put(&rows[i], "%c", core_states[CORE_DRAINED].sign);
+        table_put(&rows[i], "%s", text_of(drain, "cpus"));
+        put_age(&rows[i], drain);
+        table_put(&rows[i], "%s", text_of(drain, "reason"));
+    }
+    return count;
+}
+
+static const struct section {
+    const struct table_column *columns;
+    size_t (*list)(struct table_row rows[], const struct snapshot *, struct pin_error *);
+} sections[] = {
+    {job_columns, list_jobs},
+    {foreign_columns, list_foreign},
+    {drain_columns, list_drains},
+    {waiter_columns, list_waiters},
+};
+
+static size_t most_rows(const struct snapshot *snapshot)
+{
+    size_t count = 1 + snapshot->njobs + pin_get_length(snapshot->status, "waiting", NULL) +
+                   pin_get_length(snapshot->status, "drains", NULL);
+    for (size_t i = 0; i < snapshot->ncores; i++)
+        count += pin_get_length(snapshot->cores[i].json, "foreign", NULL);
+    return count;
+}
+
+static void draw_section(const struct screen *screen, const struct snapshot *snapshot,
+                         const struct section *section, struct pin_error *err)
+{
+    struct table_row *rows = calloc(most_rows(snapshot), sizeof *rows);
+    if (!rows) {
+        pin_fail_memory(err);
+        return;
+    }
+    size_t nrows = section->list(rows, snapshot, err);
+    if (nrows) {
+        screen_print(screen, NULL, "\n");
+        table_draw(screen, section->columns, rows, nrows);
+    }
+    free(rows);
+}
+
+static void draw_summary(struct screen *screen, const struct snapshot *snapshot)
+{
+    size_t online = snapshot->ncores - snapshot->in_state[CORE_OFFLINE];
+    size_t waiting = pin_get_length(snapshot->status, "waiting", NULL);
+    json_object *daemon = pin_get(snapshot->status, "daemon");
+    bool pretend = pin_get_bool(daemon, "pretend", NULL);
+    screen_flow(screen, 1, "%s%s:", text_of(snapshot->status, "host"),
+                pretend ? " (pretend machine)" : "");
+    screen_flow(screen, 1, "%zu of %zu core%s free,", snapshot->in_state[CORE_FREE], online,
+                PIN_PLURAL(online));
+    for (size_t state = CORE_CLAIMED; state < CORE_STATES; state++) {
+        if (snapshot->in_state[state] && state != CORE_OFFLINE)
+            screen_flow(screen, 1, "%zu %s,", snapshot->in_state[state], core_states[state].name);
+    }
+    screen_flow(screen, 1, "%zu job%s%s", snapshot->njobs, PIN_PLURAL(snapshot->njobs),
+                waiting ? "," : "");
+    if (waiting)
+        screen_flow(screen, 1, "%zu waiting", waiting);
+    screen_end_flow(screen);
+    if (pin_get_bool(daemon, "system", NULL) && enforcement_of(daemon)->sentence)
+        screen_paragraph(screen, enforcement_of(daemon)->sentence);
+    screen_print(screen, NULL, "\n");
+}
+
+int display_host(struct screen *screen, json_object *status, struct pin_error *err)
+{
+    struct snapshot snapshot;
+    if (snapshot_read(&snapshot, status, err) == 0) {
+        draw_summary(screen, &snapshot);
+        display_grid(screen, &snapshot);
+        for (size_t i = 0; i < PIN_COUNT(sections); i++)
+            draw_section(screen, &snapshot, &sections[i], err);
+    }
+    snapshot_clear(&snapshot);
+    return err->code ? -1 : 0;
+}

@@ -1,0 +1,140 @@
+/* A node's status in Prometheus's text format. */
+#include <stdio.h>
+#include <string.h>
+
+#include "pinctl/display/display.h"
+#include "pinctl/display/snapshot.h"
+
+static void declare(const char *name, const char *help)
+{
+    printf("# HELP pin_%s %s\n# TYPE pin_%s %s\n", name, help, name,
+           strstr(name, "_total") ? "counter" : "gauge");
+}
+
+static void put_single(const char *name, const char *help, double value)
+{
+    declare(name, help);
+    printf("pin_%s %.15g\n", name, value);
+}
+
+/* `labels` holds names and values in turn, up to a NULL. The daemon has made them printable. */
+static void put_labelled(const char *name, const char *const labels[], size_t value)
+{
+    printf("pin_%s", name);
+    for (size_t i = 0; labels[i]; i += 2) {
+        printf("%c%s=\"", i ? ',' : '{', labels[i]);
+        for (const char *at = labels[i + 1]; *at; at++)
+            printf(strchr("\\\"", *at) ? "\\%c" : "%c", *at);
+        putchar('"');
+    }
+    printf("} %zu\n", value);
+}
+
+static double number_of(json_object *object, const char *key)
+{
+    return (double)pin_get_int(object, key, INT64_MAX, NULL);
+}
+
+static void put_cores(const struct snapshot *snapshot)
+{
+    declare("cores", "Cores by state.");
+    for (size_t state = 0; state < CORE_UNKNOWN; state++)
+        put_labelled("cores", (const char *[]){"state", core_states[state].name, NULL},
+                     snapshot->in_state[state]);
+    size_t drained = 0, overlapped = 0;
+    for (const struct snapshot_core *core = snapshot->cores;
+         core < snapshot->cores + snapshot->ncores; core++) {
+        size_t occupants = pin_get_length(core->json, "foreign", NULL) +
+                           (pin_get_length(core->json, "jobs", NULL) > 0);
+        drained += pin_get_bool(core->json, "drained", NULL);
+        overlapped += occupants > 1 || strchr(core->mark, CORE_SIGN_SHARED);
+    }
+    put_single("drained_cores", "Drained cores, also those still in use.", (double)drained);
+    put_single("overlapped_cores", "Cores with more than one job or busy pinned process.",
+               (double)overlapped);
+}
+
+static const char *user_of(const struct snapshot *snapshot, size_t job)
+{
+    return pin_get_text(pin_get_item(snapshot->status, "jobs", job), "user", NULL);
+}
+
+static bool is_users(const struct snapshot *snapshot, json_object *core, const char *user)
+{
+    for (size_t i = 0; i < pin_get_length(core, "jobs", NULL); i++) {
+        if (strcmp(user_of(snapshot, snapshot_find_job(snapshot, core_job_id(core, i))), user) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void put_users(const struct snapshot *snapshot)
+{
+    declare("user_cores", "Cores that a user's jobs and reservations hold.");
+    for (size_t job = 0; job < snapshot->njobs; job++) {
+        const char *user = user_of(snapshot, job);
+        size_t first = 0, ncores = 0;
+        while (strcmp(user_of(snapshot, first), user) != 0)
+            first++;
+        if (first < job)
+            continue;
+        for (size_t i = 0; i < snapshot->ncores; i++)
+            ncores += is_users(snapshot, snapshot->cores[i].json, user);
+        put_labelled("user_cores", (const char *[]){"user", user, NULL}, ncores);
+    }
+}
+
+static void put_jobs(const struct snapshot *snapshot)
+{
+    size_t stopped = 0;
+    for (size_t i = 0; i < snapshot->njobs; i++)
+        stopped += pin_get_bool(pin_get_item(snapshot->status, "jobs", i), "stopped", NULL);
+    put_single("jobs", "Jobs and reservations that hold cores.", (double)snapshot->njobs);
+    put_single("stopped_jobs", "Jobs that hold cores and are stopped.", (double)stopped);
+}
+
+static void put_queue(json_object *status)
+{
+    size_t count = pin_get_length(status, "waiting", NULL);
+    double cores = 0, longest = 0;
+    for (size_t i = 0; i < count; i++) {
+        json_object *waiter = pin_get_item(status, "waiting", i);
+        cores += number_of(waiter, "cores");
+        longest = MAX(longest, number_of(waiter, "seconds"));
+    }
+    put_single("waiting_jobs", "Jobs that wait for cores.", (double)count);
+    put_single("waiting_cores", "Cores that the waiting jobs need.", cores);
+    put_single("longest_wait_seconds", "How long the oldest waiting job has waited.", longest);
+    json_object *daemon = pin_get(status, "daemon");
+    put_single("grants_total", "Jobs and reservations that this daemon has given cores.",
+               number_of(daemon, "grants"));
+    put_single("wait_seconds_total", "How long those had waited.",
+               number_of(daemon, "waited_ms") / 1000);
+}
+
+static void put_drains(json_object *status)
+{
+    declare("drain_info", "A drain, with its CPUs and its reason.");
+    for (size_t i = 0; i < pin_get_length(status, "drains", NULL); i++) {
+        json_object *drain = pin_get_item(status, "drains", i);
+        put_labelled("drain_info",
+                     (const char *[]){"cpus", pin_get_text(drain, "cpus", NULL), "reason",
+                                      pin_get_text(drain, "reason", NULL), NULL},
+                     1);
+    }
+}
+
+int display_metrics(json_object *status, struct pin_error *err)
+{
+    struct snapshot snapshot;
+    int result = snapshot_read(&snapshot, status, err);
+    if (result == 0) {
+        put_cores(&snapshot);
+        put_users(&snapshot);
+        put_jobs(&snapshot);
+        put_queue(status);
+        put_drains(status);
+    }
+    snapshot_clear(&snapshot);
+    return result;
+}

@@ -1,0 +1,221 @@
+/* From a scan of /proc to the processes that matter, and who started them. */
+
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "libpin/sys/cgroup.h"
+#include "pinctl/sample/sources.h"
+
+enum {
+    /* Of the time that it was runnable. Threads that take turns without waiting stay below. */
+    BUSY_THREAD_PERCENT = 75,
+    MAX_GENERATIONS = 256, /* against a circle, which pids reused in mid-scan could make */
+    CLOCK_SLACK_SECONDS = 2,
+};
+
+/* The parents of ranks. The kernel cuts a command to 15 bytes. */
+static const char *const launchers[] = {
+    "pinrun", "mpirun*", "mpiexec*", "orterun",   "orted",    "prterun",
+    "prted",  "prte",    "hydra_*",  "pmi_proxy", "mpispawn", "slurmstepd",
+};
+
+static bool is_launcher(const char *command)
+{
+    for (size_t i = 0; i < PIN_COUNT(launchers); i++) {
+        if (fnmatch(launchers[i], command, 0) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* It may go by another launcher's name. Only its user and root can tell, but only they can move. */
+static bool is_pinrun(const struct pin_process *scanned)
+{
+    char program[PATH_MAX];
+    bool is_known = pin_proc_program(scanned->pid, program) == 0;
+    return strcmp(is_known ? basename(program) : scanned->info.command, "pinrun") == 0;
+}
+
+static int by_pid(const void *pid, const void *scanned)
+{
+    return *(const pid_t *)pid - ((const struct pin_process *)scanned)->pid;
+}
+
+static const struct pin_process *find(const struct pin_procscan *scan, pid_t pid)
+{
+    return bsearch(&pid, scan->processes, scan->nprocesses, sizeof *scan->processes, by_pid);
+}
+
+static int64_t age_of(const struct pin_process *scanned)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec - scanned->info.started / sysconf(_SC_CLK_TCK);
+}
+
+/* A job in a container tells the daemon pids that mean other processes here. */
+static bool could_be_rank(const struct pin_process *scanned, const struct job *job)
+{
+    if (scanned->npinned > 0 && hwloc_bitmap_isincluded(scanned->pinned->mask, job->cpus))
+        return true;
+    return age_of(scanned) <= job->seconds + CLOCK_SLACK_SECONDS &&
+           strcmp(pin_user_name(pin_proc_owner(scanned->pid)).text, job->user) == 0;
+}
+
+static const struct job *job_of(const struct sample *sample, const struct pin_procscan *scan,
+                                const struct pin_process *scanned, const struct job_rank **rank)
+{
+    for (int i = 0; scanned && i < MAX_GENERATIONS;
+         i++, scanned = find(scan, scanned->info.parent)) {
+        const struct job *job = jobs_find_rank(sample, scanned->pid, rank);
+        if (job && could_be_rank(scanned, job))
+            return job;
+    }
+    return NULL;
+}
+
+static void trace_launcher(struct process *process, const struct pin_procscan *scan,
+                           const struct pin_process *scanned)
+{
+    for (int i = 0; i < MAX_GENERATIONS && (scanned = find(scan, scanned->info.parent)); i++) {
+        if (!is_launcher(scanned->info.command))
+            continue;
+        process->by_pin |= is_pinrun(scanned);
+        if (!process->launcher.pid) {
+            process->launcher.pid = scanned->pid;
+            memcpy(process->launcher.command, scanned->info.command, sizeof scanned->info.command);
+        }
+    }
+}
+
+static const struct job *reservation_of(const struct sample *sample, const struct process *process,
+                                        const struct pin_process *scanned)
+{
+    for (size_t i = 0; scanned->npinned > 0 && i < sample->njobs; i++) {
+        const struct job *job = &sample->jobs[i];
+        if (job->reservation && strcmp(job->user, process->user.text) == 0 &&
+            hwloc_bitmap_isincluded(scanned->pinned->mask, job->cpus))
+            return job;
+    }
+    return NULL;
+}
+
+/* Under version 2, a cgroup without the controller has its parent's CPUs. */
+static int read_cpuset(struct process *process)
+{
+    struct pin_cgroup cgroup;
+    for (bool more = pin_cgroup_find(&cgroup, "", process->pid, "cpuset"); more;
+         more = pin_cgroup_climb(&cgroup)) {
+        struct pin_cgroup_text list = pin_cgroup_read(
+            &cgroup, cgroup.unified ? "cpuset.cpus.effective" : "cpuset.effective_cpus");
+        list.text[strcspn(list.text, "\n")] = '\0';
+        if (*list.text)
+            return hwloc_bitmap_list_sscanf(process->cpuset, list.text);
+    }
+    return 0;
+}
+
+static int describe(struct process *process, const struct sample *sample,
+                    const struct pin_procscan *scan, const struct pin_process *scanned)
+{
+    process->started = scanned->info.started;
+    process->age = age_of(scanned);
+    memcpy(process->command, scanned->info.command, sizeof process->command);
+    process->uid = pin_proc_owner(scanned->pid);
+    process->user = pin_user_name(process->uid);
+    process->by_pin = process->job != NULL;
+    trace_launcher(process, scan, scanned);
+    process->reservation = reservation_of(sample, process, scanned);
+    return scanned->npinned > 0 ? read_cpuset(process) : 0;
+}
+
+static bool is_active(const struct pin_process *scanned)
+{
+    for (size_t i = 0; i < scanned->npinned; i++) {
+        if (scanned->pinned[i].busy || scanned->pinned[i].percent > 0)
+            return true;
+    }
+    return scanned->percent > 0 || scanned->info.state == 'R';
+}
+
+int processes_add(struct sample *sample, const struct pin_procscan *scan, struct pin_error *err)
+{
+    for (size_t i = 0; i < scan->nprocesses; i++) {
+        const struct pin_process *scanned = &scan->processes[i];
+        if (scanned->info.kernel || !scanned->info.state || scanned->pid == getpid())
+            continue;
+        const struct job_rank *rank = NULL;
+        const struct job *job = job_of(sample, scan, scanned, &rank);
+        if (!job && !is_active(scanned))
+            continue;
+        struct process *process = sample_add_process(sample, scanned->pid);
+        if (!process)
+            return pin_fail_memory(err);
+        process->job = job;
+        process->rank = rank;
+        if (describe(process, sample, scan, scanned) < 0)
+            return pin_fail_memory(err);
+    }
+    return 0;
+}
+
+/* Where a site keeps some cores apart, with isolcpus say, everything inherits the rest from init.
+ */
+static bool is_inherited(const struct pin_procscan *scan, hwloc_const_bitmap_t mask)
+{
+    const struct pin_process *init = find(scan, 1);
+    return init && init->npinned > 0 && hwloc_bitmap_isequal(init->pinned->mask, mask);
+}
+
+static int note_thread(struct sample *sample, struct process *process,
+                       const struct pin_procscan *scan, const struct pin_pinned_thread *thread)
+{
+    bool confined = pin_topo_count_cores(sample->topo, thread->mask) == 1;
+    if (!confined && is_inherited(scan, thread->mask))
+        return 0;
+    /* The daemon counts the cores that a wider mask takes, but not within a reservation. */
+    const struct job *reservation = process->reservation;
+    bool pinned_inside = reservation && !hwloc_bitmap_isequal(thread->mask, reservation->cpus);
+    bool runs = thread->busy || thread->percent >= PIN_BUSY_PERCENT;
+    if (runs && (confined || pinned_inside) && sample_occupy(sample, thread->mask) < 0)
+        return -1;
+    if (thread->percent < BUSY_THREAD_PERCENT)
+        return 0;
+    return process_add_busy(process, thread->id, thread->mask);
+}
+
+int processes_find_busy(struct sample *sample, const struct pin_procscan *scan,
+                        struct pin_error *err)
+{
+    for (size_t i = 0; i < sample->nprocesses; i++) {
+        struct process *process = &sample->processes[i];
+        const struct pin_process *scanned = find(scan, process->pid);
+        if (!scanned || scanned->info.started != process->started)
+            continue;
+        for (size_t t = 0; t < scanned->npinned; t++) {
+            if (note_thread(sample, process, scan, &scanned->pinned[t]) < 0)
+                return pin_fail_memory(err);
+        }
+    }
+    return 0;
+}
+
+bool processes_may_be_stacked(const struct pin_procscan *scan)
+{
+    hwloc_bitmap_t seen = hwloc_bitmap_alloc();
+    bool overlap = !seen;
+    for (size_t p = 0; !overlap && p < scan->nprocesses; p++) {
+        for (size_t t = 0; !overlap && t < scan->processes[p].npinned; t++) {
+            const struct pin_pinned_thread *thread = &scan->processes[p].pinned[t];
+            if (thread->percent >= BUSY_THREAD_PERCENT)
+                overlap = hwloc_bitmap_intersects(seen, thread->mask) ||
+                          pin_set_add(seen, thread->mask) < 0;
+        }
+    }
+    hwloc_bitmap_free(seen);
+    return overlap;
+}

@@ -1,0 +1,150 @@
+/* A sample: what was seen of the node in about a second. doctor and repin work from it. */
+#ifndef PINCTL_SAMPLE_SAMPLE_H
+#define PINCTL_SAMPLE_SAMPLE_H
+
+#include "libpin/sys/cgroup.h"
+#include "libpin/sys/cputime.h"
+#include "libpin/sys/user.h"
+#include "libpin/topo/ports.h"
+#include "libpin/topo/topo.h"
+
+#define SAMPLE_UNLIMITED INT64_MAX
+
+/* A job or a reservation in the daemon's ledger. */
+struct job {
+    const char *id, *user, *command; /* in sample->status */
+    hwloc_bitmap_t cpus;
+    int64_t seconds;
+    bool reservation, stopped;
+    struct job_rank {
+        int number;
+        pid_t pid;
+        const char *cpus;
+    } * ranks;
+    size_t nranks;
+    pid_t *stopped_pids; /* the stopped processes to continue */
+    size_t nstopped;
+    uid_t uid; /* of the first */
+};
+
+/* A thread that is pinned, and was runnable for most of the time. */
+struct busy_thread {
+    pid_t id;
+    hwloc_bitmap_t mask;
+};
+
+struct usage {
+    int64_t user, system;             /* percent of a CPU */
+    int64_t runnable;                 /* percent of the time, for its first thread */
+    int64_t faults, major_faults, io; /* a second; the last in bytes read and written */
+};
+
+/* A process that used a CPU, or is part of one of Pin's jobs. */
+struct process {
+    pid_t pid;
+    int64_t started; /* ticks since boot */
+    int64_t age;     /* seconds */
+    char command[16];
+    uid_t uid;
+    struct pin_user_name user;
+    struct {
+        pid_t pid; /* 0 if no ancestor is a launcher */
+        char command[16];
+    } launcher;
+
+    bool by_pin;                 /* in a job of this daemon, or under any pinrun */
+    const struct job *job;       /* or NULL */
+    const struct job_rank *rank; /* that it is or descends from, in that job */
+    const struct job *reservation;
+    hwloc_bitmap_t cpuset;
+
+    struct busy_thread *busy;
+    size_t nbusy;
+    hwloc_bitmap_t busy_cpus;  /* the union of their masks */
+    hwloc_bitmap_t escaped_to; /* the masks of its threads that are outside its job's CPUs */
+    bool refused;              /* a move of it has failed */
+    struct usage usage;
+    int64_t *memory; /* bytes of its own on each of sample->nnuma; NULL if unknown */
+    int64_t memlock; /* its soft limit in bytes */
+};
+
+/* The device that interrupted a CPU most. */
+struct top_irq {
+    int irq;
+    char device[64];  /* empty if there is none */
+    int64_t rate;     /* a second */
+    int64_t lifetime; /* since boot */
+};
+
+struct cpu_sample {
+    struct pin_cputime percent;
+    struct top_irq top_irq;
+    int64_t receive_rate; /* NET_RX soft interrupts a second */
+};
+
+struct quota_use {
+    struct pin_cgroup cgroup;
+    double quota; /* CPUs */
+    int64_t periods, throttled;
+    const struct process *member; /* the first that was seen */
+};
+
+struct port_sample {
+    struct pin_port port;
+    bool never_used;
+};
+
+struct sample {
+    const struct pin_topo *topo;
+    uid_t caller;
+    int64_t memlock; /* the caller's soft limit in bytes, and its hard one */
+    int64_t most_memlock;
+    bool partial; /* /proc hides others' processes */
+    bool system;  /* the daemon serves all users */
+    bool pretend; /* the daemon's machine is not this one, so only its jobs were looked at */
+
+    struct json_object *status;
+    struct job *jobs;
+    size_t njobs;
+    hwloc_bitmap_t
+        free_cpus;           /* no job's, no pinned load's and not drained, though maybe reserved */
+    hwloc_bitmap_t reserved; /* whole cores, like the others */
+    hwloc_bitmap_t drained;
+
+    struct process *processes;
+    size_t nprocesses;
+    size_t nnuma;            /* one more than the highest NUMA node's number */
+    struct cpu_sample *cpus; /* by number */
+    size_t ncpus;
+    struct quota_use *quotas;
+    size_t nquotas;
+    struct port_sample *ports;
+    size_t nports;
+};
+
+/* Makes an empty sample, and borrows `topo`. The caller clears it whatever the result. */
+int sample_init(struct sample *sample, const struct pin_topo *topo, struct pin_error *err);
+void sample_clear(struct sample *sample);
+
+/* The result lasts until the next suspect is added. NULL if memory ran out. */
+struct process *sample_add_process(struct sample *sample, pid_t pid);
+
+/* These return -1 if memory ran out. */
+int process_add_busy(struct process *process, pid_t thread, hwloc_const_bitmap_t mask);
+int sample_occupy(struct sample *sample, hwloc_const_bitmap_t cpus); /* and their whole cores */
+
+void process_drop_busy(struct process *process);
+
+/* Whether an MPI launcher or Pin started it or one of its ancestors. */
+bool process_is_rank(const struct process *process);
+
+/* They are one process, or have one launcher. */
+bool processes_in_same_job(const struct process *a, const struct process *b);
+
+/* The NUMA node with most of its memory, or -1. */
+int process_main_numa(const struct sample *sample, const struct process *process);
+
+/* Whether one of these CPUs is in the NUMA node. */
+bool sample_is_near(const struct sample *sample, hwloc_const_bitmap_t cpus, int numa);
+
+#endif
