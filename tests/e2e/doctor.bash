@@ -1,6 +1,5 @@
 # What the tests of doctor and repin share. They run on the real machine, but in a pid namespace, so
-# that they see and move only their own processes. /proc/stat stands still there, which hides the
-# load of whatever else the machine is doing.
+# that they see and move only their own processes.
 # shellcheck shell=bash
 # shellcheck disable=SC2016,SC2034,SC2154 # the test files and helpers.bash share the variables
 
@@ -12,18 +11,12 @@ SPIN=(sh -c 'echo "0 $$"; while :; do :; done')
 # Sets INSIDE, the prefix that runs a command in the namespace, and `first` and `second`, two cores.
 isolate() {
     needs_root
-    unshare --pid --fork --mount-proc true || skip "cannot make a pid namespace"
     real_machine 2
     first=${cores[0]} second=${cores[1]}
-    pinctl shutdown
+    hide_other_load || skip "cannot make a pid namespace"
     share_programs
     mkdir sys
     export SYSFS_PATH=$WORK/sys
-    cp /proc/stat stat
-    start init unshare --pid --fork --kill-child --mount-proc \
-        sh -c 'mount --bind stat /proc/stat && echo up && exec sleep 300'
-    running init 1
-    INSIDE=(nsenter --target "$(pgrep -P "${pid[init]}")" --pid --mount --wd)
     start daemon "${INSIDE[@]}" pind --system
     eventually says daemon.err serving
     # The tests are written for two cores.

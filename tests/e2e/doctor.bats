@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # pinctl doctor on real processes, and the examples of slow jobs. The unit tests have the thresholds.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; the helpers set the rest
+# bats file_tags=alone
 
 load helpers
 load doctor

@@ -152,6 +152,7 @@ for abruptly in 0, 1:
     distinct 12 "$(cpus_in out)" "$(cpus_of neighbour)"
 }
 
+# bats test_tags=alone
 @test "a spawned rank has a core of its own by the kernel's account" {
     real_machine 2
     exits 0 "${RUN[@]}" -n 1 -usize 2 /usr/bin/python3 "$ROOT/tests/programs/pool.py"

@@ -80,6 +80,7 @@ recorded_machine() {
 # real_machine [CORES]: skips the test unless it may use so many cores. Sets `cores` to the CPU list
 # of each core that it may use wholly.
 real_machine() {
+    [[ ! ${PIN_TEST_SIDE_BY_SIDE-} ]] || fail "put '# bats test_tags=alone' above this test"
     unset PIND_TOPOLOGY
     local allowed list
     allowed=$(expand "$(mask_of $$)")
@@ -90,6 +91,18 @@ real_machine() {
         fi
     done
     ((${#cores[@]} >= ${1:-1})) || skip "needs ${1:-1} whole cores"
+}
+
+# Sets INSIDE, the prefix that runs a command in a new pid namespace. /proc/stat stands still there,
+# so a daemon inside sees nothing of what else the machine is doing. It fails without root.
+hide_other_load() {
+    unshare --pid --fork --mount-proc true || return
+    pinctl shutdown
+    cp /proc/stat stat
+    start init unshare --pid --fork --kill-child --mount-proc \
+        sh -c 'mount --bind stat /proc/stat && echo up && exec sleep 300'
+    running init 1
+    INSIDE=(nsenter --target "$(pgrep -P "${pid[init]}")" --pid --mount --wd)
 }
 
 needs_root() {

@@ -113,6 +113,7 @@ prolog() {
     reserved 2.n1=2
 }
 
+# bats test_tags=alone
 @test "enter binds a process or a command, and runs nothing for an unknown job" {
     unset PIND_TOPOLOGY
     system_daemon
@@ -183,6 +184,7 @@ END
 END
 }
 
+# bats test_tags=alone
 @test "Torque: the prologue binds its parent on the first host only, and the starter every task" {
     unset PIND_TOPOLOGY
     system_daemon
@@ -278,6 +280,7 @@ END
     reserved ''
 }
 
+# bats test_tags=alone
 @test "OpenPBS: launch binds its parent and attach its process, but begin never binds pbs_mom" {
     unset PIND_TOPOLOGY
     system_daemon
@@ -293,6 +296,7 @@ END
     same "$(mask_of "${pid[idler]}")" "$(cpus_reserved 1.n1)"
 }
 
+# bats test_tags=alone
 @test "OpenPBS: a user who attaches another's process does not have root move it" {
     unset PIND_TOPOLOGY
     system_daemon

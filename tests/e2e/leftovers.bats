@@ -68,6 +68,7 @@ no_claim() {
     done
 }
 
+# bats test_tags=alone
 @test "a leftover is unbound, since its cores go to the next job" {
     real_machine 2
     quietly pinrun sh -c "$LEAVE"

@@ -64,6 +64,7 @@ setup() {
     distinct 12 "$(xargs <patient.out)"
 }
 
+# bats test_tags=alone
 @test "binding with libpin narrows the kernel's mask, and releasing restores it" {
     real_machine 2
     quietly "$client" wait=1 mask bind mask release mask

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # The real machine: masks and memory policy read back from the kernel, and foreign load.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+# bats file_tags=alone
 
 load helpers
 
@@ -34,7 +35,7 @@ in_cgroup() {
 
 # occupy CORE: another launcher's busy rank, pinned to the core.
 occupy() {
-    start foreign taskset -c "$1" "${SPIN[@]}"
+    start foreign "${INSIDE[@]}" taskset -c "$1" "${SPIN[@]}"
     running foreign 1
 }
 
@@ -130,23 +131,29 @@ occupy() {
 
 @test "a job avoids the core of another launcher's busy rank, whichever it is" {
     real_machine 2
+    hide_other_load || true # where it can: any other pinned thread might take the second core
     for core in "${cores[@]:0:2}"; do
         occupy "$core"
-        exits 0 taskset -c "${cores[0]},${cores[1]}" pinrun "${MASK[@]}"
+        rank=$(pids_of foreign)
+        exits 0 "${INSIDE[@]}" taskset -c "${cores[0]},${cores[1]}" pinrun "${MASK[@]}"
         lacks out "^$core "
-        status_is ".cores[] | select(.cpus == \"$core\") | .state, any(.foreign[]; .pid == ${pid[foreign]})" \
+        status_is ".cores[] | select(.cpus == \"$core\") | .state, any(.foreign[]; .pid == $rank)" \
             $'foreign\ntrue'
-        end foreign
+        "${INSIDE[@]}" kill "$rank"
+        finishes 143 foreign
     done
 }
 
 @test "a job avoids a rank that Open MPI's mpirun has pinned" {
     real_machine 2
-    start foreign mpirun.openmpi --allow-run-as-root --bind-to core -n 1 "${SPIN[@]}"
+    hide_other_load || true
+    start foreign "${INSIDE[@]}" mpirun.openmpi --allow-run-as-root --bind-to core -n 1 "${SPIN[@]}"
     running foreign 1
-    exits 0 pinrun "${MASK[@]}"
-    lacks out "^$(mask_of "$(pids_of foreign)") "
-    kill "$(pids_of foreign)"
+    rank=$(pids_of foreign)
+    taken=$("${INSIDE[@]}" sed -n 's/^Cpus_allowed_list:\s*//p' "/proc/$rank/status")
+    exits 0 "${INSIDE[@]}" pinrun "${MASK[@]}"
+    lacks out "^$taken "
+    "${INSIDE[@]}" kill "$rank"
     finishes '*' foreign
 }
 

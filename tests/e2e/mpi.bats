@@ -22,6 +22,7 @@ shared_files() {
     grep -o '/dev/shm/[^ ]*$' "/proc/$1/maps"
 }
 
+# bats test_tags=alone
 @test "an MPI program runs as one job, with a core for each rank by the kernel's account" {
     real_machine 2
     for probe in "${probes[@]}"; do

@@ -104,6 +104,7 @@ pictured() {
     same "$(cat out)" 0-11
 }
 
+# bats test_tags=alone
 @test "pinctl run keeps another launcher's ranks on the claimed core" {
     real_machine 2
     for launcher in 'mpirun.openmpi --allow-run-as-root' mpiexec.mpich; do
@@ -113,6 +114,7 @@ pictured() {
     done
 }
 
+# bats test_tags=alone
 @test "pinctl run reports a process that leaves the claimed core" {
     real_machine 2
     start job taskset -c "${cores[1]}" pinctl run --cores 1 -- \

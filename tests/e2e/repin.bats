@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # pinctl repin on real processes. The unit tests have the choice of cores.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; the helpers set the rest
+# bats file_tags=alone
 
 load helpers
 load doctor

@@ -43,12 +43,14 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     same "$(jq -c '[.remarks[] | select(.kind == "memory" or .kind == "straggler") | .rank]' report.json)" '[1,1]'
 }
 
+# bats test_tags=alone
 @test "the report shows that a rank with more busy threads than CPUs waits, and says why" {
     real_machine
     exits 0 pinrun --bind-to hwthread --report bash -c "($BURN) & ($BURN); wait" - 40
     says err '^Rank 0 .* waited [0-9]+ % .* 2 threads busy on 1 CPU; use --cpus-per-rank 2'
 }
 
+# bats test_tags=alone
 @test "the report does not blame a thread that is busy for a moment for a neighbour's work" {
     real_machine
     local cpu=${cores[0]%%[,-]*}

@@ -86,6 +86,7 @@ load sweep
     finishes 0 sweep
 }
 
+# bats test_tags=alone
 @test "a sweep's tasks are bound, by the kernel's account" {
     real_machine
     exits 0 pinrun --sweep 1..6 sh -c 'grep -x "Cpus_allowed_list:.$PIN_CPUS" /proc/self/status'

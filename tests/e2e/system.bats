@@ -153,6 +153,7 @@ print(pind.recv(4096).decode())' "$PIND_DIR/socket" "$(jq -c '.verb = "claim"' "
     one_message err 'unpinned.*system'
 }
 
+# bats test_tags=alone
 @test "without a cgroup, a process that strays from its reservation is moved back" {
     real_machine 2
     pinctl shutdown
@@ -166,6 +167,7 @@ print(pind.recv(4096).decode())' "$PIND_DIR/socket" "$(jq -c '.verb = "claim"' "
     status_is '.jobs[].enforcement' affinity
 }
 
+# bats test_tags=alone
 @test "a system daemon in its usual folder is preferred, and a user's jobs keep their cores" {
     real_machine 2
     unshare --mount true || skip "cannot make a mount namespace"

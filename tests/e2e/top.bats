@@ -77,6 +77,7 @@ is_restored() {
     shows 'HOLDER +LOAD'
 }
 
+# bats test_tags=alone
 @test "pinctl top shows the load on a busy core" {
     real_machine
     start busy taskset -c "${cores[0]}" pinrun sh -c 'while :; do :; done'

@@ -152,6 +152,7 @@ runs_the_new_daemon() {
     all_clear
 }
 
+# bats test_tags=alone
 @test "a busy pinrun from before an upgrade is still no foreign load" {
     real_machine
     install /bin/sh bin/busy

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Two users on the real machine, each with a daemon of their own in the default folder.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+# bats file_tags=alone
 
 load helpers
 

@@ -214,6 +214,7 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     done
 }
 
+# bats test_tags=alone
 @test "Open MPI 5 knows where its ranks are bound" {
     real_machine 2
     build_with_mpi openmpi5 launch_info
