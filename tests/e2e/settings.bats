@@ -117,7 +117,9 @@ defaults_are_accepted() {
 
 @test "each launcher's arguments for ssh reach it" {
     mkdir bin
-    printf '#!/bin/sh\necho "$*" >ssh.args; exit 255\n' | install /dev/stdin bin/ssh
+    # One that gave no reason would be tried again for seconds.
+    printf '#!/bin/sh\necho "$*" >ssh.args; echo Connection refused >&2; exit 255\n' |
+        install /dev/stdin bin/ssh
     PATH=$WORK/bin:$PATH
     gets_port() {
         rm -f ssh.args
