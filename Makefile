@@ -194,13 +194,15 @@ mpi-probes: $(call mpi_builds,probe) $(call mpi_builds,dynamic)
 
 check: check-e2e
 
+# E2E takes the arguments of bats, and E2E_PART side-by-side or alone, if not both are wanted.
 E2E ?= tests/e2e
+E2E_PART ?= all
 EXAMPLES = $(patsubst examples/%.c,$(BUILD)/tests/mpi/openmpi4/%,$(wildcard examples/*.c))
 e2e-programs: all mpi-probes $(TEST_PROGRAMS) $(FUZZ_PROGRAMS) $(EXAMPLES)
 	$(if $(SANITIZE),+$(MAKE) SANITIZE= BUILD=$(PLAIN_BUILD) $@)
 
 check-e2e: e2e-programs
-	PIN_TEST_BUILD=$(abspath $(BUILD)) bats $(E2E) </dev/null
+	PIN_TEST_BUILD=$(abspath $(BUILD)) tests/e2e/run $(E2E_PART) $(E2E)
 
 # All that the suites need, for building it at once with -j.
 test-programs: e2e-programs $(UNIT_TESTS)
@@ -209,8 +211,7 @@ test-programs: e2e-programs $(UNIT_TESTS)
 .PHONY: check-cluster check-guest
 CLUSTER ?= tests/cluster
 check-cluster: all mpi-probes $(BUILD)/tests/cluster/pretend_tm.so
-	PIN_TEST_BUILD=$(abspath $(BUILD)) RIG_KEEP=$(abspath $(BUILD)) \
-		tests/cluster/rig 36 bats $(CLUSTER) </dev/null
+	PIN_TEST_BUILD=$(abspath $(BUILD)) RIG_KEEP=$(abspath $(BUILD)) tests/cluster/run $(CLUSTER)
 
 $(BUILD)/tests/cluster/pretend_tm.so: PIN_CFLAGS += -fvisibility=default
 $(BUILD)/tests/%.so: tests/%.c
@@ -254,7 +255,7 @@ demo: all $(BUILD)/tests/mpi/openmpi4/halo
 bench: all mpi-probes $(call mpi_builds,halo) $(call mpi_builds,transfers) $(BENCH_PROGRAMS)
 	@PIN_TEST_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -B tests/bench $(BENCH)
 
-# FILES takes files and folders, if not all are wanted.
+# FILES takes files and folders, and LINTERS quick or slow (clang-tidy), if not all are wanted.
 lint:
 	@CFLAGS='-std=gnu11 -fopenmp -Ilibpin/include $(PIN_CPPFLAGS) $(call includes,mpich)' \
 		scripts/lint $(FILES)

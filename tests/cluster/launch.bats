@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # A job on several hosts behaves like a job on one.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+# hosts: 36
 
 load helpers
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Logins that are crowded, and login scripts that print, read and leave processes behind.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+# hosts: 9
 
 load helpers
 
