@@ -23,18 +23,26 @@ enum { TOKEN_LENGTH = PIN_KEY_SIZE - 1, OPEN_FOLDERS = 8, NEW_SECONDS = 10 };
 
 /* Files whose names tell nothing of their job. The rank that makes one keeps it open or mapped
  * until it removes it, which most do once all ranks are in MPI_Init. */
-static const char *const segments[] = {"Intel_MPI_*",   "mpich_shar_tmp*", "ucx_shm_posix_*",
-                                       "psm[23]_shm.*", "vader_segment.*", "sm_segment.*"};
+static const char *const shm_files[] = {"Intel_MPI_*",   "mpich_shar_tmp*", "ucx_shm_posix_*",
+                                        "psm[23]_shm.*", "vader_segment.*", "sm_segment.*"};
 
-/* A child's id cannot be reused before it is reaped, so no stranger is ever hit. */
+/* A pind that was started on demand is adopted by the nearest subreaper, but serves other jobs. */
+static bool is_daemon(pid_t pid)
+{
+    struct pin_proc proc;
+    return pin_proc_read(pid, &proc) == 0 && proc.session == pid && !strcmp(proc.command, "pind");
+}
+
+/* A child's id cannot be reused before it is reaped, so no other process is ever killed. */
 static size_t kill_children(const struct tree *tree)
 {
     DIR *proc = opendir("/proc");
     pid_t self = getpid(), *killed = NULL;
     size_t count = 0;
     for (pid_t pid; (pid = pin_proc_next(proc));) {
-        if (pin_proc_parent(pid) != self || (tree && tree_has_process(tree, pid)) ||
-            kill(pid, SIGKILL) < 0)
+        if (pin_proc_parent(pid) != self || (tree && tree_has_process(tree, pid)))
+            continue;
+        if (is_daemon(pid) || kill(pid, SIGKILL) < 0)
             continue;
         killed = xgrow(killed, count, sizeof *killed);
         killed[count++] = pid;
@@ -94,16 +102,16 @@ static int lock_folder(const char *folder, int how)
 int cleanup_hold(const char *folder)
 {
     int fd = -1;
-    /* Another job's sweep can come between the making and the locking. */
+    /* Another job's cleanup_sweep() can come between the making and the locking. */
     while (mkdir(folder, 0700) == 0 && (fd = lock_folder(folder, LOCK_EX)) < 0 && errno == ENOENT)
         continue;
     return fd;
 }
 
-static bool is_segment_name(const char *name)
+static bool is_shm_file(const char *name)
 {
-    for (size_t i = 0; i < PIN_COUNT(segments); i++) {
-        if (fnmatch(segments[i], name, 0) == 0)
+    for (size_t i = 0; i < PIN_COUNT(shm_files); i++) {
+        if (fnmatch(shm_files[i], name, 0) == 0)
             return true;
     }
     return false;
@@ -132,14 +140,14 @@ static bool is_abandoned(int folder, const char *name, time_t since)
 }
 
 /* Those that are no older than the job's folder. Before Linux 5.18 its age is unknown. */
-static void remove_segments(const char *folder)
+static void remove_shm_files(const char *folder)
 {
     struct statx info = {0};
     DIR *memory = statx(AT_FDCWD, folder, 0, STATX_BTIME, &info) == 0 ? opendir(MEMORY) : NULL;
     if (!memory)
         return;
     for (struct dirent *entry; (entry = readdir(memory));) {
-        if (is_segment_name(entry->d_name) &&
+        if (is_shm_file(entry->d_name) &&
             is_abandoned(dirfd(memory), entry->d_name, info.stx_btime.tv_sec))
             unlinkat(dirfd(memory), entry->d_name, 0);
     }
@@ -162,7 +170,7 @@ static void remove_mpich_files(const char *folder)
 void cleanup_remove(const char *folder)
 {
     remove_mpich_files(folder);
-    remove_segments(folder);
+    remove_shm_files(folder);
     if (rmdir(folder) < 0)
         nftw(folder, remove_entry, OPEN_FOLDERS, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
 }

@@ -1,10 +1,10 @@
-/* Clearing away what a job's ranks leave on a host: processes and files. */
+/* Removes what a job's ranks leave on a host: processes and files. */
 #ifndef PINRUN_REACH_CLEANUP_H
 #define PINRUN_REACH_CLEANUP_H
 
 #include "launcher/reach/tree.h"
 
-/* Kills and reaps every descendant of the caller, a subreaper, but the tree's remote shells. */
+/* Kills and reaps every descendant of the caller, a subreaper, but pind and the tree's children. */
 void cleanup_kill(const struct tree *tree);
 
 /* The private folder, in memory, of a job on its `nth` host. `token` is random and not secret.

@@ -10,7 +10,7 @@
 #include "launcher/reach/cleanup.h"
 #include "launcher/wire/packets.h"
 
-enum { FAREWELL_MS = 5000 };
+enum { WRITE_TIMEOUT_MS = 5000 };
 
 static pid_t fork_or_die(void)
 {
@@ -35,7 +35,7 @@ static void leave_inherited_children(void)
 
 static void end_packets(int out, const char *mark)
 {
-    while (poll(&(struct pollfd){.fd = out, .events = POLLOUT}, 1, FAREWELL_MS) > 0 &&
+    while (poll(&(struct pollfd){.fd = out, .events = POLLOUT}, 1, WRITE_TIMEOUT_MS) > 0 &&
            packets_write_end(mark, out) < 0 && errno == EAGAIN)
         continue;
 }
@@ -48,7 +48,10 @@ void watchdog_fork(int out, const char *mark)
         return;
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     int status = 0;
-    if (waitpid(agent, &status, 0) == agent && status != 0) {
+    pid_t ended; /* the others are orphans, which would stay as zombies */
+    while ((ended = wait(&status)) != agent && (ended > 0 || errno == EINTR))
+        continue;
+    if (ended == agent && status != 0) {
         cleanup_kill(NULL);
         cleanup_sweep();
     }
