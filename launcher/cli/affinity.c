@@ -13,7 +13,7 @@ void affinity_clear(struct affinity *affinity)
 void affinity_bind(struct affinity *affinity, struct binding binding, bool typed)
 {
     affinity->binding = binding;
-    if (affinity->width_owner == OWNER_BINDING)
+    if (affinity->width_origin == FROM_BINDING)
         affinity->width = 0;
     if (typed) {
         affinity->off_by_variable = false;
@@ -30,19 +30,19 @@ static const struct cpulist *named_cpus(const struct affinity *affinity)
         return &affinity->pool;
     if (affinity->binding.kind == BIND_NAMED)
         return &affinity->bound;
-    bool outranked = affinity->binding.is_domain || affinity->binding.kind == BIND_CPU_NUMBER ||
-                     affinity->pool.count;
-    return affinity->listed.count && !outranked ? &affinity->listed : NULL;
+    bool overridden = affinity->binding.is_domain || affinity->binding.kind == BIND_CPU_NUMBER ||
+                      affinity->pool.count;
+    return affinity->listed.count && !overridden ? &affinity->listed : NULL;
 }
 
 static void resolve_order(const struct affinity *affinity, struct pin_group *group)
 {
     const struct binding *binding = &affinity->binding;
     group->rank_by_core = affinity->rank_by_core;
-    if (affinity->layout.said) {
-        group->order = affinity->layout.order;
-        group->level = affinity->layout.level;
-        group->per_object = affinity->layout.per_object;
+    if (affinity->core_order.is_set) {
+        group->order = affinity->core_order.order;
+        group->level = affinity->core_order.level;
+        group->per_object = affinity->core_order.per_object;
     } else if (binding->kind == BIND_LEVEL && binding->level > PIN_LEVEL_MACHINE &&
                binding->level < PIN_LEVEL_CORE) {
         group->order = PIN_ORDER_IN_TURN;
@@ -68,14 +68,14 @@ static void resolve_width(const struct affinity *affinity, struct hints hints,
         group->width = hints.omp_threads ?: hints.batch_threads;
         group->width_is_guess = group->width > 0;
         segment->divides_batch_cpus = binding->kind == BIND_AUTO;
+        bool binds_wide = binding->kind == BIND_AUTO || binding->kind == BIND_OMP;
+        bool maps_wide = group->order > PIN_ORDER_PACKED && group->level < PIN_LEVEL_CORE;
         segment->width_unasked =
-            !group->width &&
-            (affinity->expects_wide || binding->kind == BIND_AUTO || binding->kind == BIND_OMP ||
-             (group->order > PIN_ORDER_PACKED && group->level < PIN_LEVEL_CORE));
+            !group->width && (affinity->expects_wide || binds_wide || maps_wide);
     }
 }
 
-static void take_named(const struct cpulist *list, struct pin_group *group)
+static void copy_named(const struct cpulist *list, struct pin_group *group)
 {
     group->named = xcalloc(list->count, sizeof *group->named);
     for (; group->nnamed < list->count; group->nnamed++)
@@ -95,9 +95,9 @@ int affinity_resolve(const struct affinity *affinity, struct hints hints, struct
         group->unit = PIN_UNIT_THREAD;
     if (!named && affinity->pool.count)
         group->pool = cpulist_union(&affinity->pool);
-    if (affinity_float(affinity))
+    if (affinity_is_off(affinity))
         return 0;
-    if (affinity->layout.stride && affinity->layout.stride != MAX(affinity->width, 1))
+    if (affinity->core_order.stride && affinity->core_order.stride != MAX(affinity->width, 1))
         return refuse(err, "-map-by with a count would leave gaps between ranks; give -bind-to the "
                            "same count, or use --cpus-per-rank");
     if (!named && !affinity->pool.count && affinity->listed.count)
@@ -111,8 +111,8 @@ int affinity_resolve(const struct affinity *affinity, struct hints hints, struct
         strings_add(&job->warnings, "each rank gets the CPUs that were named for it, "
                                     "whatever number of cores was asked for");
     if (named) {
-        take_named(named, group);
-        segment->shares_named = !affinity->names_are_own;
+        copy_named(named, group);
+        segment->shares_named = !affinity->names_for_segment;
     } else {
         group->order = PIN_ORDER_CPU_NUMBER;
         group->unit = PIN_UNIT_THREAD;

@@ -4,11 +4,9 @@
 #include <string.h>
 
 #include "launcher/batch/batch.h"
-#include "launcher/cli/environment.h"
+#include "launcher/cli/dialect.h"
 #include "launcher/cli/hosts.h"
-#include "launcher/cli/mca.h"
-#include "launcher/cli/remote.h"
-#include "launcher/cli/sweep.h"
+#include "launcher/cli/library.h"
 #include "launcher/cli/variables.h"
 
 enum { CONNECT_TIMEOUT = 30 * 1000, LINK_TIMEOUT = 600 * 1000, FANOUT = 32 };
@@ -29,8 +27,8 @@ static int apply_everywhere(struct parser *p, const struct command *command, uns
 {
     if (command_apply(&command->common, scopes, early, p) < 0)
         return -1;
-    for (size_t i = 0; i < command->nclauses; i++) {
-        if (command_apply(&command->clauses[i].uses, scopes, early, p) < 0)
+    for (size_t i = 0; i < command->nsegments; i++) {
+        if (command_apply(&command->segments[i].options, scopes, early, p) < 0)
             return -1;
     }
     return 0;
@@ -50,17 +48,17 @@ static int read_job(struct parser *p, const struct command *command)
 /* Applies what every segment gets: the common options, and the first segment's leading ones. */
 static int apply_shared(struct parser *p, const struct command *command, bool early)
 {
-    p->own = false;
+    p->segment_only = false;
     if (command_apply(&command->common, SCOPE(FOR_SEGMENT) | SCOPE(FOR_LEADING), early, p) < 0)
         return -1;
-    return command_apply(&command->clauses[0].uses, SCOPE(FOR_LEADING), early, p);
+    return command_apply(&command->segments[0].options, SCOPE(FOR_LEADING), early, p);
 }
 
 /* The first segment's leading options come again, so that of two that overlap the last wins. */
 static int apply_own(struct parser *p, const struct command *command, size_t index, bool early)
 {
-    p->own = index > 0;
-    return command_apply(&command->clauses[index].uses, SCOPE(FOR_SEGMENT) | SCOPE(FOR_LEADING),
+    p->segment_only = index > 0;
+    return command_apply(&command->segments[index].options, SCOPE(FOR_SEGMENT) | SCOPE(FOR_LEADING),
                          early, p);
 }
 
@@ -97,12 +95,12 @@ static int read_segment(struct parser *p, struct command *command, size_t index)
 {
     struct segment *segment = p->segment = &p->job->segments[index];
     affinity_clear(&p->affinity);
-    p->passed = NULL;
-    strings_clear(&p->withheld);
-    if (p->exec_agent && command->clauses[index].argv.count)
+    p->env_list = NULL;
+    strings_clear(&p->env_excluded);
+    if (p->exec_agent && command->segments[index].argv.count)
         segment->argv = split_words(p->exec_agent);
-    strings_add_all(&segment->argv, command->clauses[index].argv);
-    command->clauses[index].argv = (struct strings){0};
+    strings_add_all(&segment->argv, command->segments[index].argv);
+    command->segments[index].argv = (struct strings){0};
     if (define_variables(p, command, index) < 0 || variables_apply(p, FOR_SEGMENT) < 0 ||
         apply_shared(p, command, false) < 0 || apply_own(p, command, index, false) < 0)
         return -1;
@@ -120,13 +118,13 @@ static int read_segments(struct parser *p, struct command *command)
 {
     struct job *job = p->job;
     size_t floating = 0;
-    job->segments = xcalloc(command->nclauses, sizeof *job->segments);
-    job->nsegments = command->nclauses;
+    job->segments = xcalloc(command->nsegments, sizeof *job->segments);
+    job->nsegments = command->nsegments;
     for (size_t i = 0; i < job->nsegments; i++) {
         if (read_segment(p, command, i) < 0 ||
             job_count_segment(&job->bytes, &job->segments[i], p->err) < 0)
             return -1;
-        floating += affinity_float(&p->affinity);
+        floating += affinity_is_off(&p->affinity);
     }
     job->floating = floating > 0;
     if (floating && floating < job->nsegments)
@@ -167,9 +165,8 @@ static int finish_job(struct parser *p)
                       job->json ? "--json" : "--topology");
     if (job->busy && !job->topology)
         return refuse(p->err, "--busy describes a pretend machine; add --dry-run and --topology");
-    /* A script that used to finish must still finish, unless it says how to wait. */
-    if (is_one_of(p->name, "mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun") &&
-        job->when_full == PIN_WHEN_FULL_DEFAULT && job->wait_timeout == NO_LIMIT)
+    /* Other launchers never wait for cores, so their scripts must not wait for ever either. */
+    if (p->is_link && job->when_full == PIN_WHEN_FULL_DEFAULT && job->wait_timeout == NO_LIMIT)
         job->share_after = SHARE_AFTER;
     job->output.as_mpirun = p->as_mpirun || strcmp(p->name, "mpiexec") == 0;
     if (p->timestamps) {
@@ -189,15 +186,31 @@ static void parser_clear(struct parser *p)
     for (enum layer layer = 0; layer < LAYERS; layer++)
         strings_clear(&p->layers[layer]);
     strings_clear(&p->shared_env);
+    installation_clear(&p->mpi);
     affinity_clear(&p->affinity);
     host_names_clear(&p->known);
-    strings_clear(&p->withheld);
-    strings_clear(&p->withheld_from_all);
+    strings_clear(&p->env_excluded);
+    strings_clear(&p->genv_excluded);
     free(p->exec_agent);
     free(p->default_hosts.file);
     free(p->default_hosts.list);
     free(p->rankfile);
     remote_clear(&p->remote);
+}
+
+static int parse(struct parser *p, struct command *command, char *const words[])
+{
+    int result = command_read(command, p, words);
+    if (result != 0)
+        return result;
+    p->is_sweep = command_has(command, "--sweep");
+    library_find(p, command);
+    if (command_add_defaults(command, p, words) < 0)
+        return -1;
+    p->defaults_file = command->defaults;
+    if (read_job(p, command) < 0 || read_segments(p, command) < 0 || hosts_resolve(p, command) < 0)
+        return -1;
+    return finish_job(p);
 }
 
 int cli_parse(struct job *job, int argc, char **argv, char **envp, struct pin_error *err)
@@ -211,12 +224,10 @@ int cli_parse(struct job *job, int argc, char **argv, char **envp, struct pin_er
                         .connect_timeout = CONNECT_TIMEOUT,
                         .link_timeout = LINK_TIMEOUT,
                         .fanout = FANOUT};
+    p.is_link = is_one_of(p.name, "mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun");
     p.as_mpirun = is_one_of(p.name, "mpirun oshrun");
     inherit(&p, envp);
-    int result = command_read(&command, &p, argv + (argc > 0));
-    if (result == 0 && (read_job(&p, &command) < 0 || read_segments(&p, &command) < 0 ||
-                        hosts_resolve(&p, &command) < 0 || finish_job(&p) < 0))
-        result = -1;
+    int result = parse(&p, &command, argv + (argc > 0));
     if (result < 0)
         pin_make_printable(err->text);
     command_clear(&command);

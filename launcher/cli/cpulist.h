@@ -1,4 +1,4 @@
-/* CPUs that were named, in the order written: a set for each rank. */
+/* Reads lists of CPUs in the order written: a set for each rank. */
 #ifndef PINRUN_CLI_CPULIST_H
 #define PINRUN_CLI_CPULIST_H
 
@@ -27,7 +27,7 @@ int cpulist_read_masks(struct cpulist *list, const char *text, struct pin_error 
 /* All of a list that is not empty, as one set that the caller owns. */
 struct pin_named cpulist_union(const struct cpulist *list);
 
-/* Adds ranges, parted by `within`, to `set`. False if the text is anything else. */
+/* Adds ranges, separated by `within`, to `set`. False if the text is anything else. */
 bool scan_cpus(const char *text, char within, hwloc_bitmap_t set);
 
 #endif

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "launcher/batch/batch.h"
+#include "launcher/cli/library.h"
 #include "launcher/cli/rankfile.h"
 
 /* A host file, with each host's entries summed up for selecting from it. */
@@ -47,24 +48,14 @@ static void copy_list(struct host_list *list, const struct host_list *from)
         host_list_append(list, from->entries[i]);
 }
 
-static int compare_hosts(const void *a, const void *b)
-{
-    size_t one = ((const struct host_entry *)a)->host, other = ((const struct host_entry *)b)->host;
-    return (one > other) - (one < other);
-}
-
 static bool has_repeats(const struct host_list *list)
 {
-    struct host_list sorted = {0};
-    bool found = false;
-    if (list->count < 2)
-        return false;
-    copy_list(&sorted, list);
-    qsort(sorted.entries, sorted.count, sizeof *sorted.entries, compare_hosts);
-    for (size_t i = 1; i < sorted.count && !found; i++)
-        found = sorted.entries[i].host == sorted.entries[i - 1].host;
-    host_list_clear(&sorted);
-    return found;
+    hwloc_bitmap_t seen = must(hwloc_bitmap_alloc());
+    for (size_t i = 0; i < list->count; i++)
+        hwloc_bitmap_set(seen, (unsigned)list->entries[i].host);
+    bool repeats = (size_t)hwloc_bitmap_weight(seen) < list->count;
+    hwloc_bitmap_free(seen);
+    return repeats;
 }
 
 /* The listed hosts keep the file's counts, unless the list has its own or counts by repeating. */
@@ -90,7 +81,7 @@ static void note_rank_per_core(struct host_list *list, const struct parser *p)
     bool uncounted = false;
     for (size_t i = 0; i < list->count; i++)
         uncounted |= !list->entries[i].slots;
-    list->rank_per_core = p->as_mpirun && uncounted && !has_repeats(list);
+    list->rank_per_core = library_fills_hosts(p) && uncounted && !has_repeats(list);
 }
 
 static int make_list(struct host_list *list, const struct host_list *listed, const char *file,
@@ -145,14 +136,16 @@ static int make_job_list(struct parser *p, const struct host_choice *choice,
     bool batch_first = p->default_hosts.batch_first;
     if (choice->file || choice->listed.count)
         return make_list(list, &choice->listed, choice->file, hostfile, p);
-    if ((batch_first ? take_batch_hosts : take_default_hosts)(list, p) < 0)
+    if (batch_first && take_batch_hosts(list, p) < 0)
         return -1;
-    if (!list->count && (batch_first ? take_default_hosts : take_batch_hosts)(list, p) < 0)
+    if (!list->count && take_default_hosts(list, p) < 0)
+        return -1;
+    if (!list->count && !batch_first && take_batch_hosts(list, p) < 0)
         return -1;
     return list->count ? 0 : take_this_host(list, p);
 }
 
-/* What the first segment names serves the job: its file always, its list if it is the only one. */
+/* The first segment's host file is the whole job's. So is its list, if no other has one. */
 static void promote_first(struct host_choice *common, struct host_choice own[], size_t count)
 {
     if (!common->file) {
@@ -195,12 +188,12 @@ static int make_lists(struct parser *p, struct host_choice own[])
 
 static int read_lists(struct parser *p, const struct command *command)
 {
-    size_t count = command->nclauses;
+    size_t count = command->nsegments;
     struct host_choice *choices = xcalloc(count + 1, sizeof *choices);
     int result = 0;
     for (size_t i = 0, total = 0; i <= count && result == 0; i++) {
         p->choice = &choices[i];
-        result = command_apply(i < count ? &command->clauses[i].uses : &command->common,
+        result = command_apply(i < count ? &command->segments[i].options : &command->common,
                                SCOPE(FOR_HOSTS), false, p);
         if ((total += choices[i].listed.count) > JOB_MAX_RANKS)
             result = host_list_refuse_size(p->err);
@@ -215,15 +208,15 @@ static int read_lists(struct parser *p, const struct command *command)
 }
 
 /* Each segment's list, and then the job's. */
-static struct host_list *list_number(struct job *job, size_t index)
+static struct host_list *nth_list(struct job *job, size_t index)
 {
     return index < job->nsegments ? &job->segments[index].hosts : &job->entries;
 }
 
-static int leave_this_host(struct parser *p)
+static int remove_this_host(struct parser *p)
 {
     for (size_t i = 0; i <= p->job->nsegments; i++) {
-        struct host_list *list = list_number(p->job, i);
+        struct host_list *list = nth_list(p->job, i);
         size_t kept = 0;
         for (size_t n = 0; n < list->count; n++) {
             if (!host_is_here(p->known.names.items[list->entries[n].host]))
@@ -264,7 +257,7 @@ static void keep_used_hosts(struct parser *p, const size_t *batch_cpus)
     for (size_t rank = 0; rank < job->nlocations; rank++)
         renumber(&map, &job->locations[rank].host);
     for (size_t i = 0; i <= job->nsegments; i++) {
-        struct host_list *list = list_number(job, i);
+        struct host_list *list = nth_list(job, i);
         if (job->nlocations)
             host_list_clear(list);
         for (size_t n = 0; n < list->count; n++)
@@ -295,8 +288,8 @@ static bool leaves_slots(const struct job *job, size_t *cpus_per_slot)
     return filling && nranks < nslots;
 }
 
-/* Whether no host has to divide its share between ranks. */
-static bool has_rank_a_host(const struct job *job)
+/* Whether no host has to divide its CPUs between ranks. */
+static bool has_one_rank_per_host(const struct job *job)
 {
     const struct segment *segment = job->segments;
     size_t slots = 0;
@@ -308,9 +301,9 @@ static bool has_rank_a_host(const struct job *job)
            (segment->distribution.quota ?: slots / job->hosts.count) == 1;
 }
 
-/* In place of the threads that the batch system made up, ranks get a part of the job's share.
+/* In place of the batch system's OMP_NUM_THREADS, each rank gets a part of the job's CPUs.
  * Without the variable, OpenMP starts a thread for each of a rank's CPUs. */
-static void replace_threads(struct job *job, size_t made_up)
+static void replace_threads(struct job *job, size_t default_threads)
 {
     size_t cpus_per_slot;
     bool by_slot = leaves_slots(job, &cpus_per_slot);
@@ -319,9 +312,9 @@ static void replace_threads(struct job *job, size_t made_up)
         struct pin_group *group = &segment->group;
         if (env_get(&segment->settings, "OMP_NUM_THREADS"))
             continue;
-        bool has_width_from_it = group->width == made_up &&
+        bool has_width_from_it = group->width == default_threads &&
                                  (group->width_is_guess || group->unit == PIN_UNIT_THREAD_AS_CORE);
-        if (!has_width_from_it || by_slot || job->sweep.values || !has_rank_a_host(job))
+        if (!has_width_from_it || by_slot || job->sweep.values || !has_one_rank_per_host(job))
             env_unset(&segment->inherited, "OMP_NUM_THREADS");
         if (!has_width_from_it)
             continue;
@@ -332,9 +325,9 @@ static void replace_threads(struct job *job, size_t made_up)
 }
 
 /* Finding them may take a call to the batch system, so it is only done where they matter. */
-static int read_batch_cpus(struct parser *p, bool threads_made_up, size_t **cpus)
+static int read_batch_cpus(struct parser *p, bool has_default_threads, size_t **cpus)
 {
-    bool divides = threads_made_up, is_wide = false;
+    bool divides = has_default_threads, is_wide = false;
     for (size_t i = 0; i < p->job->nsegments; i++) {
         divides |= p->job->segments[i].divides_batch_cpus;
         is_wide |= p->job->segments[i].group.width > 1;
@@ -342,7 +335,7 @@ static int read_batch_cpus(struct parser *p, bool threads_made_up, size_t **cpus
     if (p->in_rank || p->ignores_batch_hosts || !(divides || is_wide))
         return 0;
     int result = batch_read_cpus(cpus, &p->known, &p->layers[LAYER_INHERITED], p->err);
-    return divides ? result : 0; /* typed hosts need no sound node file */
+    return divides ? result : 0; /* with typed hosts, a bad node file is no error */
 }
 
 int hosts_resolve(struct parser *p, const struct command *command)
@@ -353,17 +346,17 @@ int hosts_resolve(struct parser *p, const struct command *command)
     if (p->needs_batch_hosts && !batch_mca_components(env))
         return refuse(p->err, "orte_allocation_required is set, and this is no batch job; submit "
                               "one, or add --mca orte_allocation_required 0");
-    if (read_lists(p, command) < 0 || (p->leave_this_host && leave_this_host(p) < 0))
+    if (read_lists(p, command) < 0 || (p->skip_this_host && remove_this_host(p) < 0))
         return -1;
     if (p->rankfile && rankfile_read(job, &p->known, p->rankfile, p->rankfile_physical, p->err) < 0)
         return -1;
-    size_t made_up = p->in_rank || job->floating ? 0 : batch_default_threads(env);
-    if (read_batch_cpus(p, made_up > 0, &batch_cpus) < 0)
+    size_t default_threads = p->in_rank || job->floating ? 0 : batch_default_threads(env);
+    if (read_batch_cpus(p, default_threads > 0, &batch_cpus) < 0)
         return -1;
     keep_used_hosts(p, batch_cpus);
     free(batch_cpus);
-    if (made_up && job->batch_cpus)
-        replace_threads(job, made_up);
+    if (default_threads && job->batch_cpus)
+        replace_threads(job, default_threads);
     if (batch_lacks_host(&job->hosts, env))
         job->starter = START_SHELL;
     for (size_t i = 0; i < job->nsegments; i++) {

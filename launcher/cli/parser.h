@@ -1,13 +1,17 @@
-/* What the tables of options and variables are made of, and the state that their rows act on. */
+/* The rows of the dialects' tables, and the state that their setters fill. */
 #ifndef PINRUN_CLI_PARSER_H
 #define PINRUN_CLI_PARSER_H
 
 #include "launcher/cli/affinity.h"
 #include "launcher/job/hostlist.h"
+#include "launcher/mpi/installation.h"
 #include "launcher/util/value.h"
 
 /* Where variables come from, weakest first. */
 enum layer { LAYER_FILES, LAYER_INHERITED, LAYER_GENV, LAYER_ENV, LAYER_GMCA, LAYER_MCA, LAYERS };
+
+/* The libraries' own launchers, as bits. Intel MPI's also counts as HYDRA. */
+enum { OPEN_MPI = 1, HYDRA = 2, INTEL_HYDRA = 4, ANY_LAUNCHER = 7 };
 
 /* The hosts that one segment's options name. */
 struct host_choice {
@@ -15,7 +19,7 @@ struct host_choice {
     const char *file;
 };
 
-/* The hosts that serve if no option names any. */
+/* The hosts that are used if no option names any. */
 struct default_hosts {
     char *file, *list; /* at most one */
     bool batch_first;
@@ -38,27 +42,32 @@ struct parser {
     struct job *job;
     struct pin_error *err;
     const char *name; /* that pinrun was called by */
+    bool is_link;     /* that is another launcher's name */
     bool as_mpirun;
     bool in_rank;
+    bool is_sweep;
+    struct installation mpi;
+    unsigned variables_of, files_of; /* the launchers whose settings apply */
+    const char *defaults_file;       /* Hydra's, or NULL */
     struct strings layers[LAYERS];
 
     /* The setting being read. */
-    bool typed;         /* it is an option or an MCA key, not a variable */
-    bool from_file;     /* of MCA parameters */
-    bool own;           /* it is for one segment alone */
+    bool typed;     /* it is an option or an MCA key, not a variable */
+    bool from_file; /* of MCA parameters, or of Hydra's default options */
+    bool segment_only;
     const char *second; /* the second word of an option that takes two */
 
     /* The segment being read. */
     struct segment *segment;
     struct affinity affinity;
     struct host_choice *choice;
-    const char *passed; /* names of the variables that it inherits, with commas; NULL for all */
-    struct strings withheld;   /* patterns for those that it does not */
-    struct strings shared_env; /* the part of LAYER_ENV that every segment has */
+    const char *env_list; /* names of the variables that it inherits, with commas; NULL for all */
+    struct strings env_excluded; /* patterns for those that it does not */
+    struct strings shared_env;   /* the part of LAYER_ENV that every segment has */
 
     /* The job, until it is complete. */
-    const char *passed_to_all;
-    struct strings withheld_from_all;
+    const char *genv_list;
+    struct strings genv_excluded;
     char *exec_agent; /* a command to put before each program */
     struct host_names known;
     struct default_hosts default_hosts;
@@ -66,37 +75,37 @@ struct parser {
     bool needs_batch_hosts;
     char *rankfile;
     bool rankfile_physical;
-    bool leave_this_host;
+    bool skip_this_host;
     bool timestamps;
     bool names_task_files;
     struct remote remote;
 };
 
-/* Returns -1 with a message in p->err, before which the caller names the setting and its value. */
+/* Returns -1 with a message in p->err, to which the caller adds the setting and its value. */
 typedef int setter(struct parser *p, const char *value);
 
 enum scope {
-    FOR_JOB,     /* in whichever segment it stands */
-    FOR_SEGMENT, /* in which it stands */
+    FOR_JOB,     /* whichever segment it is in */
+    FOR_SEGMENT, /* that it is in */
     FOR_LEADING, /* for the job in the first segment, else for its own */
     FOR_HOSTS,   /* fills p->choice */
 };
 
-/* What the reader of words does about an option, beyond noting it. */
+/* What the reader of words does about an option, besides recording it. */
 enum special {
     PLAIN,
     TAKES_ASSIGNMENT,
     DROPS_DEFAULTS, /* the options from Hydra's file */
-    SHOWS_HELP,     /* from here on, only for the command line */
+    SHOWS_HELP,     /* this and the rest are refused in a file */
     SHOWS_VERSION,
     READS_SEGMENTS,
 };
 
-enum { MOST_NAMES = 8 };
+enum { MAX_NAMES = 8 };
 
-/* One that neither sets anything nor has a refusal is ignored. */
+/* An option that neither sets anything nor has a refusal is accepted and ignored. */
 struct option {
-    const char *names[MOST_NAMES + 1];
+    const char *names[MAX_NAMES + 1];
     /* For the help. It takes as many words as this has, or with "[=X]" only what follows a '='. */
     const char *operands;
     enum scope scope;
@@ -112,13 +121,13 @@ struct option {
 #define JOB_FLAG(field) offsetof(struct job, field)
 
 struct variable {
-    const char *names[MOST_NAMES + 1]; /* of which later ones are stronger */
+    const char *names[MAX_NAMES + 1]; /* of which later ones are stronger */
     setter *set;
     enum scope scope;    /* FOR_JOB or FOR_SEGMENT */
-    bool once;           /* an enclosing launch has used it up */
+    bool top_level;      /* it does not apply to a launch inside a rank */
     const char *preset;  /* it is a switch, and this is the value for `set` if it is on */
-    const char *idle;    /* values that ask for nothing, as for is_one_of() */
-    const char *refusal; /* what to do instead, unless it is idle or, lacking those, off */
+    const char *neutral; /* values that ask for nothing, as for is_one_of() */
+    const char *refusal; /* what to do instead, unless the value is neutral (by default: off) */
 };
 
 /* Both tables end with a row that has no names. */

@@ -41,7 +41,7 @@ static int read_host(const struct rankfile *file, const char *name, size_t *host
     return 0;
 }
 
-static int read_slot(const struct rankfile *file, const char *text, struct pin_named *cpus,
+static int read_cpus(const struct rankfile *file, const char *text, struct pin_named *cpus,
                      struct pin_error *err)
 {
     const char *at = text;
@@ -94,7 +94,7 @@ static int read_location(void *context, char *line, size_t number, struct pin_er
     char *name = must(strndup(at, name_length));
     int result = read_host(file, name, &location->host, err);
     free(name);
-    if (result < 0 || read_slot(file, slot, &location->cpus, err) < 0)
+    if (result < 0 || read_cpus(file, slot, &location->cpus, err) < 0)
         return -1;
     return job_count_set(&file->job->bytes, location->cpus.numbers, err);
 }

@@ -1,4 +1,4 @@
-/* Open MPI's rank files: "rank 0=a slot=1:0-1". */
+/* Reads Open MPI's rank files: "rank 0=a slot=1:0-1". */
 #ifndef PINRUN_CLI_RANKFILE_H
 #define PINRUN_CLI_RANKFILE_H
 

@@ -3,7 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/tables.h"
+#include "launcher/cli/library.h"
+#include "launcher/cli/options.h"
 
 /* How the names in the tables start, and the other spellings that they stand for. */
 static const struct {
@@ -42,7 +43,7 @@ const char *variable_value(const struct parser *p, const char *name)
     return value;
 }
 
-/* Takes none that a stronger layer has too. */
+/* Skips a variable that a stronger layer has too. */
 static void add_setting(struct settings *settings, const struct parser *p, const char *assignment,
                         size_t prefix)
 {
@@ -93,7 +94,7 @@ static void settings_clear(struct settings *settings)
 int variable_set(struct parser *p, const struct variable *row, const char *value)
 {
     bool on = true;
-    if (row->idle ? is_one_of(value, row->idle) : row->refusal && is_off(value))
+    if (row->neutral ? is_one_of(value, row->neutral) : row->refusal && is_off(value))
         return 0;
     if (row->refusal)
         return refuse(p->err, "this is not supported; %s", row->refusal);
@@ -103,20 +104,22 @@ int variable_set(struct parser *p, const struct variable *row, const char *value
 }
 
 /* Whether the variable was meant for another launch than this one. */
-static bool is_for_another(const struct parser *p, const struct variable *row, enum layer layer)
+static bool is_for_another(const struct parser *p, const struct variable *row, enum layer layer,
+                           const char *name)
 {
     const struct strings *inherited = &p->layers[LAYER_INHERITED];
     if (layer > LAYER_INHERITED)
         return false;
+    if (layer == LAYER_INHERITED && !library_reads_variable(p, name))
+        return true;
     if (row->refusal)
-        return p->in_rank || p->job->no_wireup || env_get(inherited, "PMI_RANK") ||
-               env_get(inherited, "PMIX_RANK");
-    /* The launcher that is being run would wrap, label and send the ranks a second time. */
-    if (p->job->no_wireup && row->scope == FOR_JOB && after_prefix(*row->names, "OMPI_MCA_"))
-        return row->once;
-    /* Open MPI's files know nothing of Pin's own ways to run a program. */
-    bool is_own_mode = p->job->sweep.values || p->job->autotune_rounds;
-    return row->once && (p->in_rank || (layer == LAYER_FILES && is_own_mode));
+        return p->in_rank || env_get(inherited, "PMI_RANK") || env_get(inherited, "PMIX_RANK");
+    /* The launcher that is being run applies these itself. */
+    if (p->job->no_wireup && row->scope == FOR_JOB && after_prefix(name, "OMPI_MCA_"))
+        return row->top_level;
+    /* Open MPI's files were not written for Pin's own ways to run a program. */
+    bool is_own_mode = p->is_sweep || p->job->autotune_rounds;
+    return row->top_level && (p->in_rank || (layer == LAYER_FILES && is_own_mode));
 }
 
 static int apply_setting(struct parser *p, const struct variable *row, enum layer layer,
@@ -125,12 +128,13 @@ static int apply_setting(struct parser *p, const struct variable *row, enum laye
     const char *value = trim(setting->value); /* a script saved with CRLF leaves a CR here */
     p->typed = layer >= LAYER_GMCA;
     p->from_file = layer == LAYER_FILES;
-    p->own = layer == LAYER_ENV && !env_get(&p->shared_env, setting->name);
-    if (!*value || is_for_another(p, row, layer) || variable_set(p, row, value) == 0)
+    p->segment_only = layer == LAYER_ENV && !env_get(&p->shared_env, setting->name);
+    if (!*value || is_for_another(p, row, layer, setting->name_in_table) ||
+        variable_set(p, row, value) == 0)
         return 0;
     if (!p->from_file)
         return refuse(p->err, "%s='%.80s': %s", setting->name, value, p->err->text);
-    /* A site's file is not the user's to mend, and must not stop every job. */
+    /* A site's file cannot be corrected by the user, and must not stop every job. */
     pin_fail(p->err, PIN_INVALID, "ignoring %s = %.80s in Open MPI's parameter files: %s",
              setting->name + strlen("OMPI_MCA_"), value, p->err->text);
     pin_make_printable(p->err->text);
@@ -152,18 +156,26 @@ static int apply_row(struct parser *p, const struct variable *row, enum layer la
     return 0;
 }
 
+static int apply_tables(struct parser *p, enum scope scope, enum layer layer,
+                        const struct settings *settings)
+{
+    for (const struct dialect *const *dialect = dialects; *dialect; dialect++) {
+        for (const struct variable *row = (*dialect)->variables; *row->names; row++) {
+            if (row->scope == scope && apply_row(p, row, layer, settings) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
 int variables_apply(struct parser *p, enum scope scope)
 {
     int result = 0;
     for (enum layer layer = 0; layer < LAYERS && result == 0; layer++) {
         struct settings settings = collect(p, &p->layers[layer]);
-        for (const struct dialect *const *dialect = dialects; *dialect; dialect++) {
-            for (const struct variable *row = (*dialect)->variables;
-                 settings.count && result == 0 && *row->names; row++)
-                result = row->scope == scope ? apply_row(p, row, layer, &settings) : 0;
-        }
+        if (settings.count)
+            result = apply_tables(p, scope, layer, &settings);
         settings_clear(&settings);
     }
-    p->from_file = false;
     return result;
 }

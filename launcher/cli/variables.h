@@ -1,4 +1,4 @@
-/* The variables that a launcher reads, MCA keys among them, through all their layers. */
+/* Applies the dialects' variables and MCA keys: from files, the environment and options. */
 #ifndef PINRUN_CLI_VARIABLES_H
 #define PINRUN_CLI_VARIABLES_H
 

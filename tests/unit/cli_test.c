@@ -8,7 +8,7 @@
 #include <cmocka.h>
 
 #include "launcher/cli/cli.h"
-#include "launcher/cli/tables.h"
+#include "launcher/cli/options.h"
 #include "launcher/job/plan.h"
 
 static struct job job;

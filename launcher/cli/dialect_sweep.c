@@ -1,13 +1,11 @@
-#include "launcher/cli/sweep.h"
-
+/* The options of --sweep and --autotune, and those that conflict with them. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
 #include "launcher/job/task.h"
 
-enum { ROUNDS = 5, LEAST_ROUNDS = 3, MOST_ROUNDS = 1000 };
+enum { ROUNDS = 5, MIN_ROUNDS = 3, MAX_ROUNDS = 1000 };
 
 static int set_values(struct parser *p, const char *value)
 {
@@ -44,8 +42,8 @@ static int set_rounds(struct parser *p, const char *value)
 {
     size_t *rounds = &p->job->autotune_rounds;
     *rounds = ROUNDS;
-    if (value && (read_count(value, MOST_ROUNDS, rounds, p->err) < 0 || *rounds < LEAST_ROUNDS))
-        return refuse(p->err, "give a number of rounds from %d to %d", LEAST_ROUNDS, MOST_ROUNDS);
+    if (value && (read_count(value, MAX_ROUNDS, rounds, p->err) < 0 || *rounds < MIN_ROUNDS))
+        return refuse(p->err, "give a number of rounds from %d to %d", MIN_ROUNDS, MAX_ROUNDS);
     return 0;
 }
 
@@ -84,17 +82,17 @@ static const struct option options[] = {
 const struct dialect dialect_sweep = {"Sweeps and trials", options,
                                       (const struct variable[]){{.names = {NULL}}}};
 
-struct objection {
+struct conflict {
     bool applies;
     const char *text;
 };
 
-static int object(const char *context, const struct objection objections[], size_t count,
-                  struct pin_error *err)
+static int refuse_first(const char *context, const struct conflict conflicts[], size_t count,
+                        struct pin_error *err)
 {
     for (size_t i = 0; i < count; i++) {
-        if (objections[i].applies)
-            return refuse(err, "%s%s", objections[i].text, context);
+        if (conflicts[i].applies)
+            return refuse(err, "%s%s", conflicts[i].text, context);
     }
     return 0;
 }
@@ -102,7 +100,7 @@ static int object(const char *context, const struct objection objections[], size
 static int check_without_sweep(const struct parser *p)
 {
     const struct sweep_rules *rules = &p->job->sweep;
-    const struct objection objections[] = {
+    const struct conflict conflicts[] = {
         {rules->jobs > 0, "--jobs"},
         {rules->timeout > 0, "--task-timeout"},
         {p->names_task_files, "--task-output"},
@@ -110,7 +108,8 @@ static int check_without_sweep(const struct parser *p)
         {rules->log, "--log"},
         {rules->resume, "--resume"},
     };
-    return object(" only works with --sweep; add that", objections, PIN_COUNT(objections), p->err);
+    return refuse_first(" only works with --sweep; add that", conflicts, PIN_COUNT(conflicts),
+                        p->err);
 }
 
 static bool is_one_file_for_all(const char *pattern)
@@ -129,7 +128,7 @@ static bool distributes_ranks(const struct job *job)
 
 static int check_sweep(const struct job *job, struct pin_error *err)
 {
-    const struct objection objections[] = {
+    const struct conflict conflicts[] = {
         {job->sweep.resume && !job->sweep.log,
          "--resume needs to know what has been run; add --log FILE"},
         {job->check_fabric || job->autotune_rounds,
@@ -144,7 +143,7 @@ static int check_sweep(const struct job *job, struct pin_error *err)
         {is_one_file_for_all(job->output.files[0]) || is_one_file_for_all(job->output.files[1]),
          "all tasks would overwrite one output file; put {} or {#} into its name"},
     };
-    return object("", objections, PIN_COUNT(objections), err);
+    return refuse_first("", conflicts, PIN_COUNT(conflicts), err);
 }
 
 static int check_autotune(const struct parser *p)
@@ -152,7 +151,7 @@ static int check_autotune(const struct parser *p)
     const struct job *job = p->job;
     const struct segment *segment = job->segments;
     const struct pin_group *group = &segment->group;
-    const struct objection objections[] = {
+    const struct conflict conflicts[] = {
         {job->dry_run || job->check_fabric || job->report,
          "drop --dry-run, --check-fabric and --report"},
         {job->nsegments > 1, "give one program"},
@@ -168,12 +167,12 @@ static int check_autotune(const struct parser *p)
          "give -n"},
         {job->when_full == PIN_WHEN_FULL_SHARE, "drop --when-full share"},
     };
-    return object(
+    return refuse_first(
         ": --autotune runs one program under placements of its own, on free cores of this host",
-        objections, PIN_COUNT(objections), p->err);
+        conflicts, PIN_COUNT(conflicts), p->err);
 }
 
-static void settle_sweep(struct job *job)
+static void apply_sweep_defaults(struct job *job)
 {
     job->sweep.task_is_job =
         job->nsegments > 1 || job->segments->group.nranks > 0 || job->mem_limit > 0;
@@ -188,10 +187,12 @@ static void settle_sweep(struct job *job)
 int sweep_options_check(struct parser *p)
 {
     struct job *job = p->job;
+    if (!job->sweep.values && check_without_sweep(p) < 0)
+        return -1;
     if (!job->sweep.values)
-        return check_without_sweep(p) < 0 ? -1 : job->autotune_rounds ? check_autotune(p) : 0;
+        return job->autotune_rounds ? check_autotune(p) : 0;
     if (check_sweep(job, p->err) < 0)
         return -1;
-    settle_sweep(job);
+    apply_sweep_defaults(job);
     return 0;
 }

@@ -2,14 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/environment.h"
-#include "launcher/cli/keys.h"
-#include "launcher/cli/output.h"
-#include "launcher/cli/policy.h"
-#include "launcher/cli/remote.h"
-#include "launcher/cli/runtime.h"
 
 static int export_for_segment(struct parser *p, const char *value)
 {
@@ -139,7 +132,7 @@ static const struct option options[] = {
 
     {{"--ppr"}, "N:OBJECT", FOR_LEADING, .set = set_ppr},
     {{"--set-env"}, "NAME=VALUE", FOR_LEADING, export_for_segment, .early = true},
-    {{"--unset-env"}, "NAME", .set = withhold_from_job},
+    {{"--unset-env"}, "NAME", .set = exclude_for_job},
     {{"--prepend-env"}, "NAME[:] VALUE", .set = prepend},
     {{"--append-env"}, "NAME[:] VALUE", .set = append},
     {{"--prefix"}, "DIR", .set = set_prefix},
@@ -147,8 +140,8 @@ static const struct option options[] = {
     {{"--exec-agent"}, "COMMAND", .set = set_exec_agent},
     {{"--spawn-timeout"}, "TIME", .set = set_connect_timeout},
     {{"--forward-signals"}, "SIGNALS", .set = check_forwarded_signals},
-    {{"--enable-recovery"}, .set = set_going_on, .preset = "yes"},
-    {{"--disable-recovery"}, .set = set_going_on, .preset = "no"},
+    {{"--enable-recovery"}, .set = set_keep_going, .preset = "yes"},
+    {{"--disable-recovery"}, .set = set_keep_going, .preset = "no"},
     {{"--display-diffable-map", "--output-proctable"},
      "[=WHERE]",
      .flag = JOB_FLAG(report_bindings)},

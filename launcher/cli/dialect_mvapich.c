@@ -1,12 +1,9 @@
 /* MVAPICH's variables, and the options of its mpirun_rsh. */
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/policy.h"
-#include "launcher/cli/remote.h"
 
 static int set_cpu_mapping(struct parser *p, const char *value)
 {
-    p->affinity.names_are_own = p->own;
+    p->affinity.names_for_segment = p->segment_only;
     return cpulist_read_sets(&p->affinity.listed, value, ":", ',', p->err);
 }
 
@@ -22,11 +19,11 @@ static int set_level(struct parser *p, const char *value)
 static int set_policy(struct parser *p, const char *value)
 {
     if (is_one_of(value, "bunch"))
-        lay_out(p, PIN_ORDER_PACKED, 0);
+        set_core_order(p, PIN_ORDER_PACKED, 0);
     else if (is_one_of(value, "scatter"))
-        lay_out(p, PIN_ORDER_IN_TURN, PIN_LEVEL_PACKAGE);
+        set_core_order(p, PIN_ORDER_IN_TURN, PIN_LEVEL_PACKAGE);
     else if (is_one_of(value, "hybrid"))
-        lay_out(p, PIN_ORDER_BALANCED, 0);
+        set_core_order(p, PIN_ORDER_BALANCED, 0);
     else
         return refuse_word(value, "bunch scatter hybrid", p->err);
     return 0;
@@ -57,13 +54,13 @@ static const struct option options[] = {
 };
 
 static const struct variable variables[] = {
-    {{"MV2_ENABLE_AFFINITY"}, set_pinning, FOR_SEGMENT, .once = true},
-    {{"MV2_CPU_MAPPING"}, set_cpu_mapping, FOR_SEGMENT, .once = true},
-    {{"MV2_CPU_BINDING_LEVEL"}, set_level, FOR_SEGMENT, .once = true},
-    {{"MV2_CPU_BINDING_POLICY"}, set_policy, FOR_SEGMENT, .once = true},
-    {{"MV2_HYBRID_BINDING_POLICY"}, set_hybrid_policy, FOR_SEGMENT, .once = true},
-    {{"MV2_MPIRUN_TIMEOUT"}, set_connect_timeout, .idle = "0"},
-    {{"MV2_THREADS_PER_PROCESS"}, set_width, FOR_SEGMENT, .once = true},
+    {{"MV2_ENABLE_AFFINITY"}, set_pinning, FOR_SEGMENT, .top_level = true},
+    {{"MV2_CPU_MAPPING"}, set_cpu_mapping, FOR_SEGMENT, .top_level = true},
+    {{"MV2_CPU_BINDING_LEVEL"}, set_level, FOR_SEGMENT, .top_level = true},
+    {{"MV2_CPU_BINDING_POLICY"}, set_policy, FOR_SEGMENT, .top_level = true},
+    {{"MV2_HYBRID_BINDING_POLICY"}, set_hybrid_policy, FOR_SEGMENT, .top_level = true},
+    {{"MV2_MPIRUN_TIMEOUT"}, set_connect_timeout, .neutral = "0"},
+    {{"MV2_THREADS_PER_PROCESS"}, set_width, FOR_SEGMENT, .top_level = true},
     {{"MV2_SHOW_CPU_BINDING"}, set_report, .scope = FOR_JOB},
     {.names = {NULL}},
 };

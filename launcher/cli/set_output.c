@@ -1,11 +1,31 @@
-#include "launcher/cli/output.h"
-
+/* Setters for the labels and files of the ranks' output. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "launcher/cli/dialect.h"
+#include "launcher/head/redirect.h"
 
 #define TAG_LABEL "[1,%r]<%s>:"
+
+int set_pattern(struct parser *p, char **field, const char *pattern)
+{
+    for (const char *at = strchr(pattern, '%'); at; at = strchr(at + 2, '%')) {
+        if (!at[1] || !strchr(REDIRECT_PATTERN_LETTERS, at[1]))
+            return refuse(p->err,
+                          "'%.2s' means nothing; write %%r for the rank, %%h for the host, "
+                          "%%t for the time or %%%% for a percent sign",
+                          at);
+    }
+    replace_text(field, pattern);
+    return 0;
+}
+
+int set_file_pattern(struct parser *p, char **field, const char *pattern)
+{
+    p->job->output.files_copy = false;
+    return *pattern ? set_pattern(p, field, pattern)
+                    : refuse(p->err, "name a file, such as out.%%r");
+}
 
 static int set_label(struct parser *p, const char *label)
 {
@@ -52,7 +72,9 @@ int set_output_folder(struct parser *p, const char *value)
 int set_tagging(struct parser *p, const char *value)
 {
     bool on;
-    return read_switch(value, &on, p->err) ?: on ? set_label(p, TAG_LABEL) : 0;
+    if (read_switch(value, &on, p->err) < 0)
+        return -1;
+    return on ? set_label(p, TAG_LABEL) : 0;
 }
 
 static int read_output_word(struct parser *p, const char *word)

@@ -1,11 +1,8 @@
-/* Pin's own options, and those that every launcher has. */
+/* Pin's own options and variables, and those that every launcher has. Add a new option here. */
 #include <limits.h>
 #include <unistd.h>
 
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/policy.h"
-#include "launcher/cli/remote.h"
 
 static int set_ranks(struct parser *p, const char *value)
 {
@@ -142,7 +139,7 @@ static const struct option options[] = {
      "N",
      FOR_SEGMENT,
      set_ranks,
-     .help = "ranks; else the slots, else 1 (mpirun: one a core)"},
+     .help = "ranks; else the slots, else 1 (mpirun: as usual)"},
     {{"--cpus-per-rank"},
      "N",
      FOR_SEGMENT,

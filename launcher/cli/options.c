@@ -1,4 +1,4 @@
-#include "launcher/cli/tables.h"
+#include "launcher/cli/options.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -2,11 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/environment.h"
-#include "launcher/cli/policy.h"
-#include "launcher/cli/remote.h"
 #include "launcher/cli/variables.h"
 
 static int read_domain(struct parser *p, const char *shape, struct binding *binding)
@@ -39,7 +35,7 @@ static int set_domain(struct parser *p, const char *value)
         result = refuse_word(strchr(value, ':') + 1, layouts, p->err);
     } else if (*value == '[') {
         binding.kind = BIND_NAMED;
-        p->affinity.names_are_own = p->own;
+        p->affinity.names_for_segment = p->segment_only;
         result = cpulist_read_masks(&p->affinity.bound, fields.items[0], p->err);
     } else {
         result = read_domain(p, fields.items[0], &binding);
@@ -53,11 +49,11 @@ static int set_order(struct parser *p, const char *value)
 {
     static const char orders[] = "compact scatter bunch spread range";
     if (is_one_of(value, "compact"))
-        lay_out(p, PIN_ORDER_PACKED, 0);
+        set_core_order(p, PIN_ORDER_PACKED, 0);
     else if (is_one_of(value, "scatter"))
-        lay_out(p, PIN_ORDER_IN_TURN, PIN_LEVEL_PACKAGE);
+        set_core_order(p, PIN_ORDER_IN_TURN, PIN_LEVEL_PACKAGE);
     else if (is_one_of(value, orders))
-        lay_out(p, PIN_ORDER_BALANCED, 0);
+        set_core_order(p, PIN_ORDER_BALANCED, 0);
     else
         return refuse_word(value, orders, p->err);
     return 0;
@@ -88,7 +84,7 @@ static int set_processors(struct parser *p, const char *value)
 {
     p->affinity.off_by_variable &= !p->typed;
     if (*value >= '0' && *value <= '9' && !strchr(value, '=')) {
-        p->affinity.names_are_own = p->own;
+        p->affinity.names_for_segment = p->segment_only;
         return cpulist_read_each(&p->affinity.listed, value, PIN_NUMBERING_OS, p->err);
     }
     struct strings words = split(value, ":,");
@@ -206,8 +202,8 @@ static const struct option options[] = {
     {{"-print-rank-map"}, .flag = JOB_FLAG(report_bindings), .help = "--report-bindings"},
 
     {{"-cpu-bind"}, "list:CPUS|N", FOR_LEADING, .set = set_domain},
-    {{"-genvexcl"}, "NAMES", .set = withhold_from_job},
-    {{"-envexcl"}, "NAMES", FOR_SEGMENT, .set = withhold_from_segment},
+    {{"-genvexcl"}, "NAMES", .set = exclude_for_job},
+    {{"-envexcl"}, "NAMES", FOR_SEGMENT, .set = exclude_for_segment},
     {{"-r"}, "PROGRAM", .set = set_launcher_program},
     {{"-noconf"}, .special = DROPS_DEFAULTS},
     {{"-trace"}, "[=LIBRARY]", .set = preload_tracer},
@@ -229,35 +225,38 @@ static const struct option options[] = {
 };
 
 static const struct variable variables[] = {
-    {{"I_MPI_PIN"}, set_pinning, FOR_SEGMENT, .once = true},
-    {{"I_MPI_PIN_DOMAIN"}, set_domain, FOR_SEGMENT, .once = true},
-    {{"I_MPI_PIN_CELL"}, set_cell, FOR_SEGMENT, .once = true},
-    {{"I_MPI_PIN_ORDER"}, set_order, FOR_SEGMENT, .once = true},
-    {{"I_MPI_PIN_PROCS", "I_MPI_PIN_PROCESSOR_LIST"}, set_processors, FOR_SEGMENT, .once = true},
-    {{"I_MPI_PIN_PROCESSOR_EXCLUDE_LIST"}, set_excluded, FOR_JOB, .once = true},
-    {{"I_MPI_PERHOST"}, set_ranks_per_host, FOR_SEGMENT, .once = true},
-    {{"I_MPI_HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .once = true},
+    {{"I_MPI_PIN"}, set_pinning, FOR_SEGMENT, .top_level = true},
+    {{"I_MPI_PIN_DOMAIN"}, set_domain, FOR_SEGMENT, .top_level = true},
+    {{"I_MPI_PIN_CELL"}, set_cell, FOR_SEGMENT, .top_level = true},
+    {{"I_MPI_PIN_ORDER"}, set_order, FOR_SEGMENT, .top_level = true},
+    {{"I_MPI_PIN_PROCS", "I_MPI_PIN_PROCESSOR_LIST"},
+     set_processors,
+     FOR_SEGMENT,
+     .top_level = true},
+    {{"I_MPI_PIN_PROCESSOR_EXCLUDE_LIST"}, set_excluded, FOR_JOB, .top_level = true},
+    {{"I_MPI_PERHOST"}, set_ranks_per_host, FOR_SEGMENT, .top_level = true},
+    {{"I_MPI_HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .top_level = true},
     {{"I_MPI_FABRICS"}, set_fabrics, .scope = FOR_JOB},
     {{"I_MPI_DEBUG"}, set_debug, .scope = FOR_JOB},
     {{"I_MPI_HYDRA_IFACE"}, set_interface, .scope = FOR_JOB},
     {{"I_MPI_HYDRA_BOOTSTRAP"}, set_launcher, .scope = FOR_JOB},
     {{"I_MPI_HYDRA_BOOTSTRAP_EXEC"}, set_launcher_program, .scope = FOR_JOB},
     {{"I_MPI_MPIEXEC_TIMEOUT", "I_MPI_JOB_TIMEOUT"}, set_timeout, .scope = FOR_JOB},
-    {{"I_MPI_JOB_STARTUP_TIMEOUT"}, set_connect_timeout, .idle = "0 -1"},
-    {{"I_MPI_HYDRA_HOSTS_GROUP"}, set_default_hosts, .once = true},
-    {{"I_MPI_PIN_RESPECT_CPUSET"}, set_respect_for_mask, .once = true},
-    {{"I_MPI_FAULT_CONTINUE"}, set_going_on, .preset = "yes"},
+    {{"I_MPI_JOB_STARTUP_TIMEOUT"}, set_connect_timeout, .neutral = "0 -1"},
+    {{"I_MPI_HYDRA_HOSTS_GROUP"}, set_default_hosts, .top_level = true},
+    {{"I_MPI_PIN_RESPECT_CPUSET"}, set_respect_for_mask, .top_level = true},
+    {{"I_MPI_FAULT_CONTINUE"}, set_keep_going, .preset = "yes"},
 
     {{"I_MPI_PIN_GRAIN", "I_MPI_PIN_SHIFT", "I_MPI_PIN_OFFSET"}, .refusal = HINT_NAME_CPUS},
     {{"I_MPI_BIND_NUMA", "I_MPI_HBW_POLICY", "I_MPI_HBM_POLICY"},
-     .idle = "localalloc",
+     .neutral = "localalloc",
      .refusal = "name the NUMA nodes with -membind"},
     {{"I_MPI_OFFLOAD_DEVICES", "I_MPI_OFFLOAD_DEVICE_LIST", "I_MPI_OFFLOAD_CELL_LIST",
       "I_MPI_OFFLOAD_DOMAIN", "I_MPI_OFFLOAD_DOMAIN_SIZE"},
-     .idle = "all -1",
+     .neutral = "all -1",
      .refusal = HINT_GPUS},
     {{"MPIEXEC_TIMEOUT_SIGNAL", "I_MPI_JOB_TIMEOUT_SIGNAL", "I_MPI_JOB_ABORT_SIGNAL"},
-     .idle = "0 9 15",
+     .neutral = "0 9 15",
      .refusal = "ranks get SIGTERM and then SIGKILL; for another signal, use timeout -s"},
     {{"I_MPI_GTOOL"}, .refusal = HINT_TOOL_FIRST},
     {{"I_MPI_HYDRA_NAMESERVER", "I_MPI_FAULT_NODE_CONTINUE"}, .refusal = HINT_OWN_LAUNCHER},

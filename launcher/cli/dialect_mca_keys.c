@@ -1,21 +1,8 @@
-#include "launcher/cli/keys.h"
-
+/* The MCA keys that Open MPI's launcher reads, in the spelling of release 4. pin-switching(7) lists
+ * those that are ignored. */
 #include "launcher/batch/batch.h"
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/environment.h"
-#include "launcher/cli/output.h"
-#include "launcher/cli/policy.h"
-#include "launcher/cli/remote.h"
-#include "launcher/cli/runtime.h"
 #include "launcher/cli/variables.h"
-
-int set_optional_hostfile(struct parser *p, const char *value)
-{
-    set_default_hostfile(p, is_one_of(value, "none") ? NULL : value);
-    p->default_hosts.may_be_empty = true;
-    return 0;
-}
 
 static int set_physical(struct parser *p, const char *value)
 {
@@ -83,11 +70,6 @@ static int set_allocation_required(struct parser *p, const char *value)
     return read_switch(value, &p->needs_batch_hosts, p->err);
 }
 
-static int set_finalize_optional(struct parser *p, const char *value)
-{
-    return read_switch(value, &p->job->tolerates.no_finalize, p->err);
-}
-
 static int set_kill_delay(struct parser *p, const char *value)
 {
     return read_duration(value, &p->job->kill_after, p->err);
@@ -104,87 +86,93 @@ static int export_list(struct parser *p, const char *value)
     return result;
 }
 
-#define PLACES FOR_SEGMENT, .once = true
+#define PLACEMENT FOR_SEGMENT, .top_level = true
 
 const struct variable mca_keys[] = {
-    {{MCA("rmaps")}, set_mapper, PLACES},
-    {{MCA("rmaps_base_bycore"), MCA("rmaps_base_byslot")}, set_mapping, PLACES, .preset = "core"},
-    {{MCA("rmaps_base_bynode")}, set_mapping, PLACES, .preset = "node"},
+    {{MCA("rmaps")}, set_mapper, PLACEMENT},
+    {{MCA("rmaps_base_bycore"), MCA("rmaps_base_byslot")},
+     set_mapping,
+     PLACEMENT,
+     .preset = "core"},
+    {{MCA("rmaps_base_bynode")}, set_mapping, PLACEMENT, .preset = "node"},
     {{MCA("mapby"), MCA("map_by"), MCA("rmaps_base_schedule_policy"),
       MCA("rmaps_default_mapping_policy"), MCA("rmaps_base_mapping_policy")},
      set_mapping,
-     PLACES},
-    {{MCA("rmaps_ppr_pattern"), MCA("rmaps_base_pattern")}, set_ppr, PLACES},
+     PLACEMENT},
+    {{MCA("rmaps_ppr_pattern"), MCA("rmaps_base_pattern")}, set_ppr, PLACEMENT},
     {{MCA("rmaps_ppr_pernode"), MCA("rmaps_base_pernode")},
      set_ranks_per_host,
-     PLACES,
+     PLACEMENT,
      .preset = "1"},
     {{MCA("rmaps_ppr_n_pernode"), MCA("rmaps_base_n_pernode")},
      set_ranks_per_host,
-     PLACES,
-     .idle = "0"},
+     PLACEMENT,
+     .neutral = "0"},
     {{MCA("rmaps_ppr_n_persocket"), MCA("rmaps_base_n_persocket")},
      set_ranks_per_socket,
-     PLACES,
-     .idle = "0"},
+     PLACEMENT,
+     .neutral = "0"},
     {{MCA("rmaps_base_cpus_per_proc"), MCA("rmaps_base_cpus_per_rank")},
      set_width,
-     PLACES,
-     .idle = "0"},
+     PLACEMENT,
+     .neutral = "0"},
     {{MCA("rankby"), MCA("rank_by"), MCA("rmaps_default_ranking_policy"),
       MCA("rmaps_base_ranking_policy")},
      set_ranking,
-     PLACES},
-    {{MCA("hwloc_base_bind_to_core")}, set_binding, PLACES, .preset = "core"},
-    {{MCA("hwloc_base_bind_to_socket")}, set_binding, PLACES, .preset = "socket"},
+     PLACEMENT},
+    {{MCA("hwloc_base_bind_to_core")}, set_binding, PLACEMENT, .preset = "core"},
+    {{MCA("hwloc_base_bind_to_socket")}, set_binding, PLACEMENT, .preset = "socket"},
     {{MCA("bindto"), MCA("bind_to"), MCA("hwloc_default_binding_policy"),
       MCA("hwloc_base_binding_policy")},
      set_binding,
-     PLACES},
+     PLACEMENT},
     {{MCA("hwloc_default_cpu_list"), MCA("hwloc_base_slot_list"), MCA("hwloc_base_cpu_set"),
       MCA("hwloc_base_cpu_list")},
      set_pool,
-     PLACES},
-    {{MCA("hwloc_base_use_hwthreads_as_cpus")}, set_counts_threads, PLACES},
-    {{MCA("orte_rankfile"), MCA("rmaps_rank_file_path")}, set_rankfile, PLACES},
+     PLACEMENT},
+    {{MCA("hwloc_base_use_hwthreads_as_cpus")}, set_counts_threads, PLACEMENT},
+    {{MCA("orte_rankfile"), MCA("rmaps_rank_file_path")}, set_rankfile, PLACEMENT},
     {{MCA("rmaps_rank_file_physical")}, .set = set_physical},
     {{MCA("hwloc_default_mem_alloc_policy"), MCA("hwloc_base_mem_alloc_policy")},
      set_memory_allocation,
-     .idle = "none"},
+     .neutral = "none"},
     {{MCA("rmaps_base_oversubscribe")}, .set = set_oversubscribe},
     {{MCA("rmaps_base_no_oversubscribe")}, .set = set_no_oversubscribe},
 
     {{MCA("ras_testrm_hostfile"), MCA("orte_default_hostfile")},
      set_optional_hostfile,
-     .once = true},
-    {{MCA("orte_default_dash_host")}, set_default_hosts, .once = true},
-    {{MCA("rmaps_base_no_schedule_local")}, set_nolocal, .once = true},
+     .top_level = true},
+    {{MCA("orte_default_dash_host")}, set_default_hosts, .top_level = true},
+    {{MCA("rmaps_base_no_schedule_local")}, set_nolocal, .top_level = true},
     {{MCA("ras")}, .set = set_allocation_components},
-    {{MCA("orte_allocation_required")}, set_allocation_required, .once = true},
+    {{MCA("orte_allocation_required")}, set_allocation_required, .top_level = true},
     {{MCA("plm")}, .set = set_launch_components},
     {{MCA("orte_rsh_agent"), MCA("orte_ssh_agent"), MCA("plm_rsh_agent")}, .set = set_rsh_agent},
     {{MCA("plm_rsh_args")}, .set = set_rsh_arguments},
     {{MCA("orte_launch_agent")}, .set = set_launch_agent},
-    {{MCA("orte_startup_timeout")}, set_connect_timeout, .idle = "0"},
+    {{MCA("orte_startup_timeout")}, set_connect_timeout, .neutral = "0"},
 
-    {{MCA("mca_base_env_list")}, export_list, .once = true},
-    {{MCA("orte_fork_agent"), MCA("odls_base_exec_agent")}, set_exec_agent, .once = true},
+    {{MCA("mca_base_env_list")}, export_list, .top_level = true},
+    {{MCA("orte_fork_agent"), MCA("odls_base_exec_agent")}, set_exec_agent, .top_level = true},
     {{MCA("orte_do_not_launch")}, set_dry_run, .preset = "yes"},
-    {{MCA("orte_enable_recovery"), MCA("state_base_recoverable")}, set_going_on, .preset = "yes"},
+    {{MCA("orte_enable_recovery"), MCA("state_base_recoverable")}, set_keep_going, .preset = "yes"},
     {{MCA("orte_abort_on_non_zero_status"), MCA("state_base_error_non_zero_exit")},
      .set = set_status_is_fatal},
     {{MCA("orte_allowed_exit_without_sync")}, set_finalize_optional, .preset = "yes"},
     {{MCA("odls_base_sigkill_timeout")}, .set = set_kill_delay},
     {{MCA("ess_hnp_forward_signals"), MCA("ess_base_forward_signals")},
      .set = check_forwarded_signals},
-    {{MCA("rtos"), MCA("runtime_options")}, set_runtime_options, .once = true},
+    {{MCA("rtos"), MCA("runtime_options")}, set_runtime_options, .top_level = true},
 
-    {{MCA("orte_tag_output"), MCA("iof_tag_output")}, set_tagging, .once = true},
+    {{MCA("orte_tag_output"), MCA("iof_tag_output")}, set_tagging, .top_level = true},
     {{MCA("orte_timestamp_output"), MCA("iof_timestamp_output")},
      set_output,
-     .once = true,
+     .top_level = true,
      .preset = "timestamp"},
-    {{MCA("iof_base_redirect_app_stderr_to_stdout")}, set_output, .once = true, .preset = "merge"},
+    {{MCA("iof_base_redirect_app_stderr_to_stdout")},
+     set_output,
+     .top_level = true,
+     .preset = "merge"},
     {{MCA("display")}, .set = set_display},
     {{MCA("hwloc_base_report_bindings"), MCA("rmaps_base_display_map"),
       MCA("rmaps_base_display_devel_map"), MCA("rmaps_base_display_diffable_map"),
@@ -193,17 +181,17 @@ const struct variable mca_keys[] = {
 
     {{MCA("orte_xml_output"), MCA("orte_xml_file"), MCA("iof_xml_output")},
      .refusal = HINT_OUTPUT_FILES},
-    {{MCA("orte_xterm")}, .idle = "none", .refusal = HINT_TOOL_FIRST},
-    {{MCA("orte_max_vm_size")}, .idle = "-1", .refusal = HINT_NAME_HOSTS},
+    {{MCA("orte_xterm")}, .neutral = "none", .refusal = HINT_TOOL_FIRST},
+    {{MCA("orte_max_vm_size")}, .neutral = "-1", .refusal = HINT_NAME_HOSTS},
     {{MCA("orte_set_default_slots"), MCA("orte_set_default_slots_override"),
       MCA("ras_slurm_use_entire_allocation")},
-     .idle = "cores 0 false no",
+     .neutral = "cores 0 false no",
      .refusal = "give the ranks a host with -ppn, or as slots= in the host file"},
     {{MCA("orte_set_max_sys_limits")}, .refusal = "raise the limits with ulimit"},
     {{MCA("hwloc_base_topo_file"), MCA("hwloc_use_topo_file"), MCA("rmaps_base_topology"),
       MCA("ras_simulator_num_nodes")},
      .refusal = "use --dry-run --topology"},
-    {{MCA("ras_base_multiplier")}, .idle = "1", .refusal = HINT_NAME_HOSTS},
+    {{MCA("ras_base_multiplier")}, .neutral = "1", .refusal = HINT_NAME_HOSTS},
     {{MCA("orte_max_restarts"), MCA("state_base_max_restarts"), MCA("state_base_continuous"),
       MCA("state_base_autorestart"), MCA("state_base_notify_errors"),
       MCA("rmaps_resilient_fault_grp_file")},

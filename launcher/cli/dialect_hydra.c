@@ -1,15 +1,11 @@
 /* Hydra, the mpiexec of MPICH and of MVAPICH. */
 #include <string.h>
 
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/environment.h"
-#include "launcher/cli/policy.h"
-#include "launcher/cli/remote.h"
 
 static int set_propagation(struct parser *p, const char *value)
 {
-    return pass_to_job(p, is_one_of(value, "all") ? NULL : "");
+    return set_genv_list(p, is_one_of(value, "all") ? NULL : "");
 }
 
 /* Pin finds the batch system itself; "user" says to take no hosts from it. */
@@ -77,10 +73,10 @@ static const struct option options[] = {
      .early = true,
      .special = TAKES_ASSIGNMENT,
      .help = "the same, for this segment"},
-    {{"-genvlist"}, "NAMES", FOR_JOB, pass_to_job, .help = "pass on only these variables"},
-    {{"-genvnone"}, NULL, FOR_JOB, pass_to_job, "", .help = "pass on no variables"},
-    {{"-envlist"}, "NAMES", FOR_SEGMENT, pass_to_segment, .help = "-genvlist for this segment"},
-    {{"-envnone"}, NULL, FOR_SEGMENT, pass_to_segment, "", .help = "-genvnone for this segment"},
+    {{"-genvlist"}, "NAMES", FOR_JOB, set_genv_list, .help = "pass on only these variables"},
+    {{"-genvnone"}, NULL, FOR_JOB, set_genv_list, "", .help = "pass on no variables"},
+    {{"-envlist"}, "NAMES", FOR_SEGMENT, set_env_list, .help = "-genvlist for this segment"},
+    {{"-envnone"}, NULL, FOR_SEGMENT, set_env_list, "", .help = "-genvnone for this segment"},
     {{"-membind"}, "POLICY", FOR_JOB, set_memory_policy, .help = "bind:NODES or interleave:NODES"},
     {{"-gpus-per-proc", "-g"}, "N", FOR_LEADING, set_gpus, .help = "--gpus-per-rank"},
     {{"-iface"}, "NAME", FOR_JOB, set_interface, .help = "the network interface for TCP"},
@@ -119,7 +115,7 @@ static const struct option options[] = {
     {{"-disable-auto-cleanup", "-dac"},
      NULL,
      FOR_JOB,
-     set_going_on,
+     set_keep_going,
      "yes",
      .help = "when a rank fails, the others go on"},
     {{"-pmi-port"},
@@ -127,7 +123,7 @@ static const struct option options[] = {
      .help = "offer PMI on a port, not on an inherited socket"},
 
     {{"-genvall"}, .set = set_propagation, .preset = "all"},
-    {{"-enable-auto-cleanup"}, .set = set_going_on, .preset = "no"},
+    {{"-enable-auto-cleanup"}, .set = set_keep_going, .preset = "no"},
     {{"-enable-x"}, .set = set_x_forwarding, .preset = "-X"},
     {{"-disable-x"}, .set = set_x_forwarding, .preset = "-x"},
     {{"-skip-launch-node"}, .set = set_nolocal, .preset = "yes"},
@@ -147,10 +143,10 @@ static const struct option options[] = {
 };
 
 static const struct variable variables[] = {
-    {{"HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .once = true},
-    {{"HYDRA_BINDING"}, set_binding, FOR_SEGMENT, .once = true},
-    {{"HYDRA_MAPPING"}, set_mapping, FOR_SEGMENT, .once = true},
-    {{"HYDRA_MEMBIND"}, set_memory_policy, FOR_JOB, .once = true},
+    {{"HYDRA_HOST_FILE"}, set_default_hostfile, FOR_JOB, .top_level = true},
+    {{"HYDRA_BINDING"}, set_binding, FOR_SEGMENT, .top_level = true},
+    {{"HYDRA_MAPPING"}, set_mapping, FOR_SEGMENT, .top_level = true},
+    {{"HYDRA_MEMBIND"}, set_memory_policy, FOR_JOB, .top_level = true},
     {{"HYDRA_IFACE"}, set_interface, .scope = FOR_JOB},
     {{"HYDRA_BOOTSTRAP", "HYDRA_LAUNCHER"}, set_launcher, .scope = FOR_JOB},
     {{"HYDRA_BOOTSTRAP_EXEC", "HYDRA_LAUNCHER_EXEC"}, set_launcher_program, .scope = FOR_JOB},
@@ -160,7 +156,7 @@ static const struct variable variables[] = {
     {{"HYDRA_RMK", "I_MPI_HYDRA_RMK"}, set_resource_manager, .scope = FOR_JOB},
     {{"HYDRA_ENV"}, set_propagation, .scope = FOR_JOB},
     {{"HYDRA_TOPO_DEBUG"}, set_report, .scope = FOR_JOB},
-    {{"MPIEXEC_UNIVERSE_SIZE"}, set_universe, FOR_JOB, .once = true},
+    {{"MPIEXEC_UNIVERSE_SIZE"}, set_universe, FOR_JOB, .top_level = true},
     {{"MPIEXEC_TIMEOUT"}, set_timeout, .scope = FOR_JOB},
     {.names = {NULL}},
 };

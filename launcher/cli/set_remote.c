@@ -1,9 +1,10 @@
-#include "launcher/cli/remote.h"
-
+/* Setters for how other hosts are reached. */
 #include <stdlib.h>
 #include <string.h>
 
-#define BATCH_LAUNCHERS "slurm srun pbs pbsdsh lsf blaunch sge qrsh ll"
+#include "launcher/cli/dialect.h"
+
+#define HYDRA_BATCH_LAUNCHERS "slurm srun pbs pbsdsh lsf blaunch sge qrsh ll"
 
 static void replace_words(struct strings *words, const char *text)
 {
@@ -13,11 +14,11 @@ static void replace_words(struct strings *words, const char *text)
 
 int set_launcher(struct parser *p, const char *value)
 {
-    static const char launchers[] = "ssh rsh fork pdsh " BATCH_LAUNCHERS;
+    static const char launchers[] = "ssh rsh fork pdsh " HYDRA_BATCH_LAUNCHERS;
     struct remote *remote = &p->remote;
     if (!is_one_of(value, launchers))
         return refuse_word(value, launchers, p->err);
-    /* Slurm sets a launcher and its program for every job; neither outlives the other. */
+    /* Slurm sets a launcher and its program for every job. Typing either one drops both. */
     if (p->typed && !remote->kind_typed && remote->kind && !is_one_of(value, remote->kind))
         strings_clear(&remote->command);
     replace_text(&remote->kind, value);
@@ -50,8 +51,7 @@ int set_launcher_arguments(struct parser *p, const char *value)
 int set_remote_shell(struct parser *p, const char *value)
 {
     replace_words(&p->remote.command, value);
-    p->remote.batch_first =
-        p->from_file; /* a site's choice is for logins, not for its batch jobs */
+    p->remote.batch_first = p->from_file; /* a site's file means logins, not its batch jobs */
     return 0;
 }
 
@@ -82,7 +82,7 @@ int set_x_forwarding(struct parser *p, const char *ssh_option)
     return 0;
 }
 
-/* Pin's agent stands in for Open MPI's daemon, but not for a command that wraps it. */
+/* Pin's agent replaces Open MPI's daemon, but not a command that wraps it. */
 int set_launch_agent(struct parser *p, const char *value)
 {
     struct strings words = split_words(value);
@@ -101,7 +101,7 @@ static bool are_for_batch_system(const struct remote *remote)
 {
     if (!remote->arguments_follow_kind || !remote->arguments.count)
         return false;
-    return remote->kind ? is_one_of(remote->kind, BATCH_LAUNCHERS)
+    return remote->kind ? is_one_of(remote->kind, HYDRA_BATCH_LAUNCHERS)
                         : !remote->command.count && after_prefix(remote->arguments.items[0], "--");
 }
 

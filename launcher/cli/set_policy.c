@@ -1,32 +1,34 @@
-#include "launcher/cli/policy.h"
-
+/* Setters for --map-by, --rank-by and --bind-to, which Open MPI and Hydra share. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/cli/dialect.h"
+
 #define OBJECTS "hwthread core l1cache l2cache l3cache numa socket package"
 
-void lay_out(struct parser *p, enum pin_order order, enum pin_level level)
+void set_core_order(struct parser *p, enum pin_order order, enum pin_level level)
 {
-    p->affinity.layout = (struct layout){.said = true, .order = order, .level = level};
+    p->affinity.core_order = (struct core_order){.is_set = true, .order = order, .level = level};
 }
 
 void map_per_object(struct parser *p, size_t count, enum pin_level level)
 {
-    if (level == PIN_LEVEL_MACHINE || !p->segment->distribution.quota || p->affinity.quota_yields) {
+    if (level == PIN_LEVEL_MACHINE || !p->segment->distribution.quota ||
+        p->affinity.quota_is_default) {
         p->segment->distribution.quota = count;
         p->segment->distribution.per = level;
-        p->affinity.quota_yields = true;
+        p->affinity.quota_is_default = true;
     }
     if (level != PIN_LEVEL_MACHINE)
-        p->affinity.layout = (struct layout){true, PIN_ORDER_PER_OBJECT, level, count, 0};
+        p->affinity.core_order = (struct core_order){true, PIN_ORDER_PER_OBJECT, level, count, 0};
     p->affinity.counts_threads |= level == PIN_LEVEL_THREAD;
 }
 
 int set_pool(struct parser *p, const char *value)
 {
     p->affinity.pool_ordered = false;
-    p->affinity.pool_owner = OWNER_NONE;
-    p->affinity.names_are_own = p->own;
+    p->affinity.pool_origin = FROM_OPTION;
+    p->affinity.names_for_segment = p->segment_only;
     p->affinity.off_by_variable &= !p->typed;
     return cpulist_read_each(&p->affinity.pool, value, PIN_NUMBERING_LOGICAL, p->err);
 }
@@ -90,7 +92,7 @@ static int read_modifier(struct parser *p, const char *word)
 {
     const char *count = after_prefix(word, "pe=");
     if (count) {
-        p->affinity.width_owner = OWNER_MAPPING;
+        p->affinity.width_origin = FROM_MAPPING;
         if (read_count(count, PIN_MAX_CPUS, &p->affinity.width, p->err) < 0)
             return refuse(p->err, "after PE=, %s", p->err->text);
     } else if (is_one_of(word, "oversubscribe")) {
@@ -100,7 +102,7 @@ static int read_modifier(struct parser *p, const char *word)
     } else if (is_one_of(word, "hwtcpus corecpus")) {
         p->affinity.counts_threads = is_one_of(word, "hwtcpus");
     } else if (is_one_of(word, "nolocal")) {
-        p->leave_this_host = true;
+        p->skip_this_host = true;
     } else if (is_one_of(word, "report display")) {
         p->job->report_bindings = true;
     } else if (is_one_of(word, "ordered")) {
@@ -116,7 +118,7 @@ static int read_modifier(struct parser *p, const char *word)
     return 0;
 }
 
-/* `fields` were parted by colons; older releases part modifiers by commas too. */
+/* `fields` were separated by colons; older releases separate modifiers by commas too. */
 static int read_modifiers(struct parser *p, char *const fields[])
 {
     int result = 0;
@@ -124,7 +126,7 @@ static int read_modifiers(struct parser *p, char *const fields[])
         const char *pool = after_prefix(*fields, "pe-list=");
         if (pool) {
             result = set_pool(p, pool);
-            p->affinity.pool_owner = OWNER_MAPPING;
+            p->affinity.pool_origin = FROM_MAPPING;
             continue;
         }
         struct strings words = split(*fields, ",");
@@ -165,9 +167,7 @@ static int map_by_rankfile(struct parser *p, char *const fields[])
     }
     if (!path)
         return refuse(p->err, "name the file, as in rankfile:file=PATH");
-    replace_text(&p->rankfile, path);
-    p->affinity.off_by_variable &= !p->typed;
-    return 0;
+    return set_rankfile(p, path);
 }
 
 static int read_mapping(struct parser *p, char *const fields[])
@@ -180,20 +180,22 @@ static int read_mapping(struct parser *p, char *const fields[])
         return map_by_rankfile(p, fields + 1);
     if (after_prefix(policy, "pe-list=") || after_prefix(policy, "pe="))
         return read_modifiers(p, fields);
+    bool is_packed = level == PIN_LEVEL_CORE || level == PIN_LEVEL_THREAD;
+    bool only_modifiers = !*policy && fields[1];
     if (is_one_of(policy, "node"))
         p->segment->distribution.order = DIST_BY_HOST;
     else if (is_one_of(policy, "seq"))
         p->segment->distribution.order = DIST_ONE_BY_ENTRY;
-    else if (is_one_of(policy, "slot") || level == PIN_LEVEL_CORE || level == PIN_LEVEL_THREAD)
-        lay_out(p, PIN_ORDER_PACKED, 0);
+    else if (is_one_of(policy, "slot") || is_packed)
+        set_core_order(p, PIN_ORDER_PACKED, 0);
     else if (level != PIN_LEVELS && level != PIN_LEVEL_MACHINE)
-        lay_out(p, PIN_ORDER_IN_TURN, level);
-    else if (level == PIN_LEVELS && !is_one_of(policy, "none") && (*policy || !fields[1]))
+        set_core_order(p, PIN_ORDER_IN_TURN, level);
+    else if (level == PIN_LEVELS && !is_one_of(policy, "none") && !only_modifiers)
         return refuse_object(p, policy, OBJECTS " slot node seq ppr:N:OBJECT");
-    if ((level == PIN_LEVEL_CORE || level == PIN_LEVEL_THREAD) && fields[1] &&
-        read_count(fields[1], PIN_MAX_CPUS, &p->affinity.layout.stride, NULL) == 0)
-        fields++;
-    return read_modifiers(p, fields + 1);
+    size_t *stride = &p->affinity.core_order.stride;
+    bool has_stride =
+        is_packed && fields[1] && read_count(fields[1], PIN_MAX_CPUS, stride, NULL) == 0;
+    return read_modifiers(p, fields + 1 + has_stride);
 }
 
 static int read_fields(struct parser *p, const char *value,
@@ -208,13 +210,13 @@ static int read_fields(struct parser *p, const char *value,
 int set_mapping(struct parser *p, const char *value)
 {
     if (*value != ':') { /* modifiers alone add to the mapping before */
-        p->affinity.layout = (struct layout){0};
+        p->affinity.core_order = (struct core_order){0};
         p->segment->distribution.order = DIST_FILLING;
-        if (p->affinity.width_owner == OWNER_MAPPING)
+        if (p->affinity.width_origin == FROM_MAPPING)
             p->affinity.width = 0;
-        if (p->affinity.pool_owner == OWNER_MAPPING)
+        if (p->affinity.pool_origin == FROM_MAPPING)
             cpulist_clear(&p->affinity.pool);
-        if (p->affinity.quota_yields)
+        if (p->affinity.quota_is_default)
             p->segment->distribution = (struct dist_rule){0};
     }
     return read_fields(p, value, read_mapping);
@@ -249,7 +251,7 @@ static int bind_to_several(struct parser *p, enum pin_level level, const char *t
         return refuse(p->err, "only cores and hardware threads can be counted; " HINT_NAME_CPUS);
     if (level >= PIN_LEVEL_CORE) {
         p->affinity.width = count;
-        p->affinity.width_owner = OWNER_BINDING;
+        p->affinity.width_origin = FROM_BINDING;
     }
     return 0;
 }
@@ -263,7 +265,7 @@ static int read_binding(struct parser *p, char *const fields[])
     else if (is_one_of(policy, "rr"))
         binding.kind = BIND_CPU_NUMBER;
     else if (is_one_of(policy, "cpu-list cpulist"))
-        binding.kind = *fields && is_one_of(*fields, "ordered") ? BIND_POOL_ORDER : BIND_UNSAID;
+        binding.kind = *fields && is_one_of(*fields, "ordered") ? BIND_POOL_ORDER : BIND_DEFAULT;
     else if (binding.level == PIN_LEVELS)
         return refuse_object(p, policy, "none " OBJECTS " rr user:CPUS cpu-list:ordered");
     affinity_bind(&p->affinity, binding, p->typed);
@@ -278,7 +280,7 @@ static int read_binding(struct parser *p, char *const fields[])
 int bind_to_sets(struct parser *p, const char *cpus, const char *between, char within)
 {
     affinity_bind(&p->affinity, (struct binding){.kind = BIND_NAMED}, p->typed);
-    p->affinity.names_are_own = p->own;
+    p->affinity.names_for_segment = p->segment_only;
     return cpulist_read_sets(&p->affinity.bound, cpus, between, within, p->err);
 }
 

@@ -1,22 +1,18 @@
-#include "launcher/cli/mca.h"
-
+/* The options and files that set Open MPI's MCA parameters. */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/keys.h"
 #include "launcher/cli/variables.h"
 #include "launcher/mpi/mca_files.h"
-#include "launcher/mpi/own_launcher.h"
 
 static bool is_key(const char *assignment)
 {
     return after_prefix(assignment, "OMPI_MCA_") || after_prefix(assignment, "PRTE_MCA_");
 }
 
-/* Gives the ranks what a file sets. Its keys yield to the environment, and all of it to options. */
+/* Gives the ranks what a file sets. The environment overrides its keys, and options all of it. */
 static void take_from_file(struct parser *p, const char *assignment)
 {
     char *name = must(strndup(assignment, strcspn(assignment, "=")));
@@ -25,27 +21,21 @@ static void take_from_file(struct parser *p, const char *assignment)
     free(name);
 }
 
-static bool stands_in_for_hydra(const struct strings *env)
-{
-    char *launcher = own_launcher(env);
-    bool is_hydra = launcher && strstr(basename(launcher), "hydra");
-    free(launcher);
-    return is_hydra;
-}
-
 void mca_load_files(struct parser *p)
 {
     const struct strings *inherited = &p->layers[LAYER_INHERITED];
     struct strings *files = &p->layers[LAYER_FILES];
-    if (p->in_rank || p->job->no_wireup ||
-        (!variable_value(p, MCA("mca_base_param_files")) && stands_in_for_hydra(inherited)))
+    const char *named = variable_value(p, MCA("mca_base_param_files"));
+    bool typed = named != env_get(inherited, MCA("mca_base_param_files"));
+    unsigned launchers = named ? p->variables_of : p->files_of;
+    if (p->in_rank || p->job->no_wireup || !(typed || launchers & OPEN_MPI))
         return;
     struct strings env = strings_copy(inherited);
     for (enum layer layer = LAYER_GENV; layer < LAYERS; layer++) {
         for (size_t i = 0; i < p->layers[layer].count; i++)
             env_put(&env, p->layers[layer].items[i]);
     }
-    mca_files_read(&env, NULL, files);
+    mca_files_read_for(&p->mpi, &env, files, files);
     strings_clear(&env);
     for (size_t i = 0; i < files->count; i++) {
         if (!is_key(files->items[i])) /* the library reads the keys for itself */

@@ -1,13 +1,12 @@
-#include "launcher/cli/common.h"
-
+/* Setters for counts, hosts, limits and directories. */
 #include <string.h>
 
-#include "launcher/head/redirect.h"
+#include "launcher/cli/dialect.h"
 
 int set_ranks_per_host(struct parser *p, const char *value)
 {
     struct dist_rule *distribution = &p->segment->distribution;
-    p->affinity.quota_yields = !p->typed;
+    p->affinity.quota_is_default = !p->typed;
     if (is_one_of(value, "all allcores")) {
         distribution->quota = 1;
         distribution->per = is_one_of(value, "all") ? PIN_LEVEL_THREAD : PIN_LEVEL_CORE;
@@ -20,7 +19,7 @@ int set_ranks_per_host(struct parser *p, const char *value)
 
 int set_width(struct parser *p, const char *value)
 {
-    p->affinity.width_owner = OWNER_NONE;
+    p->affinity.width_origin = FROM_OPTION;
     return read_count(value, PIN_MAX_CPUS, &p->affinity.width, p->err);
 }
 
@@ -37,7 +36,7 @@ int set_excluded(struct parser *p, const char *value)
     return read_set(value, &p->job->excluded, p->err);
 }
 
-/* The value says whether more ranks than cores are welcome. */
+/* The value says whether more ranks than cores are allowed. */
 int set_crowding(struct parser *p, const char *value)
 {
     bool allowed;
@@ -98,6 +97,13 @@ int set_default_hostfile(struct parser *p, const char *value)
     return 0;
 }
 
+int set_optional_hostfile(struct parser *p, const char *value)
+{
+    replace_default_hosts(p, is_one_of(value, "none") ? NULL : value, NULL);
+    p->default_hosts.may_be_empty = true;
+    return 0;
+}
+
 int set_default_hosts(struct parser *p, const char *value)
 {
     replace_default_hosts(p, NULL, value);
@@ -106,16 +112,7 @@ int set_default_hosts(struct parser *p, const char *value)
 
 int set_nolocal(struct parser *p, const char *value)
 {
-    return read_switch(value, &p->leave_this_host, p->err);
-}
-
-int set_going_on(struct parser *p, const char *value)
-{
-    bool on;
-    if (read_switch(value, &on, p->err) < 0)
-        return -1;
-    p->job->tolerates = (struct tolerance){on, on, on};
-    return 0;
+    return read_switch(value, &p->skip_this_host, p->err);
 }
 
 int set_directory(struct parser *p, const char *value)
@@ -130,24 +127,4 @@ int set_path(struct parser *p, const char *value)
 {
     replace_text(&p->segment->path, value);
     return 0;
-}
-
-int set_pattern(struct parser *p, char **field, const char *pattern)
-{
-    for (const char *at = strchr(pattern, '%'); at; at = strchr(at + 2, '%')) {
-        if (!at[1] || !strchr(REDIRECT_PATTERN_LETTERS, at[1]))
-            return refuse(p->err,
-                          "'%.2s' means nothing; write %%r for the rank, %%h for the host, "
-                          "%%t for the time or %%%% for a percent sign",
-                          at);
-    }
-    replace_text(field, pattern);
-    return 0;
-}
-
-int set_file_pattern(struct parser *p, char **field, const char *pattern)
-{
-    p->job->output.files_copy = false;
-    return *pattern ? set_pattern(p, field, pattern)
-                    : refuse(p->err, "name a file, such as out.%%r");
 }

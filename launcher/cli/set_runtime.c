@@ -1,21 +1,39 @@
-#include "launcher/cli/runtime.h"
-
+/* Setters for how ranks are started, and what happens when one fails. */
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/cli/common.h"
 #include "launcher/cli/dialect.h"
-#include "launcher/cli/remote.h"
 #include "launcher/cli/variables.h"
+
+/* A sweep's log must not call a task a success because of a file that was meant for single jobs. */
+static int tolerate(struct parser *p, struct tolerance tolerance)
+{
+    if (!p->is_sweep || !p->from_file)
+        p->job->tolerates = tolerance;
+    return 0;
+}
+
+int set_keep_going(struct parser *p, const char *value)
+{
+    bool on;
+    return read_switch(value, &on, p->err) ?: tolerate(p, (struct tolerance){on, on, on});
+}
 
 int set_status_is_fatal(struct parser *p, const char *value)
 {
+    struct tolerance tolerance = p->job->tolerates;
     bool fatal;
     if (read_switch(value, &fatal, p->err) < 0)
         return -1;
-    p->job->tolerates.status = !fatal || p->job->tolerates.signal;
-    return 0;
+    tolerance.status = !fatal || tolerance.signal;
+    return tolerate(p, tolerance);
+}
+
+int set_finalize_optional(struct parser *p, const char *value)
+{
+    struct tolerance tolerance = p->job->tolerates;
+    return read_switch(value, &tolerance.no_finalize, p->err) ?: tolerate(p, tolerance);
 }
 
 int set_exec_agent(struct parser *p, const char *value)
@@ -31,16 +49,13 @@ int set_dry_run(struct parser *p, const char *value)
 
 static bool is_forwarded(const char *word)
 {
-#define SIGNAL(name)     \
-    {                    \
-#name, SIG##name \
-    }
     static const struct {
         const char *name;
         int number;
-    } signals[] = {SIGNAL(HUP),  SIGNAL(INT),  SIGNAL(QUIT),   SIGNAL(ABRT), SIGNAL(USR1),
-                   SIGNAL(USR2), SIGNAL(ALRM), SIGNAL(TERM),   SIGNAL(CONT), SIGNAL(TSTP),
-                   SIGNAL(URG),  SIGNAL(XCPU), SIGNAL(VTALRM), SIGNAL(PROF), SIGNAL(PWR)};
+    } signals[] = {{"HUP", SIGHUP},       {"INT", SIGINT},   {"QUIT", SIGQUIT}, {"ABRT", SIGABRT},
+                   {"USR1", SIGUSR1},     {"USR2", SIGUSR2}, {"ALRM", SIGALRM}, {"TERM", SIGTERM},
+                   {"CONT", SIGCONT},     {"TSTP", SIGTSTP}, {"URG", SIGURG},   {"XCPU", SIGXCPU},
+                   {"VTALRM", SIGVTALRM}, {"PROF", SIGPROF}, {"PWR", SIGPWR}};
     for (size_t i = 0; i < PIN_COUNT(signals); i++) {
         if (is_one_of(after_prefix(word, "SIG") ?: word, signals[i].name) ||
             strtol(word, NULL, 10) == signals[i].number)
@@ -56,8 +71,7 @@ int check_forwarded_signals(struct parser *p, const char *value)
     for (size_t i = 0; i < words.count && result == 0; i++) {
         if (!is_forwarded(words.items[i]))
             result = refuse(p->err,
-                            "the signals that reach the ranks are fixed; leave out '%.20s', and "
-                            "see pinrun(1)",
+                            "pinrun cannot forward '%.20s' to the ranks; leave it out of the list",
                             words.items[i]);
     }
     strings_clear(&words);
@@ -67,7 +81,7 @@ int check_forwarded_signals(struct parser *p, const char *value)
 /* A row that neither sets nor refuses is ignored. */
 static const struct variable directives[] = {
     {{"error-nonzero-status", "abort-nonzero-status"}, .set = set_status_is_fatal},
-    {{"recoverable"}, set_going_on, .preset = "yes"},
+    {{"recoverable"}, set_keep_going, .preset = "yes"},
     {{"donotlaunch"}, .set = set_dry_run},
     {{"timeout"}, .set = set_timeout},
     {{"spawn-timeout"}, .set = set_connect_timeout},

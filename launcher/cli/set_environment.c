@@ -1,9 +1,9 @@
-#include "launcher/cli/environment.h"
-
+/* Setters for the ranks' environment. */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/cli/dialect.h"
 #include "launcher/cli/variables.h"
 
 static int define_variable(struct parser *p, enum layer layer, const char *word)
@@ -42,27 +42,27 @@ int export_variable(struct parser *p, enum layer layer, const char *word)
     return 0;
 }
 
-int pass_to_job(struct parser *p, const char *names)
+int set_genv_list(struct parser *p, const char *names)
 {
-    p->passed_to_all = names;
+    p->genv_list = names;
     return 0;
 }
 
-int pass_to_segment(struct parser *p, const char *names)
+int set_env_list(struct parser *p, const char *names)
 {
-    p->passed = names;
+    p->env_list = names;
     return 0;
 }
 
-int withhold_from_job(struct parser *p, const char *names)
+int exclude_for_job(struct parser *p, const char *names)
 {
-    strings_add_all(&p->withheld_from_all, split(names, ","));
+    strings_add_all(&p->genv_excluded, split(names, ","));
     return 0;
 }
 
-int withhold_from_segment(struct parser *p, const char *names)
+int exclude_for_segment(struct parser *p, const char *names)
 {
-    strings_add_all(&p->withheld, split(names, ","));
+    strings_add_all(&p->env_excluded, split(names, ","));
     return 0;
 }
 
@@ -87,9 +87,9 @@ void environment_fill(const struct parser *p)
 {
     struct segment *segment = p->segment;
     const struct strings *inherited = &p->layers[LAYER_INHERITED];
-    const char *passed = p->passed ?: p->passed_to_all;
-    struct strings names = passed ? split(passed, ",") : (struct strings){0};
-    if (!passed)
+    const char *env_list = p->env_list ?: p->genv_list;
+    struct strings names = env_list ? split(env_list, ",") : (struct strings){0};
+    if (!env_list)
         segment->inherited = strings_copy(inherited);
     for (size_t i = 0; i < names.count; i++) {
         const char *value = env_get(inherited, names.items[i]);
@@ -97,8 +97,8 @@ void environment_fill(const struct parser *p)
             env_set(&segment->inherited, names.items[i], "%s", value);
     }
     strings_clear(&names);
-    unset_all(&segment->inherited, &p->withheld_from_all);
-    unset_all(&segment->inherited, &p->withheld);
+    unset_all(&segment->inherited, &p->genv_excluded);
+    unset_all(&segment->inherited, &p->env_excluded);
     for (enum layer layer = LAYER_GENV; layer < LAYERS; layer++) {
         for (size_t i = 0; i < p->layers[layer].count; i++)
             env_put(&segment->settings, p->layers[layer].items[i]);

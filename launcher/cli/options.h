@@ -1,6 +1,6 @@
-/* What is done with all the dialects' tables at once. */
-#ifndef PINRUN_CLI_TABLES_H
-#define PINRUN_CLI_TABLES_H
+/* Looks up an option in the dialects' tables, and prints --help from them. */
+#ifndef PINRUN_CLI_OPTIONS_H
+#define PINRUN_CLI_OPTIONS_H
 
 #include "launcher/cli/parser.h"
 
