@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/resource.h>
 
-#include "launcher/util/alloc.h"
+#include "launcher/util/value.h"
 
 /* A lost packet is sent again after 4 us * 2^18, about a second. Six tries end within the
  * deadline; seven would mean for ever on some devices. */
@@ -29,8 +29,8 @@ static enum ibv_mtu mtu_code(uint32_t bytes)
 /* Leaves *value alone if the variable is unset or leaves the choice to the library. */
 static int read_setting(const char *name, uint32_t limit, uint32_t *value, struct pin_error *err)
 {
-    const char *text = getenv(name);
-    if (!text || !*text || strcasecmp(text, "auto") == 0 || strcasecmp(text, "default") == 0)
+    const char *text = getenv(name) ?: "";
+    if (!*text || is_one_of(text, "auto default"))
         return 0;
     char *end;
     unsigned long number = strtoul(text, &end, 10);
@@ -91,9 +91,9 @@ static int query_port(struct endpoint *endpoint, struct host_record *host)
     endpoint->routed = attributes.link_layer == IBV_LINK_LAYER_ETHERNET ||
                        (attributes.flags & IBV_QPF_GRH_REQUIRED);
 
-    if (endpoint->verbs.query_gid(endpoint->context, port->number, endpoint->gid_index, &gid) !=
-            0 ||
-        (gid.global.subnet_prefix == 0 && gid.global.interface_id == 0))
+    int error =
+        endpoint->verbs.query_gid(endpoint->context, port->number, endpoint->gid_index, &gid);
+    if (error || (gid.global.subnet_prefix == 0 && gid.global.interface_id == 0))
         return pin_fail(&host->trouble, PIN_INVALID,
                         "%s has no address at GID index %u: give its network interface an IP "
                         "address, or correct UCX_IB_GID_INDEX",

@@ -1,4 +1,4 @@
-/* A probe's hold on its RDMA port: a reliable connection, and its buffers, for each side. */
+/* A probe's open RDMA port: a reliable connection, and its buffers, for each side. */
 #ifndef PINRUN_FABRIC_ENDPOINT_H
 #define PINRUN_FABRIC_ENDPOINT_H
 

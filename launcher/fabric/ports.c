@@ -18,14 +18,15 @@ static bool is_admitted(const struct pin_port *port, const char *wanted)
     return named != negated;
 }
 
-static int merit(const struct pin_port *port)
+static int score(const struct pin_port *port)
 {
     if (!pin_port_is_active(port))
         return 0;
     return strcmp(port->link_layer, "InfiniBand") == 0 ? 2 : 1;
 }
 
-static int explain_lack(const struct pin_ports *ports, const char *wanted, struct pin_error *err)
+static int fail_without_port(const struct pin_ports *ports, const char *wanted,
+                             struct pin_error *err)
 {
     if (!ports->items)
         return pin_fail(err, PIN_INVALID,
@@ -39,15 +40,13 @@ static int explain_lack(const struct pin_ports *ports, const char *wanted, struc
         states = longer;
         any_active |= pin_port_is_active(port);
     }
-    if (any_active) {
-        char *shown = pin_make_printable(xstrdup(wanted));
-        pin_fail(err, PIN_INVALID, "UCX_NET_DEVICES=%s names no active RDMA port (%s)", shown,
+    if (any_active)
+        pin_fail(err, PIN_INVALID, "UCX_NET_DEVICES=%s names no active RDMA port (%s)", wanted,
                  states);
-        free(shown);
-    } else {
+    else
         pin_fail(err, PIN_INVALID, "no active RDMA port (%s): %s", states,
                  pin_port_cure(&ports->items[0]));
-    }
+    pin_make_printable(err->text);
     free(states);
     return -1;
 }
@@ -55,19 +54,21 @@ static int explain_lack(const struct pin_ports *ports, const char *wanted, struc
 int ports_choose(const char *wanted, struct pin_port *chosen, struct pin_error *err)
 {
     struct pin_ports ports = pin_ports_read();
-    const struct pin_port *best = NULL;
-    for (const struct pin_port *port = ports.items; port && port < ports.items + ports.count;
-         port++) {
-        if (is_admitted(port, wanted) && (!best || merit(port) > merit(best)))
-            best = port;
+    *chosen = (struct pin_port){0};
+    int best_score = -1;
+    for (size_t i = 0; i < ports.count; i++) {
+        const struct pin_port *port = &ports.items[i];
+        if (is_admitted(port, wanted) && score(port) > best_score) {
+            *chosen = *port;
+            best_score = score(port);
+        }
     }
-    *chosen = best ? *best : (struct pin_port){0};
-    int result = pin_port_is_active(chosen) ? 0 : explain_lack(&ports, wanted, err);
+    int result = pin_port_is_active(chosen) ? 0 : fail_without_port(&ports, wanted, err);
     free(ports.items);
     return result;
 }
 
-static int gid_merit(const struct pin_port *port, unsigned index)
+static int gid_score(const struct pin_port *port, unsigned index)
 {
     static const char ipv4[] = "0000:0000:0000:0000:0000:ffff:";
     char file[PIN_PORT_TEXT], type[PIN_PORT_TEXT], gid[PIN_PORT_TEXT];
@@ -77,19 +78,21 @@ static int gid_merit(const struct pin_port *port, unsigned index)
         return 0;
     snprintf(file, sizeof file, "gids/%u", index);
     pin_port_attribute(port, file, gid);
-    int reach = strncmp(gid, ipv4, strlen(ipv4)) == 0 ? 3 : strncmp(gid, "fe80", 4) != 0 ? 2 : 1;
+    int reach = strncmp(gid, "fe80", 4) == 0 ? 1 : 2; /* link-local, or global IPv6 */
+    if (strncmp(gid, ipv4, strlen(ipv4)) == 0)
+        reach = 3;
     return 2 * reach + (strcmp(type, "RoCE v2") == 0);
 }
 
 uint8_t port_best_gid(const struct pin_port *port)
 {
     unsigned best = 0;
-    int best_merit = 0;
+    int best_score = 0;
     for (unsigned index = 0; index <= UINT8_MAX; index++) {
-        int candidate = gid_merit(port, index);
-        if (candidate > best_merit) {
+        int candidate = gid_score(port, index);
+        if (candidate > best_score) {
             best = index;
-            best_merit = candidate;
+            best_score = candidate;
         }
     }
     return (uint8_t)best;

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "launcher/fabric/board.h"
+#include "launcher/fabric/kvs.h"
 #include "launcher/fabric/report.h"
 #include "launcher/fabric/transfer.h"
 #include "launcher/util/alloc.h"
@@ -13,7 +13,7 @@
 enum { NTURNS = 3 };
 
 struct probe {
-    struct board board;
+    struct kvs kvs;
     struct endpoint endpoint;
     struct host_record *hosts; /* by rank */
     size_t *members;           /* ranks */
@@ -29,7 +29,7 @@ static size_t rank_at(const struct probe *probe, size_t link, enum side side)
 
 static bool is_mine(const struct probe *probe, size_t link, enum side side)
 {
-    return rank_at(probe, link, side) == probe->board.rank;
+    return rank_at(probe, link, side) == probe->kvs.rank;
 }
 
 static size_t turn_of(const struct probe *probe, size_t link)
@@ -39,14 +39,14 @@ static size_t turn_of(const struct probe *probe, size_t link)
 
 static void form_ring(struct probe *probe)
 {
-    const struct board *board = &probe->board;
-    probe->hosts = xcalloc(board->size, sizeof *probe->hosts);
-    probe->members = xcalloc(board->size, sizeof *probe->members);
-    endpoint_open(&probe->endpoint, &probe->hosts[board->rank]);
-    board_post(board, "host", &probe->hosts[board->rank], sizeof *probe->hosts);
-    board_barrier(board);
-    for (size_t rank = 0; rank < board->size; rank++) {
-        board_read(board, "host", rank, &probe->hosts[rank], sizeof *probe->hosts);
+    const struct kvs *kvs = &probe->kvs;
+    probe->hosts = xcalloc(kvs->size, sizeof *probe->hosts);
+    probe->members = xcalloc(kvs->size, sizeof *probe->members);
+    endpoint_open(&probe->endpoint, &probe->hosts[kvs->rank]);
+    kvs_put(kvs, "host", &probe->hosts[kvs->rank], sizeof *probe->hosts);
+    kvs_barrier(kvs);
+    for (size_t rank = 0; rank < kvs->size; rank++) {
+        kvs_get(kvs, "host", rank, &probe->hosts[rank], sizeof *probe->hosts);
         if (probe->hosts[rank].trouble.code == PIN_OK)
             probe->members[probe->nmembers++] = rank;
     }
@@ -54,19 +54,19 @@ static void form_ring(struct probe *probe)
     probe->nlinks = probe->nmembers == 2 ? 1 : probe->nmembers;
 }
 
-static void share_outcomes(const struct probe *probe, const char *topic)
+static void exchange_outcomes(const struct probe *probe, const char *key)
 {
-    board_post(&probe->board, topic, probe->outcomes, sizeof probe->outcomes);
-    board_barrier(&probe->board);
+    kvs_put(&probe->kvs, key, probe->outcomes, sizeof probe->outcomes);
+    kvs_barrier(&probe->kvs);
 }
 
-static struct link_record read_link(const struct probe *probe, const char *topic, size_t link)
+static struct link_record read_link(const struct probe *probe, const char *key, size_t link)
 {
     struct link_record record;
     for (enum side side = 0; side < NSIDES; side++) {
         struct outcome outcomes[NSIDES];
         size_t rank = rank_at(probe, link, side);
-        board_read(&probe->board, topic, rank, outcomes, sizeof outcomes);
+        kvs_get(&probe->kvs, key, rank, outcomes, sizeof outcomes);
         record.hosts[side] = &probe->hosts[rank];
         record.outcomes[side] = outcomes[side];
     }
@@ -79,13 +79,13 @@ static void connect_links(struct probe *probe)
         for (enum side side = 0; side < NSIDES; side++) {
             if (!is_mine(probe, link, side))
                 continue;
-            int error = endpoint_connect(&probe->endpoint, side, &probe->hosts[probe->board.rank],
+            int error = endpoint_connect(&probe->endpoint, side, &probe->hosts[probe->kvs.rank],
                                          &probe->hosts[rank_at(probe, link, !side)]);
             if (error)
                 probe->outcomes[side] = (struct outcome){END_REFUSED, .detail = (uint32_t)error};
         }
     }
-    share_outcomes(probe, "connected");
+    exchange_outcomes(probe, "connected");
 }
 
 static void test_link(struct probe *probe, size_t link)
@@ -106,9 +106,9 @@ static void test_links(struct probe *probe)
             if (turn_of(probe, link) == turn)
                 test_link(probe, link);
         }
-        board_barrier(&probe->board);
+        kvs_barrier(&probe->kvs);
     }
-    share_outcomes(probe, "tested");
+    exchange_outcomes(probe, "tested");
 }
 
 static size_t report(const struct probe *probe)
@@ -116,7 +116,7 @@ static size_t report(const struct probe *probe)
     struct link_record *links = xcalloc(probe->nlinks, sizeof *links);
     for (size_t link = 0; link < probe->nlinks; link++)
         links[link] = read_link(probe, "tested", link);
-    size_t nfaults = fabric_report(stdout, probe->hosts, probe->board.size, links, probe->nlinks);
+    size_t nfaults = fabric_report(stdout, probe->hosts, probe->kvs.size, links, probe->nlinks);
     free(links);
     return nfaults;
 }
@@ -124,16 +124,16 @@ static size_t report(const struct probe *probe)
 int fabric_probe_main(void)
 {
     struct probe probe = {0};
-    board_open(&probe.board);
+    kvs_open(&probe.kvs);
     form_ring(&probe);
     connect_links(&probe);
     test_links(&probe);
     endpoint_close(&probe.endpoint);
-    size_t nfaults = probe.board.rank == 0 ? report(&probe) : 0;
+    size_t nfaults = probe.kvs.rank == 0 ? report(&probe) : 0;
 
-    /* A failing status ends the job, so the others must be through by then. */
-    board_barrier(&probe.board);
-    board_close(&probe.board);
+    /* A failing status ends the job, so the others must have finished by then. */
+    kvs_barrier(&probe.kvs);
+    kvs_close(&probe.kvs);
     free(probe.members);
     free(probe.hosts);
     return nfaults > 0 || fflush(stdout) != 0;

@@ -1,4 +1,4 @@
-/* What the probes tell each other. Host records and outcomes travel as they lie in memory, so they
+/* What the probes tell each other. Host records and outcomes are sent as raw bytes, so they
  * hold only integers of fixed width and text. */
 #ifndef PINRUN_FABRIC_RECORD_H
 #define PINRUN_FABRIC_RECORD_H
@@ -35,7 +35,7 @@ enum ending {
     END_CORRUPT, /* `detail` is the offset of the first wrong or missing byte */
 };
 
-/* How one side of a link fared. */
+/* The result on one side of a link. */
 struct outcome {
     uint32_t ending;
     uint32_t detail;

@@ -6,14 +6,14 @@
 #include "launcher/fabric/explain.h"
 #include "launcher/util/alloc.h"
 
-enum fact { HOST, PORT, BOARD, STATE, LINK_LAYER, RATE, MTU, FIRMWARE, LOCKED_MEMORY, NFACTS };
+enum column { HOST, PORT, BOARD, STATE, LINK_LAYER, RATE, MTU, FIRMWARE, LOCKED_MEMORY, NCOLUMNS };
 
 /* Two ranks of MPICH hang with 8 MiB and run with 128; more ranks need more. */
 static const uint64_t ample_locked_memory = 1 << 30;
 
 /* Both tables are made of these. An empty cell is unknown. */
 struct row {
-    char cells[NFACTS][PIN_PORT_TEXT];
+    char cells[NCOLUMNS][PIN_PORT_TEXT];
 };
 
 static const struct row host_headings = {
@@ -21,7 +21,7 @@ static const struct row host_headings = {
 static const struct row link_headings = {{"BETWEEN", "AND", "RESULT", "LATENCY", "BANDWIDTH"}};
 
 static const struct difference {
-    enum fact fact;
+    enum column column;
     const char *name;
     const char *cure; /* NULL if the difference is no fault */
 } differences[] = {
@@ -45,17 +45,18 @@ static void set_cell(struct row *row, size_t column, const char *text)
 
 static void print_table(FILE *out, const struct row *headings, const struct row *rows, size_t nrows)
 {
-    size_t widths[NFACTS] = {0}, ncolumns = 0;
-    for (; ncolumns < NFACTS && headings->cells[ncolumns][0]; ncolumns++) {
+    size_t widths[NCOLUMNS] = {0}, ncolumns = 0;
+    for (; ncolumns < NCOLUMNS && headings->cells[ncolumns][0]; ncolumns++) {
         widths[ncolumns] = strlen(headings->cells[ncolumns]);
         for (size_t i = 0; i < nrows; i++)
             widths[ncolumns] = MAX(widths[ncolumns], strlen(rows[i].cells[ncolumns]));
     }
     for (size_t i = 0; i <= nrows; i++) {
         const struct row *row = i == 0 ? headings : &rows[i - 1];
-        for (size_t column = 0; column < ncolumns; column++)
-            fprintf(out, "%-*s", column + 1 < ncolumns ? (int)widths[column] + 2 : 0,
-                    row->cells[column][0] ? row->cells[column] : "-");
+        for (size_t column = 0; column < ncolumns; column++) {
+            int width = column + 1 < ncolumns ? (int)widths[column] + 2 : 0;
+            fprintf(out, "%-*s", width, row->cells[column][0] ? row->cells[column] : "-");
+        }
         fputc('\n', out);
     }
     fputc('\n', out);
@@ -109,33 +110,33 @@ static void print_links(FILE *out, const struct link_record *links, size_t nlink
     free(rows);
 }
 
-static bool has_new_value(const struct row *rows, size_t index, enum fact fact)
+static bool has_new_value(const struct row *rows, size_t index, enum column column)
 {
     for (size_t i = 0; i < index; i++) {
-        if (strcmp(rows[i].cells[fact], rows[index].cells[fact]) == 0)
+        if (strcmp(rows[i].cells[column], rows[index].cells[column]) == 0)
             return false;
     }
-    return rows[index].cells[fact][0] != '\0';
+    return rows[index].cells[column][0] != '\0';
 }
 
-/* Returns whether it told of a fault. */
-static bool tell_difference(FILE *out, const struct difference *difference, const struct row *rows,
-                            size_t nrows)
+/* Returns whether it printed a fault. */
+static bool print_difference(FILE *out, const struct difference *difference, const struct row *rows,
+                             size_t nrows)
 {
-    enum fact fact = difference->fact;
+    enum column column = difference->column;
     size_t nvalues = 0;
     for (size_t i = 0; i < nrows; i++)
-        nvalues += has_new_value(rows, i, fact);
+        nvalues += has_new_value(rows, i, column);
     if (nvalues < 2)
         return false;
 
     fprintf(out, "%s: the %s differs:", difference->cure ? "Fault" : "Note", difference->name);
     for (size_t i = 0; i < nrows; i++) {
-        if (!has_new_value(rows, i, fact))
+        if (!has_new_value(rows, i, column))
             continue;
-        fprintf(out, " %s on %s", rows[i].cells[fact], rows[i].cells[HOST]);
+        fprintf(out, " %s on %s", rows[i].cells[column], rows[i].cells[HOST]);
         for (size_t other = i + 1; other < nrows; other++) {
-            if (strcmp(rows[other].cells[fact], rows[i].cells[fact]) == 0)
+            if (strcmp(rows[other].cells[column], rows[i].cells[column]) == 0)
                 fprintf(out, ", %s", rows[other].cells[HOST]);
         }
         fputs(--nvalues ? ";" : ".\n", out);
@@ -145,8 +146,8 @@ static bool tell_difference(FILE *out, const struct difference *difference, cons
     return difference->cure != NULL;
 }
 
-/* Returns whether it told of a fault. */
-static bool tell_trouble(FILE *out, const struct host_record *host, const struct row *row)
+/* Returns whether it printed a fault. */
+static bool print_trouble(FILE *out, const struct host_record *host, const struct row *row)
 {
     if (host->trouble.code != PIN_OK)
         fprintf(out, "Fault: %s: %s.\n", row->cells[HOST], host->trouble.text);
@@ -167,9 +168,9 @@ size_t fabric_report(FILE *out, const struct host_record *hosts, size_t nhosts,
 
     size_t nfaults = 0;
     for (size_t i = 0; i < PIN_COUNT(differences); i++)
-        nfaults += tell_difference(out, &differences[i], rows, nhosts);
+        nfaults += print_difference(out, &differences[i], rows, nhosts);
     for (size_t i = 0; i < nhosts; i++)
-        nfaults += tell_trouble(out, &hosts[i], &rows[i]);
+        nfaults += print_trouble(out, &hosts[i], &rows[i]);
     for (size_t i = 0; i < nlinks; i++) {
         if (!link_passed(&links[i])) {
             link_explain(out, &links[i]);

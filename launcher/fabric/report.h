@@ -1,4 +1,4 @@
-/* The fabric check's report: a table of hosts, a table of links, and what is wrong or unlike. */
+/* The fabric check's report: a table of hosts, a table of links, and what is wrong or differs. */
 #ifndef PINRUN_FABRIC_REPORT_H
 #define PINRUN_FABRIC_REPORT_H
 

@@ -7,11 +7,11 @@
 enum { SMALLEST_TRIPS = 100, LARGEST_TRIPS = 3 };
 
 /* One failure brings others, and its cause may be the last to arrive. */
-enum { AFTERMATH_MS = 200 };
+enum { LATE_ERRORS_MS = 200 };
 
 struct transfer {
     const struct endpoint *endpoint;
-    struct outcome *outcomes[NSIDES]; /* NULL for a side that another host plays */
+    struct outcome *outcomes[NSIDES]; /* NULL for a side that is on another host */
     bool completed[NSIDES][NOPERATIONS];
     uint32_t received[NSIDES];
     uint32_t size;
@@ -25,8 +25,8 @@ static uint64_t nanoseconds(void)
     return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
 }
 
-/* Keeps a side's first failure, unless that was only work being cancelled. Returns false. */
-static bool fail(struct transfer *transfer, enum side side, struct outcome failure)
+/* Keeps a side's first failure, unless that was only work being cancelled. */
+static void fail(struct transfer *transfer, enum side side, struct outcome failure)
 {
     struct outcome *outcome = transfer->outcomes[side];
     failure.size = transfer->size;
@@ -34,7 +34,6 @@ static bool fail(struct transfer *transfer, enum side side, struct outcome failu
         (outcome->ending == END_COMPLETION && outcome->detail == IBV_WC_WR_FLUSH_ERR))
         *outcome = failure;
     transfer->failed = true;
-    return false;
 }
 
 static void take_completion(struct transfer *transfer)
@@ -61,7 +60,8 @@ static void take_completion(struct transfer *transfer)
         transfer->received[side] = completion.byte_len;
 }
 
-static bool await(struct transfer *transfer, enum side side, enum operation operation)
+/* This and the other steps of a trip do nothing once the transfer has failed. */
+static void await(struct transfer *transfer, enum side side, enum operation operation)
 {
     int64_t deadline = pin_now() + MESSAGE_DEADLINE_S * 1000;
     while (!transfer->completed[side][operation] && !transfer->failed) {
@@ -71,17 +71,16 @@ static bool await(struct transfer *transfer, enum side side, enum operation oper
         take_completion(transfer);
     }
     transfer->completed[side][operation] = false;
-    return !transfer->failed;
 }
 
-static bool post(struct transfer *transfer, enum side side, enum operation operation)
+static void post(struct transfer *transfer, enum side side, enum operation operation)
 {
+    if (transfer->failed)
+        return;
     uint32_t size = operation == SEND ? transfer->size : LARGEST_MESSAGE;
-    int error = endpoint_post(transfer->endpoint, side, operation, size);
-    return error == 0 || fail(transfer, side,
-                              (struct outcome){.ending = END_REFUSED,
-                                               .detail = (uint32_t)error,
-                                               .sending = operation == SEND});
+    uint32_t error = (uint32_t)endpoint_post(transfer->endpoint, side, operation, size);
+    if (error)
+        fail(transfer, side, (struct outcome){END_REFUSED, error, .sending = operation == SEND});
 }
 
 /* Differs with sender, size and position, so that stale or misplaced data shows. */
@@ -99,29 +98,34 @@ static void fill(const struct transfer *transfer, enum side side)
 }
 
 /* Takes a message, and makes ready for the next. */
-static bool receive(struct transfer *transfer, enum side side, bool checked)
+static void receive(struct transfer *transfer, enum side side, bool checked)
 {
-    if (!await(transfer, side, RECEIVE))
-        return false;
+    await(transfer, side, RECEIVE);
+    if (transfer->failed)
+        return;
     const uint8_t *buffer = transfer->endpoint->buffers[side][RECEIVE];
     uint32_t size = transfer->size, length = MIN(size, transfer->received[side]);
     uint32_t good = checked ? 0 : length;
     while (good < length && buffer[good] == pattern(!side, size, good))
         good++;
     if (good < size || transfer->received[side] != size)
-        return fail(transfer, side, (struct outcome){.ending = END_CORRUPT, .detail = good});
-    return post(transfer, side, RECEIVE);
+        fail(transfer, side, (struct outcome){.ending = END_CORRUPT, .detail = good});
+    post(transfer, side, RECEIVE);
 }
 
-static bool make_trip(struct transfer *transfer, bool checked)
+static void make_trip(struct transfer *transfer, bool checked)
 {
-    bool calls = transfer->outcomes[CALLER], echoes = transfer->outcomes[ECHO];
-    if (calls && !post(transfer, CALLER, SEND))
-        return false;
-    if (echoes && !(receive(transfer, ECHO, checked) && post(transfer, ECHO, SEND) &&
-                    await(transfer, ECHO, SEND)))
-        return false;
-    return !calls || (await(transfer, CALLER, SEND) && receive(transfer, CALLER, checked));
+    if (transfer->outcomes[CALLER])
+        post(transfer, CALLER, SEND);
+    if (transfer->outcomes[ECHO]) {
+        receive(transfer, ECHO, checked);
+        post(transfer, ECHO, SEND);
+        await(transfer, ECHO, SEND);
+    }
+    if (transfer->outcomes[CALLER]) {
+        await(transfer, CALLER, SEND);
+        receive(transfer, CALLER, checked);
+    }
 }
 
 static uint64_t best_trip(struct transfer *transfer, unsigned trips)
@@ -152,7 +156,7 @@ void transfer_run(const struct endpoint *endpoint, struct outcome *caller, struc
         else if (size == LARGEST_MESSAGE)
             largest_trip = best_trip(&transfer, LARGEST_TRIPS);
     }
-    for (int64_t end = pin_now() + AFTERMATH_MS; transfer.failed && pin_now() < end;)
+    for (int64_t end = pin_now() + LATE_ERRORS_MS; transfer.failed && pin_now() < end;)
         take_completion(&transfer);
     if (caller) {
         caller->smallest_trip = smallest_trip;

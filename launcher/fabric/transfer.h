@@ -4,7 +4,7 @@
 
 #include "launcher/fabric/endpoint.h"
 
-/* Plays each connected side that is given a zeroed outcome to fill; on loopback that is both. */
+/* Runs each connected side that is given a zeroed outcome to fill; on loopback that is both. */
 void transfer_run(const struct endpoint *endpoint, struct outcome *caller, struct outcome *echo);
 
 #endif

@@ -5,8 +5,8 @@
 
 enum { MAX_BYTES = 512 << 20 };
 
-/* The hosts that have come from one world. */
-struct party {
+/* The hosts of one world that have entered a collective. */
+struct group {
     size_t world;
     hwloc_bitmap_t hosts;
     size_t nhosts;
@@ -15,8 +15,8 @@ struct party {
 
 struct collective {
     char *tag;
-    struct party *parties;
-    size_t nparties, nfull;
+    struct group *groups;
+    size_t ngroups, ncomplete;
     struct evbuffer *body;
     struct collective *next;
 };
@@ -25,37 +25,29 @@ static void remove_first(struct collective **list)
 {
     struct collective *first = *list;
     *list = first->next;
-    for (size_t i = 0; i < first->nparties; i++)
-        hwloc_bitmap_free(first->parties[i].hosts);
-    free(first->parties);
+    for (size_t i = 0; i < first->ngroups; i++)
+        hwloc_bitmap_free(first->groups[i].hosts);
+    free(first->groups);
     free(first->tag);
     evbuffer_free(first->body);
     free(first);
 }
 
-static struct collective *create(const char *tag)
+static struct group *group_of(const struct collective *collective, size_t world)
 {
-    struct collective *collective = xcalloc(1, sizeof *collective);
-    *collective = (struct collective){.tag = xstrdup(tag), .body = must(evbuffer_new())};
-    evbuffer_add(collective->body, tag, strlen(tag) + 1);
-    return collective;
-}
-
-static struct party *party_of(const struct collective *collective, size_t world)
-{
-    for (size_t i = 0; i < collective->nparties; i++) {
-        if (collective->parties[i].world == world)
-            return &collective->parties[i];
+    for (size_t i = 0; i < collective->ngroups; i++) {
+        if (collective->groups[i].world == world)
+            return &collective->groups[i];
     }
     return NULL;
 }
 
-static struct party *add_party(struct collective *collective, size_t world)
+static struct group *add_group(struct collective *collective, size_t world)
 {
-    collective->parties = xgrow(collective->parties, collective->nparties, sizeof(struct party));
-    struct party *party = &collective->parties[collective->nparties++];
-    *party = (struct party){.world = world, .hosts = must(hwloc_bitmap_alloc())};
-    return party;
+    collective->groups = xgrow(collective->groups, collective->ngroups, sizeof(struct group));
+    struct group *group = &collective->groups[collective->ngroups++];
+    *group = (struct group){.world = world, .hosts = must(hwloc_bitmap_alloc())};
+    return group;
 }
 
 static size_t count_worlds(const char *tag)
@@ -63,25 +55,26 @@ static size_t count_worlds(const char *tag)
     return MAX(strtoul(tag, NULL, 10), 1);
 }
 
-static bool awaits(const struct collective *collective, size_t world, const struct frame *frame)
+static bool is_waiting_for(const struct collective *collective, size_t world,
+                           const struct frame *frame)
 {
     if (strcmp(collective->tag, frame->body) != 0)
         return false;
-    const struct party *party = party_of(collective, world);
-    return party ? !hwloc_bitmap_isset(party->hosts, frame->host)
-                 : collective->nparties < count_worlds(collective->tag);
+    const struct group *group = group_of(collective, world);
+    return group ? !hwloc_bitmap_isset(group->hosts, frame->host)
+                 : collective->ngroups < count_worlds(collective->tag);
 }
 
-static void tell(const struct party *party, const struct world_trees *world_trees,
-                 struct frame result)
+static void send_result(const struct group *group, const struct world_trees *world_trees,
+                        struct frame result)
 {
-    if (party->is_whole_world) {
-        world_trees_send(world_trees, party->world, &result);
+    if (group->is_whole_world) {
+        world_trees_send(world_trees, group->world, &result);
         return;
     }
-    PIN_FOREACH (host, party->hosts) {
+    PIN_FOREACH (host, group->hosts) {
         result.host = (uint32_t)host;
-        world_trees_send(world_trees, party->world, &result);
+        world_trees_send(world_trees, group->world, &result);
     }
 }
 
@@ -98,24 +91,27 @@ int collectives_join(struct collectives *all, const struct world_trees *world_tr
                         "that pinrun passes on; run fewer ranks",
                         MAX_BYTES >> 20);
     all->bytes += frame->length - tag_size;
+    size_t world = plan->world_info.world;
     struct collective **list = &all->under_way;
-    while (*list && !awaits(*list, plan->world_info.world, frame))
+    while (*list && !is_waiting_for(*list, world, frame))
         list = &(*list)->next;
-    if (!*list)
-        *list = create(tag);
+    if (!*list) {
+        *list = xcalloc(1, sizeof **list);
+        **list = (struct collective){.tag = xstrdup(tag), .body = must(evbuffer_new())};
+        evbuffer_add((*list)->body, tag, tag_size);
+    }
     struct collective *collective = *list;
-    struct party *party = party_of(collective, plan->world_info.world)
-                              ?: add_party(collective, plan->world_info.world);
-    hwloc_bitmap_set(party->hosts, frame->host);
-    party->is_whole_world = ++party->nhosts == plan->nparts;
+    struct group *group = group_of(collective, world) ?: add_group(collective, world);
+    hwloc_bitmap_set(group->hosts, frame->host);
+    group->is_whole_world = ++group->nhosts == plan->nparts;
     evbuffer_add(collective->body, tag + tag_size, frame->length - tag_size);
-    if (party->nhosts < frame->arg || ++collective->nfull < count_worlds(tag))
+    if (group->nhosts < frame->arg || ++collective->ncomplete < count_worlds(tag))
         return 0;
     struct frame result = {FRAME_COLLECTED, ALL_HOSTS, ++all->ncompleted,
                            .body = buffer_bytes(collective->body),
                            .length = evbuffer_get_length(collective->body)};
-    for (size_t i = 0; i < collective->nparties; i++)
-        tell(&collective->parties[i], world_trees, result);
+    for (size_t i = 0; i < collective->ngroups; i++)
+        send_result(&collective->groups[i], world_trees, result);
     all->bytes -= result.length - tag_size;
     remove_first(list);
     return 0;

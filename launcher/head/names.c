@@ -5,11 +5,11 @@
 
 enum { MAX_BYTES = 64 << 20, OVERHEAD = 1024, PER_ITEM = 64 };
 
-/* Someone who waits for a name to be published. */
-struct seeker {
+/* A lookup that waits for a name to be published. */
+struct pending_lookup {
     struct requester requester;
     char *name;
-    struct seeker *next;
+    struct pending_lookup *next;
 };
 
 static const char *name_in(json_object *request)
@@ -31,16 +31,16 @@ static void forget(struct names *names, const char *name)
     json_object_object_del(names->published, name);
 }
 
-static void remove_first(struct seeker **list)
+static void remove_first(struct pending_lookup **list)
 {
-    struct seeker *first = *list;
+    struct pending_lookup *first = *list;
     *list = first->next;
     free(first->name);
     free(first);
 }
 
-/* A name has a queue of records, as several clients may call one port at once. */
-static bool hand_out(struct names *names, const struct requester *requester, const char *name)
+/* A name has a queue of records, as several clients may connect to one port at once. */
+static bool answer_lookup(struct names *names, const struct requester *requester, const char *name)
 {
     json_object *record = pin_get_item(names->published, name, 0);
     if (!record)
@@ -61,7 +61,8 @@ int names_publish(struct names *names, const struct requester *requester, json_o
     const char *name = name_in(request);
     names->published = names->published ?: must(json_object_new_object());
     json_object *first = pin_get_item(names->published, name, 0);
-    if (first && !(pin_get_bool(first, "once", NULL) && pin_get_bool(request, "once", NULL))) {
+    bool may_queue = pin_get_bool(first, "once", NULL) && pin_get_bool(request, "once", NULL);
+    if (first && !may_queue) {
         requester_answer(requester, NULL);
         return 0;
     }
@@ -77,8 +78,8 @@ int names_publish(struct names *names, const struct requester *requester, json_o
     pin_json_append(&queue, json_object_get(request));
     must(queue);
     requester_answer(requester, json_object_get(request));
-    for (struct seeker **list = &names->seekers; *list;) {
-        if (strcmp((*list)->name, name) == 0 && hand_out(names, &(*list)->requester, name))
+    for (struct pending_lookup **list = &names->pending; *list;) {
+        if (strcmp((*list)->name, name) == 0 && answer_lookup(names, &(*list)->requester, name))
             remove_first(list);
         else
             list = &(*list)->next;
@@ -88,17 +89,17 @@ int names_publish(struct names *names, const struct requester *requester, json_o
 
 void names_lookup(struct names *names, const struct requester *requester, json_object *request)
 {
-    if (hand_out(names, requester, name_in(request)))
+    if (answer_lookup(names, requester, name_in(request)))
         return;
     if (!pin_get_bool(request, "wait", NULL)) {
         requester_answer(requester, NULL);
         return;
     }
-    struct seeker **last = &names->seekers;
+    struct pending_lookup **last = &names->pending;
     while (*last)
         last = &(*last)->next;
     *last = xcalloc(1, sizeof **last);
-    **last = (struct seeker){.requester = *requester, .name = xstrdup(name_in(request))};
+    **last = (struct pending_lookup){.requester = *requester, .name = xstrdup(name_in(request))};
 }
 
 void names_unpublish(struct names *names, const struct requester *requester, json_object *request)
@@ -112,6 +113,6 @@ void names_unpublish(struct names *names, const struct requester *requester, jso
 void names_clear(struct names *names)
 {
     json_object_put(names->published);
-    while (names->seekers)
-        remove_first(&names->seekers);
+    while (names->pending)
+        remove_first(&names->pending);
 }

@@ -6,9 +6,9 @@
 
 /* Starts zeroed. */
 struct names {
-    json_object *published; /* the requests that did it, by name */
-    size_t bytes;           /* that those take */
-    struct seeker *seekers; /* oldest first */
+    json_object *published;         /* the requests that did it, by name */
+    size_t bytes;                   /* that those take */
+    struct pending_lookup *pending; /* oldest first */
 };
 
 /* Each takes the request of that verb, as launcher/wire/frame.h has it. Publishing fails, with no

@@ -5,11 +5,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* Less than these is never worth a word. */
+/* Less than these is never reported. */
 enum { NOTABLE_MS = 200, NOTABLE_BYTES = 100 << 20, NOTABLE_FAULTS = 1000 };
 
 /* The ranks of one world. Those of another run other programs, at other times. */
-struct crowd {
+struct peers {
     const struct usage *ranks;
     size_t nranks;
     int64_t median[USED_FIGURES];
@@ -30,31 +30,31 @@ static double seconds(int64_t milliseconds)
     return (double)milliseconds / 1000;
 }
 
-/* The percentage, if it is worth a word. */
-static int64_t notable_share(int64_t part, int64_t whole, int64_t least)
+/* The percentage, or 0 if it is too small to report. */
+static int64_t notable_percent(int64_t part, int64_t whole, int64_t least)
 {
     return part >= NOTABLE_MS && percent(part, whole) >= least ? percent(part, whole) : 0;
 }
 
-static int64_t waiting(const int64_t used[], const struct crowd *crowd)
+static int64_t waiting(const int64_t used[], const struct peers *peers)
 {
-    (void)crowd;
-    return notable_share(used[USED_WAITING],
-                         MAX(used[USED_ELAPSED], used[USED_WAITING] + cpu_time(used)), 10);
+    (void)peers;
+    return notable_percent(used[USED_WAITING],
+                           MAX(used[USED_ELAPSED], used[USED_WAITING] + cpu_time(used)), 10);
 }
 
-static char *explain_waiting(const struct usage *rank, const struct crowd *crowd)
+static char *explain_waiting(const struct usage *rank, const struct peers *peers)
 {
     const int64_t *used = rank->figures;
-    int64_t mates = -1, ncpus = used[USED_NCPUS];
-    for (const struct usage *it = crowd->ranks; it < crowd->ranks + crowd->nranks; it++)
-        mates += strcmp(it->cpus, rank->cpus) == 0 && strcmp(it->host, rank->host) == 0;
+    int64_t sharing = -1, ncpus = used[USED_NCPUS];
+    for (const struct usage *it = peers->ranks; it < peers->ranks + peers->nranks; it++)
+        sharing += strcmp(it->cpus, rank->cpus) == 0 && strcmp(it->host, rank->host) == 0;
     char *cause;
     if (ncpus == 0)
         cause = xstrdup("it was not pinned, and the host had more work than CPUs");
-    else if (mates >= ncpus)
+    else if (sharing >= ncpus)
         cause = xformat("it shared CPU%s %s with %" PRId64 " other rank%s; run fewer ranks",
-                        PIN_PLURAL(ncpus), rank->cpus, mates, PIN_PLURAL(mates));
+                        PIN_PLURAL(ncpus), rank->cpus, sharing, PIN_PLURAL(sharing));
     else if (used[USED_THREADS] > ncpus)
         cause =
             xformat("it kept %" PRId64 " threads busy on %" PRId64 " CPU%s; use --cpus-per-rank "
@@ -65,107 +65,108 @@ static char *explain_waiting(const struct usage *rank, const struct crowd *crowd
                         "which while it runs",
                         PIN_PLURAL(ncpus), rank->cpus);
     char *text =
-        xformat("waited %" PRId64 " %% of its time for a CPU: %s", waiting(used, crowd), cause);
+        xformat("waited %" PRId64 " %% of its time for a CPU: %s", waiting(used, peers), cause);
     free(cause);
     return text;
 }
 
-static int64_t interrupted(const int64_t used[], const struct crowd *crowd)
+static int64_t interrupted(const int64_t used[], const struct peers *peers)
 {
-    (void)crowd;
-    return notable_share(used[USED_INTERRUPTS], used[USED_ELAPSED], 10);
+    (void)peers;
+    return notable_percent(used[USED_INTERRUPTS], used[USED_ELAPSED], 10);
 }
 
-static char *explain_interrupts(const struct usage *rank, const struct crowd *crowd)
+static char *explain_interrupts(const struct usage *rank, const struct peers *peers)
 {
     return xformat("lost %" PRId64 " %% of a CPU to interrupts; leave its core out with "
                    "--exclude-cpus %s, or have 'pinctl doctor' name the device",
-                   interrupted(rank->figures, crowd), rank->cpus);
+                   interrupted(rank->figures, peers), rank->cpus);
 }
 
 /* Loading a program from a cold disk faults too, but not all the time. */
-static int64_t paging(const int64_t used[], const struct crowd *crowd)
+static int64_t paging(const int64_t used[], const struct peers *peers)
 {
-    (void)crowd;
+    (void)peers;
     bool steady = used[USED_FAULTS] >= MAX(NOTABLE_FAULTS, used[USED_ELAPSED] / 10);
     return steady ? used[USED_FAULTS] : 0;
 }
 
-static char *explain_paging(const struct usage *rank, const struct crowd *crowd)
+static char *explain_paging(const struct usage *rank, const struct peers *peers)
 {
     return xformat("waited for the disk at %" PRId64 " page faults; if it maps no large file, the "
                    "host is short of memory, so run fewer ranks there",
-                   paging(rank->figures, crowd));
+                   paging(rank->figures, peers));
 }
 
-static int64_t in_kernel(const int64_t used[], const struct crowd *crowd)
+static int64_t in_kernel(const int64_t used[], const struct peers *peers)
 {
     bool busy = 2 * (cpu_time(used) + used[USED_WAITING]) >= used[USED_ELAPSED];
-    return busy && !paging(used, crowd) ? notable_share(used[USED_SYSTEM], cpu_time(used), 50) : 0;
+    return busy && !paging(used, peers) ? notable_percent(used[USED_SYSTEM], cpu_time(used), 50)
+                                        : 0;
 }
 
-static char *explain_kernel(const struct usage *rank, const struct crowd *crowd)
+static char *explain_kernel(const struct usage *rank, const struct peers *peers)
 {
     return xformat(
         "spent %" PRId64 " %% of its CPU time in the kernel, without paging; that is "
         "input and output, taking new memory, or MPI polling while it waits for another rank",
-        in_kernel(rank->figures, crowd));
+        in_kernel(rank->figures, peers));
 }
 
-static int64_t lateness(const int64_t used[], const struct crowd *crowd)
+static int64_t lateness(const int64_t used[], const struct peers *peers)
 {
-    int64_t usual = crowd->median[USED_ELAPSED], late = used[USED_ELAPSED] - usual;
-    return notable_share(late, usual, 25) ? late : 0;
+    int64_t usual = peers->median[USED_ELAPSED], late = used[USED_ELAPSED] - usual;
+    return notable_percent(late, usual, 25) ? late : 0;
 }
 
-static char *explain_lateness(const struct usage *rank, const struct crowd *crowd)
+static char *explain_lateness(const struct usage *rank, const struct peers *peers)
 {
     const int64_t *used = rank->figures;
-    int64_t late = lateness(used, crowd);
+    int64_t late = lateness(used, peers);
     const char *cause = "it slept, or waited for input or output";
-    if (2 * (used[USED_WAITING] - crowd->median[USED_WAITING]) >= late)
+    if (2 * (used[USED_WAITING] - peers->median[USED_WAITING]) >= late)
         cause = "it waited for a CPU";
-    else if (2 * (used[USED_INTERRUPTS] - crowd->median[USED_INTERRUPTS]) >= late)
+    else if (2 * (used[USED_INTERRUPTS] - peers->median[USED_INTERRUPTS]) >= late)
         cause = "interrupts took its CPU";
-    else if (2 * (cpu_time(used) - cpu_time(crowd->median)) >= late)
+    else if (2 * (cpu_time(used) - cpu_time(peers->median)) >= late)
         cause = "it had more work, or a slower core";
     return xformat("ended %.1f s after the median rank: %s", seconds(late), cause);
 }
 
-static int64_t excess_memory(const int64_t used[], const struct crowd *crowd)
+static int64_t excess_memory(const int64_t used[], const struct peers *peers)
 {
-    int64_t usual = crowd->median[USED_MEMORY], excess = used[USED_MEMORY] - usual;
+    int64_t usual = peers->median[USED_MEMORY], excess = used[USED_MEMORY] - usual;
     return excess >= MAX(usual, NOTABLE_BYTES) ? excess : 0;
 }
 
-static char *explain_memory(const struct usage *rank, const struct crowd *crowd)
+static char *explain_memory(const struct usage *rank, const struct peers *peers)
 {
     return xformat("held %s, and the median rank %s; messages that come faster than a rank "
                    "receives them pile up in its memory",
                    pin_size_text(rank->figures[USED_MEMORY]).text,
-                   pin_size_text(crowd->median[USED_MEMORY]).text);
+                   pin_size_text(peers->median[USED_MEMORY]).text);
 }
 
 /* Two CPUs may be one core's hardware threads. */
-static int64_t unused_cpus(const int64_t used[], const struct crowd *crowd)
+static int64_t unused_cpus(const int64_t used[], const struct peers *peers)
 {
-    (void)crowd;
+    (void)peers;
     bool serial = used[USED_THREADS] == 1 && cpu_time(used) >= NOTABLE_MS &&
                   4 * cpu_time(used) <= 5 * used[USED_ELAPSED];
     return serial && used[USED_NCPUS] > 2 ? used[USED_NCPUS] : 0;
 }
 
-static char *explain_unused(const struct usage *rank, const struct crowd *crowd)
+static char *explain_unused(const struct usage *rank, const struct peers *peers)
 {
     return xformat("held %" PRId64 " CPUs, but kept one thread busy; lower --cpus-per-rank, or see "
                    "why the program runs no threads",
-                   unused_cpus(rank->figures, crowd));
+                   unused_cpus(rank->figures, peers));
 }
 
 static const struct rule {
     const char *kind;
-    int64_t (*weigh)(const int64_t used[], const struct crowd *); /* 0 if it does not apply */
-    char *(*explain)(const struct usage *, const struct crowd *);
+    int64_t (*severity)(const int64_t used[], const struct peers *); /* 0 if it does not apply */
+    char *(*explain)(const struct usage *, const struct peers *);
 } rules[] = {
     {"straggler", lateness, explain_lateness},       {"waiting", waiting, explain_waiting},
     {"interrupts", interrupted, explain_interrupts}, {"paging", paging, explain_paging},
@@ -173,26 +174,26 @@ static const struct rule {
     {"unused", unused_cpus, explain_unused},
 };
 
-static void apply(const struct rule *rule, const struct crowd crowds[], struct remarks *remarks)
+static void apply(const struct rule *rule, const struct peers worlds[], struct remarks *remarks)
 {
     const struct usage *worst = NULL;
-    const struct crowd *its_crowd = NULL;
-    int64_t heaviest = 0;
+    const struct peers *its_peers = NULL;
+    int64_t highest = 0;
     size_t count = 0;
-    for (const struct crowd *crowd = crowds; crowd->ranks; crowd++) {
-        for (const struct usage *rank = crowd->ranks; rank < crowd->ranks + crowd->nranks; rank++) {
-            int64_t weight = rule->weigh(rank->figures, crowd);
-            count += weight > 0;
-            if (weight > heaviest) {
-                heaviest = weight;
+    for (const struct peers *peers = worlds; peers->ranks; peers++) {
+        for (const struct usage *rank = peers->ranks; rank < peers->ranks + peers->nranks; rank++) {
+            int64_t severity = rule->severity(rank->figures, peers);
+            count += severity > 0;
+            if (severity > highest) {
+                highest = severity;
                 worst = rank;
-                its_crowd = crowd;
+                its_peers = peers;
             }
         }
     }
     if (!worst)
         return;
-    char *what = rule->explain(worst, its_crowd), others[48] = "";
+    char *what = rule->explain(worst, its_peers), others[48] = "";
     if (count > 1)
         snprintf(others, sizeof others, ", the worst of %zu,", count);
     remarks->items = xgrow(remarks->items, remarks->count, sizeof *remarks->items);
@@ -226,19 +227,19 @@ static struct spread spread_of(const struct usage ranks[], size_t nranks)
 
 struct remarks remarks_make(const struct usage ranks[], size_t nranks)
 {
-    struct crowd *crowds = xgrow(NULL, 0, sizeof *crowds); /* the last has no ranks */
+    struct peers *worlds = xgrow(NULL, 0, sizeof *worlds); /* ends with an empty one */
     for (size_t first = 0, end = 0, count = 0; first < nranks; first = end) {
         while (end < nranks && ranks[end].world == ranks[first].world)
             end++;
         struct spread spread = spread_of(ranks + first, end - first);
-        crowds[count] = (struct crowd){.ranks = ranks + first, .nranks = end - first};
-        memcpy(crowds[count].median, spread.median, sizeof spread.median);
-        crowds = xgrow(crowds, ++count, sizeof *crowds);
+        worlds[count] = (struct peers){.ranks = ranks + first, .nranks = end - first};
+        memcpy(worlds[count].median, spread.median, sizeof spread.median);
+        worlds = xgrow(worlds, ++count, sizeof *worlds);
     }
     struct remarks remarks = {.spread = spread_of(ranks, nranks)};
     for (size_t i = 0; i < PIN_COUNT(rules); i++)
-        apply(&rules[i], crowds, &remarks);
-    free(crowds);
+        apply(&rules[i], worlds, &remarks);
+    free(worlds);
     return remarks;
 }
 

@@ -1,4 +1,4 @@
-/* What stands out among the ranks' figures, in words. */
+/* --report's remarks: which ranks were slow or wasteful, why, and what to change. */
 #ifndef PINRUN_HEAD_REMARKS_H
 #define PINRUN_HEAD_REMARKS_H
 

@@ -16,11 +16,15 @@ struct widths {
     int rank, host, cpus;
 };
 
+static int fail_to_write(const char *path, struct pin_error *err)
+{
+    return pin_fail_errno(err, "cannot write the report to %s", path);
+}
+
 int report_check_file(const char *path, struct pin_error *err)
 {
     FILE *file = fopen(path, "ae");
-    return file && fclose(file) == 0 ? 0
-                                     : pin_fail_errno(err, "cannot write the report to %s", path);
+    return file && fclose(file) == 0 ? 0 : fail_to_write(path, err);
 }
 
 void report_add(struct report *report, size_t world, json_object *usage)
@@ -36,7 +40,7 @@ static int by_rank(const void *left, const void *right)
     return a->world != b->world ? (a->world > b->world) - (a->world < b->world) : a->rank - b->rank;
 }
 
-static struct remarks review(struct report *report)
+static struct remarks sort_and_remark(struct report *report)
 {
     qsort(report->ranks, report->nranks, sizeof *report->ranks, by_rank);
     return remarks_make(report->ranks, report->nranks);
@@ -94,7 +98,7 @@ void report_print(struct report *report, FILE *out)
 {
     if (report->nranks == 0)
         return;
-    struct remarks remarks = review(report);
+    struct remarks remarks = sort_and_remark(report);
     print_table(report, &remarks, out);
     for (size_t i = 0; i < remarks.count; i++)
         fprintf(out, "%s\n", remarks.items[i].text);
@@ -126,8 +130,8 @@ int report_save(struct report *report, const char *path, struct pin_error *err)
         return 0;
     FILE *file = fopen(path, "we");
     if (!file)
-        return pin_fail_errno(err, "cannot write the report to %s", path);
-    struct remarks remarks = review(report);
+        return fail_to_write(path, err);
+    struct remarks remarks = sort_and_remark(report);
     fprintf(file, "{\"version\":1,\"status\":%d,\"ranks\":[", report->status);
     for (size_t i = 0; i < report->nranks; i++)
         write_item(file, i, usage_to_json(&report->ranks[i]));
@@ -137,8 +141,7 @@ int report_save(struct report *report, const char *path, struct pin_error *err)
     fputs("]}\n", file);
     remarks_clear(&remarks);
     bool failed = ferror(file);
-    return fclose(file) != 0 || failed ? pin_fail_errno(err, "cannot write the report to %s", path)
-                                       : 0;
+    return fclose(file) != 0 || failed ? fail_to_write(path, err) : 0;
 }
 
 void report_clear(struct report *report)

@@ -16,14 +16,17 @@ static void cut_last_name(char *path)
     *(strrchr(path, '/') ?: path) = '\0';
 }
 
+/* A folder that begins with $ORIGIN is relative to that of `file`. */
 static void add_folders(struct strings *folders, const char *list, const char *file)
 {
     char *copy = xstrdup(list ?: "");
     for (char *rest = copy, *folder; (folder = strsep(&rest, ":"));) {
         char *origin = *folder == '$' ? realpath(file, NULL) : NULL;
-        if (origin)
+        if (origin) {
             cut_last_name(origin);
-        char *path = xformat("%s%s", origin ?: "", origin ? strchrnul(folder, '/') : folder);
+            folder = strchrnul(folder, '/');
+        }
+        char *path = xformat("%s%s", origin ?: "", folder);
         if (*path)
             strings_add(folders, path);
         free(path);

@@ -8,7 +8,7 @@
 
 #include "launcher/util/lines.h"
 
-#define SITE_FILE "openmpi-mca-params.conf"
+#define SYSTEM_FILE "openmpi-mca-params.conf"
 
 static const char blanks[] = " \t";
 
@@ -23,8 +23,9 @@ struct reader {
 static char *next_word(char **rest)
 {
     char *word = *rest + strspn(*rest, " \t=");
-    const char *ends = *word == '"' ? "\"" : *word == '\'' ? "'" : blanks;
-    word += ends != blanks;
+    const char *ends = blanks;
+    if (*word == '"' || *word == '\'')
+        ends = *word++ == '"' ? "\"" : "'";
     *rest = word + strcspn(word, ends);
     if (**rest)
         *(*rest)++ = '\0';
@@ -110,24 +111,26 @@ static bool read_in(struct reader reader, const char *folder, const char *name)
     return read;
 }
 
-/* The first of the list wins. Returns whether all could be read. */
+/* The first of the list wins, so it is read last. Returns whether all could be read. */
 static bool read_list(const struct reader *reader, const char *list)
 {
-    char *paths = xstrdup(list && strcmp(list, "none") != 0 ? list : "");
+    if (!list || strcmp(list, "none") == 0)
+        return true;
+    char *paths = xstrdup(list);
     bool all = true;
-    for (char *comma = paths; comma && *paths;) {
-        if ((comma = strrchr(paths, ',')))
-            *comma = '\0';
+    while (*paths) {
+        char *comma = strrchr(paths, ',');
         const char *path = comma ? comma + 1 : paths;
         all &= read_in(*reader, *path == '/' ? "" : ".", path);
+        *(comma ?: paths) = '\0';
     }
     free(paths);
     return all;
 }
 
-static char *folder_with_site_file(const char *prefix, const char *folder)
+static char *folder_with_system_file(const char *prefix, const char *folder)
 {
-    char *pattern = xformat("%s/%s/" SITE_FILE, prefix, folder);
+    char *pattern = xformat("%s/%s/" SYSTEM_FILE, prefix, folder);
     glob_t found;
     char *path = glob(pattern, 0, NULL, &found) == 0 ? xstrdup(dirname(found.gl_pathv[0])) : NULL;
     globfree(&found);
@@ -136,26 +139,28 @@ static char *folder_with_site_file(const char *prefix, const char *folder)
 }
 
 /* Distributions keep the file in /etc/openmpi or the like, whatever the prefix under /usr. */
-static char *site_under(const char *prefix)
+static char *sysconfdir_under(const char *prefix)
 {
-    char *site =
-        folder_with_site_file(prefix, "etc") ?: folder_with_site_file(prefix, "etc/openmpi");
-    if (site || fnmatch("/usr?(/lib*)", prefix, FNM_EXTMATCH) != 0)
-        return site;
-    return folder_with_site_file("", "etc/openmpi") ?: folder_with_site_file("", "etc/openmpi*");
+    char *sysconfdir =
+        folder_with_system_file(prefix, "etc") ?: folder_with_system_file(prefix, "etc/openmpi");
+    if (sysconfdir || fnmatch("/usr?(/lib*)", prefix, FNM_EXTMATCH) != 0)
+        return sysconfdir;
+    return folder_with_system_file("", "etc/openmpi")
+               ?: folder_with_system_file("", "etc/openmpi*");
 }
 
-/* The folder of the site's files, or NULL. */
-static char *find_site(const struct strings *env, const struct installation *mpi)
+/* The folder of the installation's own files, or NULL. */
+static char *find_sysconfdir(const struct strings *env, const struct installation *mpi)
 {
-    const char *named = env_get(env, "OPAL_SYSCONFDIR"), *moved = env_get(env, "OPAL_PREFIX");
-    if (named && *named)
+    const char *named = env_get(env, "OPAL_SYSCONFDIR") ?: "";
+    if (*named)
         return xstrdup(named);
-    if (moved && *moved)
-        return site_under(moved);
+    const char *moved = env_get(env, "OPAL_PREFIX") ?: "";
+    if (*moved)
+        return sysconfdir_under(moved);
     if (!installation_is_open_mpi(mpi))
-        return site_under("/usr");
-    return mpi->prefix ? site_under(mpi->prefix) : NULL;
+        return sysconfdir_under("/usr");
+    return mpi->prefix ? sysconfdir_under(mpi->prefix) : NULL;
 }
 
 bool mca_files_read_for(const struct installation *mpi, const struct strings *env,
@@ -166,20 +171,20 @@ bool mca_files_read_for(const struct installation *mpi, const struct strings *en
     const char *home = env_get(env, "HOME");
     const char *instead =
         env_get(env, "OMPI_MCA_mca_base_param_files") ?: env_get(env, "OMPI_MCA_mca_param_files");
-    char *site = find_site(env, mpi);
-    bool all = site;
-    read_in(prte, site, "prte-mca-params.conf");
+    char *sysconfdir = find_sysconfdir(env, mpi);
+    bool all = sysconfdir;
+    read_in(prte, sysconfdir, "prte-mca-params.conf");
     read_in(prte, home, ".prte/mca-params.conf");
     if (!instead) {
-        read_in(ompi, site, SITE_FILE);
+        read_in(ompi, sysconfdir, SYSTEM_FILE);
         read_in(ompi, home, ".openmpi/mca-params.conf");
     }
     all &= read_list(&ompi, instead);
     all &= read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_param_file_prefix"));
     all &= read_list(&ompi, env_get(env, "OMPI_MCA_mca_base_envar_file_prefix"));
-    read_in((struct reader){"OMPI_MCA_", env, fixed, false}, site,
+    read_in((struct reader){"OMPI_MCA_", env, fixed, false}, sysconfdir,
             "openmpi-mca-params-override.conf");
-    free(site);
+    free(sysconfdir);
     return all;
 }
 

@@ -15,8 +15,8 @@ enum { REPLY_SIZE = 1024 };
 struct host {
     struct pmi *pmi;
     char replies[2][REPLY_SIZE];
-    char news[64];
-    size_t nnews;
+    char new_keys[64];
+    size_t new_keys_size;
     int nbarriers;
     size_t nhosts;
     char request[REPLY_SIZE];
@@ -29,11 +29,11 @@ static void on_reply(void *context, size_t local_rank, const char *line)
     snprintf(((struct host *)context)->replies[local_rank], REPLY_SIZE, "%s", line);
 }
 
-static void on_barrier(void *context, const char *group, size_t nhosts, const char *news,
+static void on_barrier(void *context, const char *group, size_t nhosts, const char *new_keys,
                        size_t length)
 {
     struct host *host = context;
-    memcpy(host->news, news, host->nnews = length);
+    memcpy(host->new_keys, new_keys, host->new_keys_size = length);
     host->nbarriers++;
     host->nhosts = nhosts;
     (void)group;
@@ -141,7 +141,7 @@ static void a_barrier_carries_puts_to_other_hosts(void **state)
     say(&a, 1, "cmd=barrier_in");
     assert_int_equal(a.nbarriers, 1);
     say(&b, 0, "cmd=barrier_in");
-    pmi_leave_barrier(b.pmi, "", a.news, a.nnews);
+    pmi_leave_barrier(b.pmi, "", a.new_keys, a.new_keys_size);
     assert_string_equal(b.replies[0], "cmd=barrier_out rc=0\n");
     assert_string_equal(say(&b, 0, "cmd=get kvsname=kvs key=k"),
                         "cmd=get_result rc=0 value=x=1 y\n");
@@ -184,7 +184,7 @@ static void a_group_waits_only_for_its_members(void **state)
     say(&a, 1, "cmd=barrier_in group=0,1:5");
     assert_int_equal(a.nbarriers, 2);
     assert_int_equal(a.nhosts, 1);
-    assert_int_equal(a.nnews, sizeof "k\0v"); /* the first group did not have every rank */
+    assert_int_equal(a.new_keys_size, sizeof "k\0v"); /* the first group did not have every rank */
     pmi_destroy(a.pmi);
 }
 
@@ -241,7 +241,7 @@ static void both_versions_share_the_store_and_its_barriers(void **state)
                         "cmd=kvs-put-response;rc=0;");
     assert_string_equal(say2(&host, 1, "cmd=kvs-fence;thrid=0x1;"), "");
     say(&host, 0, "cmd=barrier_in");
-    pmi_leave_barrier(host.pmi, "", host.news, host.nnews);
+    pmi_leave_barrier(host.pmi, "", host.new_keys, host.new_keys_size);
     assert_string_equal(host.replies[1], "    38cmd=kvs-fence-response;thrid=0x1;rc=0;");
     assert_string_equal(say(&host, 0, "cmd=get key=k"), "cmd=get_result rc=0 value=a;b;\n");
     assert_string_equal(say2(&host, 1, "cmd=kvs-get;key=k;"),
@@ -267,7 +267,7 @@ static void an_attribute_of_the_host_is_awaited_and_stays_there(void **state)
     for (size_t i = 0; i < 2; i++)
         say2(&host, i, "cmd=kvs-fence;");
     assert_int_equal(host.nbarriers, 1);
-    assert_int_equal(host.nnews, 0);
+    assert_int_equal(host.new_keys_size, 0);
     pmi_destroy(host.pmi);
 }
 

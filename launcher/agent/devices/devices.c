@@ -1,9 +1,12 @@
 #include "launcher/agent/devices/devices.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "launcher/agent/devices/inventory.h"
+#include "launcher/util/loop.h"
+#include "launcher/util/value.h"
 
 /* GPU numbers in the order in which a runtime is told to show them. */
 struct selection {
@@ -15,6 +18,15 @@ static const char *next_item(const char *item)
 {
     const char *comma = strchr(item, ',');
     return comma ? comma + 1 : NULL;
+}
+
+/* The value of the first of these variables that is set, or NULL. */
+static const char *first_set(const struct strings *env, const char *const names[], size_t count)
+{
+    const char *value = NULL;
+    for (size_t i = 0; !value && i < count; i++)
+        value = env_get(env, names[i]);
+    return value;
 }
 
 static bool admits_infiniband(const char *transports)
@@ -33,12 +45,12 @@ static bool admits_infiniband(const char *transports)
 /* Naming a card to UCX would leave it no interface for TCP. */
 bool devices_cards_are_chosen(const struct strings *env)
 {
-    const char *transports = env_get(env, "UCX_TLS");
-    return env_get(env, "UCX_NET_DEVICES") || env_get(env, "OMPI_MCA_btl_openib_if_include") ||
-           env_get(env, "OMPI_MCA_btl_openib_if_exclude") ||
-           env_get(env, "OMPI_MCA_btl_openib_ipaddr_include") ||
-           env_get(env, "OMPI_MCA_btl_openib_ipaddr_exclude") ||
-           (transports && !admits_infiniband(transports));
+    static const char *const card_lists[] = {
+        "UCX_NET_DEVICES", "OMPI_MCA_btl_openib_if_include", "OMPI_MCA_btl_openib_if_exclude",
+        "OMPI_MCA_btl_openib_ipaddr_include", "OMPI_MCA_btl_openib_ipaddr_exclude"};
+    if (first_set(env, card_lists, PIN_COUNT(card_lists)))
+        return true;
+    return !admits_infiniband(env_get(env, "UCX_TLS") ?: "all");
 }
 
 /* An item is a number, Intel's number.tile, or the start of a UUID. Returns -1 for no GPU. */
@@ -46,15 +58,16 @@ static long number_of(const char *item, const struct gpu_inventory *gpus)
 {
     item += strspn(item, " ");
     size_t length = strcspn(item, ", ");
-    if (length > strlen("GPU-") && strncasecmp(item, "GPU-", strlen("GPU-")) == 0) {
-        for (size_t g = 0; gpus && g < gpus->count; g++) {
-            if (strncasecmp(gpus->items[g].uuid, item, length) == 0)
-                return (long)g;
-        }
+    bool is_uuid = gpus && length > strlen("GPU-") && after_prefix(item, "GPU-");
+    for (size_t g = 0; is_uuid && g < gpus->count; g++) {
+        if (strncasecmp(gpus->items[g].uuid, item, length) == 0)
+            return (long)g;
     }
     char *end;
     long number = strtol(item, &end, 10);
-    return end > item && strchr(",. ", *end) && number < PIN_MAX_DEVICES ? number : -1;
+    if (end == item || !strchr(",. ", *end))
+        return -1;
+    return number < PIN_MAX_DEVICES ? number : -1;
 }
 
 /* Like the runtimes, this stops at the first item that is no GPU. */
@@ -75,33 +88,26 @@ static struct selection read_selection(const char *list, const struct gpu_invent
 static hwloc_bitmap_t visible_gpus(const char *outer, const char *inner,
                                    const struct gpu_inventory *gpus)
 {
-    if (!outer && !inner)
+    const char *list = outer ?: inner;
+    if (!list)
         return NULL;
-    struct selection shown = read_selection(outer ? outer : inner, gpus);
-    struct selection picked = read_selection(inner, NULL);
-    /* Batch systems set both to the same numbers, and mean them once. */
-    bool layered = outer && inner && strcmp(outer, inner) != 0;
+    struct selection shown = read_selection(list, gpus);
     hwloc_bitmap_t visible = must(hwloc_bitmap_alloc());
-    for (size_t i = 0; i < (layered ? picked.count : shown.count); i++) {
-        size_t position = layered ? picked.numbers[i] : i;
-        if (position >= shown.count)
-            break;
-        hwloc_bitmap_set(visible, shown.numbers[position]);
+    /* Batch systems set both to the same numbers, and mean them once. */
+    if (!inner || strcmp(list, inner) == 0) {
+        for (size_t i = 0; i < shown.count; i++)
+            hwloc_bitmap_set(visible, shown.numbers[i]);
+        return visible;
     }
+    struct selection picked = read_selection(inner, NULL);
+    for (size_t i = 0; i < picked.count && picked.numbers[i] < shown.count; i++)
+        hwloc_bitmap_set(visible, shown.numbers[picked.numbers[i]]);
     return visible;
 }
 
 /* Of these, HIP reads the first that is set. They count within ROCR_VISIBLE_DEVICES. */
 static const char *const hip_lists[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
                                         "GPU_DEVICE_ORDINAL"};
-
-static const char *hip_list(const struct strings *env)
-{
-    const char *list = NULL;
-    for (size_t i = 0; !list && i < PIN_COUNT(hip_lists); i++)
-        list = env_get(env, hip_lists[i]);
-    return list;
-}
 
 static const char *intel_mask(const struct strings *env)
 {
@@ -119,8 +125,8 @@ static void describe_gpus(const char *root, struct pin_request *request, const s
 
     hwloc_bitmap_t *allowed = request->allowed_gpus;
     allowed[PIN_VENDOR_NVIDIA] = visible_gpus(env_get(env, "CUDA_VISIBLE_DEVICES"), NULL, gpus);
-    allowed[PIN_VENDOR_AMD] =
-        visible_gpus(env_get(env, "ROCR_VISIBLE_DEVICES"), hip_list(env), gpus);
+    allowed[PIN_VENDOR_AMD] = visible_gpus(env_get(env, "ROCR_VISIBLE_DEVICES"),
+                                           first_set(env, hip_lists, PIN_COUNT(hip_lists)), gpus);
     allowed[PIN_VENDOR_INTEL] = visible_gpus(intel_mask(env), NULL, NULL);
     for (size_t v = 0; v < PIN_VENDORS; v++) {
         if (gpus->count == 0 && gpus->withheld[v]) {
@@ -145,28 +151,22 @@ void devices_describe(struct pin_request *request, const struct strings *env)
     devices_describe_under("", request, env);
 }
 
-static void append(char **list, const char *item)
-{
-    char *longer = xformat("%s%s%.*s", *list, **list ? "," : "", (int)strcspn(item, ","), item);
-    free(*list);
-    *list = longer;
-}
-
 /* The runtimes know no ranges. Items of `tiles`, unless it is NULL, stand in for their GPU. */
 static void set_list(struct strings *env, const char *name, hwloc_const_bitmap_t gpus,
                      const char *tiles)
 {
-    char *list = xstrdup("");
+    struct evbuffer *list = must(evbuffer_new());
     PIN_FOREACH (gpu, gpus) {
-        char *number = xformat("%d", gpu);
-        for (const char *item = tiles ? tiles : number; item; item = next_item(item)) {
+        char number[16];
+        snprintf(number, sizeof number, "%d", gpu);
+        for (const char *item = tiles ?: number; item; item = next_item(item)) {
             if (number_of(item, NULL) == gpu)
-                append(&list, item);
+                evbuffer_add_printf(list, ",%.*s", (int)strcspn(item, ","), item);
         }
-        free(number);
     }
-    env_set(env, name, "%s", list);
-    free(list);
+    evbuffer_drain(list, 1); /* the first comma */
+    env_set(env, name, "%.*s", (int)evbuffer_get_length(list), buffer_bytes(list));
+    evbuffer_free(list);
 }
 
 static void export_gpus(struct strings *env, enum pin_vendor vendor, hwloc_const_bitmap_t gpus)

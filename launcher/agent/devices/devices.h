@@ -1,4 +1,5 @@
-/* GPUs and InfiniBand cards, between the request and the variables that their runtimes read. */
+/* GPUs and InfiniBand cards: which a job may ask for, and the variables that give a rank its own.
+ */
 #ifndef PINRUN_AGENT_DEVICES_DEVICES_H
 #define PINRUN_AGENT_DEVICES_DEVICES_H
 

@@ -11,33 +11,33 @@
 
 #include "launcher/util/alloc.h"
 
-struct page {
+struct contents {
     char text[4096];
 };
 
 /* Empty if the file cannot be read. */
-static struct page read_page(const char *folder, const char *name)
+static struct contents read_file(const char *folder, const char *name)
 {
-    struct page page;
+    struct contents file;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", folder, name);
-    pin_read_text(AT_FDCWD, path, page.text, sizeof page.text);
-    return page;
+    pin_read_text(AT_FDCWD, path, file.text, sizeof file.text);
+    return file;
 }
 
 /* What follows `key` on the line that starts with it, or "". */
-static const char *value_of(const struct page *page, const char *key)
+static const char *value_of(const struct contents *file, const char *key)
 {
-    for (const char *at = page->text; (at = strstr(at, key)); at++) {
-        if (at == page->text || at[-1] == '\n')
+    for (const char *at = file->text; (at = strstr(at, key)); at++) {
+        if (at == file->text || at[-1] == '\n')
             return at + strlen(key) + strspn(at + strlen(key), " \t");
     }
     return "";
 }
 
-static unsigned long long number_at(const struct page *page, const char *key)
+static unsigned long long number_at(const struct contents *file, const char *key)
 {
-    return strtoull(value_of(page, key), NULL, 10);
+    return strtoull(value_of(file, key), NULL, 10);
 }
 
 /* The caller ends the result with globfree(). */
@@ -65,14 +65,14 @@ static void find_nvidia(const char *root, struct gpu_inventory *gpus)
     bool unused = check_device(root, "nvidiactl", "") == ENOENT;
     glob_t found = find(root, "/proc/driver/nvidia/gpus/*");
     for (size_t i = 0; i < found.gl_pathc && gpus->count < PIN_MAX_DEVICES; i++) {
-        struct page page = read_page(found.gl_pathv[i], "information");
-        if (*value_of(&page, "GPU Excluded:") == 'Y' ||
-            (!unused && check_device(root, "nvidia", value_of(&page, "Device Minor:")) != 0)) {
+        struct contents file = read_file(found.gl_pathv[i], "information");
+        if (*value_of(&file, "GPU Excluded:") == 'Y' ||
+            (!unused && check_device(root, "nvidia", value_of(&file, "Device Minor:")) != 0)) {
             gpus->withheld[PIN_VENDOR_NVIDIA] = true;
             continue;
         }
         struct inventory_gpu *gpu = &gpus->items[gpus->count++];
-        const char *uuid = value_of(&page, "GPU UUID:");
+        const char *uuid = value_of(&file, "GPU UUID:");
         snprintf(gpu->address.text, sizeof gpu->address.text, "%s", basename(found.gl_pathv[i]));
         snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", (int)strcspn(uuid, "\n"), uuid);
     }
@@ -87,19 +87,20 @@ static void find_amd(const char *root, struct gpu_inventory *gpus)
         snprintf(folder, sizeof folder, "%s/sys/class/kfd/kfd/topology/nodes/%u", root, node);
         if (access(folder, F_OK) < 0)
             return;
-        struct page page = read_page(folder, "properties"); /* a device cgroup can refuse this */
-        if (*page.text && number_at(&page, "simd_count ") == 0)
+        struct contents file =
+            read_file(folder, "properties"); /* a device cgroup can refuse this */
+        if (*file.text && number_at(&file, "simd_count ") == 0)
             continue;
-        if (!*page.text ||
-            check_device(root, "dri/renderD", value_of(&page, "drm_render_minor ")) != 0) {
+        if (!*file.text ||
+            check_device(root, "dri/renderD", value_of(&file, "drm_render_minor ")) != 0) {
             gpus->withheld[PIN_VENDOR_AMD] = true;
             continue;
         }
         struct inventory_gpu *gpu = &gpus->items[gpus->count++];
-        unsigned long long location = number_at(&page, "location_id ");
+        unsigned long long location = number_at(&file, "location_id ");
         snprintf(gpu->address.text, sizeof gpu->address.text, "%04llx:%02llx:%02llx.%llx",
-                 number_at(&page, "domain "), location >> 8, location >> 3 & 31, location & 7);
-        snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%016llx", number_at(&page, "unique_id "));
+                 number_at(&file, "domain "), location >> 8, location >> 3 & 31, location & 7);
+        snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%016llx", number_at(&file, "unique_id "));
     }
 }
 
@@ -136,42 +137,39 @@ bool inventory_has_device(const char *root)
 
 static bool is_active(const char *port)
 {
-    return strcmp(read_page(port, "link_layer").text, "InfiniBand\n") == 0 &&
-           strncmp(read_page(port, "state").text, "4:", 2) == 0;
+    return strcmp(read_file(port, "link_layer").text, "InfiniBand\n") == 0 &&
+           strncmp(read_file(port, "state").text, "4:", 2) == 0;
 }
 
 /* Ranks that were each kept to a port on another subnet could not reach each other. */
 static bool same_subnet(const char *port, const char *other)
 {
-    return strcmp(read_page(port, "sm_lid").text, read_page(other, "sm_lid").text) == 0 &&
-           strncmp(read_page(port, "gids/0").text, read_page(other, "gids/0").text,
+    return strcmp(read_file(port, "sm_lid").text, read_file(other, "sm_lid").text) == 0 &&
+           strncmp(read_file(port, "gids/0").text, read_file(other, "gids/0").text,
                    strlen("fe80:0000:0000:0000")) == 0;
-}
-
-static int card_length(const char *card)
-{
-    return (int)strcspn(card, "/:");
 }
 
 void inventory_ports(const char *root, struct pin_device_names *ports)
 {
-    static const char class[] = "/sys/class/infiniband/";
     glob_t found = find(root, "/sys/class/infiniband/*/ports/*");
     *ports = (struct pin_device_names){xcalloc(found.gl_pathc, sizeof *ports->items), 0};
     const char *first = NULL;
-    bool several = false, connected = true;
+    bool several_cards = false, one_subnet = true;
     for (size_t i = 0; found.gl_pathc > 1 && i < MIN(found.gl_pathc, PIN_MAX_DEVICES); i++) {
-        const char *port = found.gl_pathv[i], *card = port + strlen(root) + strlen(class);
+        const char *port = found.gl_pathv[i];
         if (!is_active(port))
             continue;
+        const char *card = port + strlen(root) + strlen("/sys/class/infiniband/");
+        size_t length = strcspn(card, "/:");
         struct pin_device_name *name = &ports->items[ports->count++];
-        snprintf(name->text, sizeof name->text, "%.*s:%s", card_length(card), card, basename(port));
-        connected = connected && (!first || same_subnet(first, port));
-        several = several ||
-                  strncmp(name->text, ports->items[0].text, (size_t)card_length(card) + 1) != 0;
-        first = first ? first : port;
+        snprintf(name->text, sizeof name->text, "%.*s:%s", (int)length, card, basename(port));
+        several_cards |= strncmp(name->text, ports->items[0].text, length + 1) != 0;
+        if (first)
+            one_subnet &= same_subnet(first, port);
+        else
+            first = port;
     }
-    if (!several || !connected)
+    if (!several_cards || !one_subnet)
         ports->count = 0;
     globfree(&found);
 }

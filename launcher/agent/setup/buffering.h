@@ -1,7 +1,7 @@
-/* A program that writes to a pipe keeps its last lines in a buffer, and loses them when it dies.
- * Hydra's libraries turn that buffer off. Open MPI relies on the pty that its launcher gives, which
- * is much slower than a pipe, and makes some programs colour their output or refuse to write it. */
-
+/* Whether a rank writes to a pty or a pipe. With a pipe it buffers its last lines, and loses them
+ * when it dies. Hydra's libraries turn that buffer off. Open MPI relies on the pty that its
+ * launcher gives, which is much slower than a pipe, and makes some programs colour their output or
+ * refuse to write it. */
 #ifndef PINRUN_AGENT_SETUP_BUFFERING_H
 #define PINRUN_AGENT_SETUP_BUFFERING_H
 

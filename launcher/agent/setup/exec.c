@@ -23,19 +23,19 @@ struct prepared {
     struct rlimit limits[RLIM_NLIMITS];
 
     const struct step *volatile failed;
-    volatile int problem;
+    volatile int error;
 };
 
 static int tie_to_agent(const struct prepared *child)
 {
-    /* The tether reaches a wrapper's children, and the parent's death a rank that closed it. */
+    /* The kill socket covers a wrapper's children; PDEATHSIG covers a rank that closed it. */
     int kill_socket = child->exec->kill_socket;
     return setpgid(0, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) ||
            fcntl(kill_socket, F_SETSIG, SIGKILL) || fcntl(kill_socket, F_SETOWN, -getpid()) ||
            fcntl(kill_socket, F_SETFL, O_ASYNC);
 }
 
-static int keep(int fd)
+static int pass_on(int fd)
 {
     return fd >= 0 && fcntl(fd, F_DUPFD, EXEC_KEPT_FDS) < 0;
 }
@@ -47,10 +47,12 @@ static int arrange_descriptors(const struct prepared *child)
         if (dup2(exec->stdio[i], i) < 0)
             return -1;
     }
+    if (exec->pmi >= 0 && dup2(exec->pmi, exec->pmi_number) < 0)
+        return -1;
     /* Linux releases a dying process's files from the highest down. The locks must go before the
      * lifeline, or a restarted pind, which cannot drop them, takes them for another user's. */
-    return (exec->pmi >= 0 && dup2(exec->pmi, exec->pmi_number) < 0) || keep(exec->kill_socket) ||
-           keep(exec->claim[PIN_FD_LIFELINE]) || keep(exec->claim[PIN_FD_LOCKS]);
+    return pass_on(exec->kill_socket) || pass_on(exec->claim[PIN_FD_LIFELINE]) ||
+           pass_on(exec->claim[PIN_FD_LOCKS]);
 }
 
 static int enter_directory(const struct prepared *child)
@@ -74,7 +76,7 @@ static int bind_cpus(const struct prepared *child)
            sched_setaffinity(0, child->cpus.size, (const cpu_set_t *)child->cpus.words);
 }
 
-static int restore_circumstances(const struct prepared *child)
+static int restore_limits_and_signals(const struct prepared *child)
 {
     static const int forwarded[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE};
     const struct jobspec *jobspec = child->exec->jobspec;
@@ -107,7 +109,7 @@ static const struct step {
     {enter_directory, "enter its directory", "choose another with -wdir"},
     {set_memory_policy, "set its memory policy", "name nodes that 'numactl --show' lists"},
     {bind_cpus, "bind it", "if a CPU has just gone offline, try again"},
-    {restore_circumstances, "restore its signals", "see 'ulimit -a'"},
+    {restore_limits_and_signals, "restore its signals", "see 'ulimit -a'"},
     {execute, NULL, NULL},
 };
 
@@ -116,35 +118,37 @@ __attribute__((noreturn, noinline)) static void run_child(struct prepared *child
     const struct step *step = steps;
     while (step->run(child) == 0)
         step++;
-    child->problem = errno;
+    child->error = errno;
     child->failed = step;
     _exit(EXIT_LAUNCHER);
 }
 
-static bool inherited_a_memory_policy(void)
+static int memory_mode(const struct job *job, hwloc_const_bitmap_t nodes)
 {
-    int mode = MPOL_DEFAULT;
-    syscall(SYS_get_mempolicy, &mode, NULL, 0, NULL, 0);
-    return mode != MPOL_DEFAULT;
+    if (job->memory_policy == MEMORY_BIND)
+        return MPOL_BIND;
+    if (job->memory_policy != MEMORY_NEAR)
+        return MPOL_INTERLEAVE;
+    /* Over several nodes, the kernel's default of each thread's own is the nearest. */
+    if (hwloc_bitmap_weight(nodes) != 1 || job->floating)
+        return MPOL_DEFAULT;
+    int inherited = MPOL_DEFAULT;
+    syscall(SYS_get_mempolicy, &inherited, NULL, 0, NULL, 0);
+    return inherited == MPOL_DEFAULT ? MPOL_PREFERRED : MPOL_DEFAULT;
 }
 
 static void prepare_memory_policy(struct prepared *child)
 {
     const struct job *job = &child->exec->jobspec->job;
-    hwloc_const_bitmap_t nodes = job->memory_nodes ? job->memory_nodes : child->exec->mems;
+    hwloc_const_bitmap_t nodes = job->memory_nodes ?: child->exec->mems;
     child->memory_mode = MPOL_DEFAULT;
     if (!nodes || hwloc_bitmap_iszero(nodes))
         return;
     pin_mask_from_set(&child->mems, nodes);
-    if (job->memory_policy != MEMORY_NEAR)
-        child->memory_mode = job->memory_policy == MEMORY_BIND ? MPOL_BIND : MPOL_INTERLEAVE;
-    /* Over several nodes, the kernel's default of each thread's own is the nearest. */
-    else if (hwloc_bitmap_weight(nodes) == 1 && !job->floating && !inherited_a_memory_policy())
-        child->memory_mode = MPOL_PREFERRED;
+    child->memory_mode = memory_mode(job, nodes);
 }
 
-/* The head's limits, as far as this host lets them be; verbs need all the locked memory there is.
- */
+/* The head's limits, within this host's hard ones. Verbs need all the locked memory there is. */
 static void prepare_limits(struct prepared *child)
 {
     for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++) {
@@ -158,14 +162,14 @@ static void prepare_limits(struct prepared *child)
     }
 }
 
-static void report(const struct prepared *child, const struct uplink *up)
+static void report_failure(const struct prepared *child, const struct uplink *up)
 {
     const char *name = child->exec->program->segment->argv.items[0];
-    const char *reason = strerror(child->problem);
+    const char *reason = strerror(child->error);
     if (child->failed->what)
         uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "cannot start '%s', failing to %s: %s; %s",
                     name, child->failed->what, reason, child->failed->cure);
-    else if (child->problem == ENOENT)
+    else if (child->error == ENOENT)
         uplink_fail(
             up, FAILURE_OF_HOST, EXIT_NOT_FOUND,
             "the interpreter of '%s' was not found; check its #! line, which must not end in "
@@ -196,7 +200,7 @@ pid_t exec_rank(const struct exec *exec, const struct uplink *up)
                     strerror(errno));
     } else if (child.failed) {
         waitpid(pid, NULL, 0);
-        report(&child, up);
+        report_failure(&child, up);
         pid = -1;
     }
     return pid;

@@ -5,38 +5,39 @@
 #include <string.h>
 
 #include "launcher/fabric/ports.h"
+#include "launcher/util/value.h"
 
 enum { MAX_SETTINGS = 3 };
 
-/* The variables that together make one choice. If the user set any, the choice is made. */
-struct family {
+/* The variables that together choose a library's fabric, and their values for each fabric. */
+struct library {
     const char *variables[MAX_SETTINGS];
     const char *values[FABRIC_TCP + 1][MAX_SETTINGS];
 };
 
-static const struct family open_mpi = {{"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl"},
-                                       {[FABRIC_SHM] = {"ob1", "self,vader"},
-                                        [FABRIC_TCP] = {"ob1", "self,vader,tcp"},
-                                        [FABRIC_VERBS] = {"ucx"}}};
+static const struct library open_mpi = {{"OMPI_MCA_pml", "OMPI_MCA_btl", "OMPI_MCA_mtl"},
+                                        {[FABRIC_SHM] = {"ob1", "self,vader"},
+                                         [FABRIC_TCP] = {"ob1", "self,vader,tcp"},
+                                         [FABRIC_VERBS] = {"ucx"}}};
 
-static const struct family intel_mpi = {
+static const struct library intel_mpi = {
     {"I_MPI_FABRICS"},
     {[FABRIC_SHM] = {"shm"}, [FABRIC_TCP] = {"shm:ofi"}, [FABRIC_VERBS] = {"shm:ofi"}}};
 
-static const struct family libfabric = {
+static const struct library libfabric = {
     {"FI_PROVIDER", "I_MPI_OFI_PROVIDER"},
     {[FABRIC_TCP] = {"tcp", "tcp"}, [FABRIC_VERBS] = {"verbs", "verbs"}}};
 
-static const struct family ucx = {
+static const struct library ucx = {
     {"UCX_TLS"},
     {[FABRIC_SHM] = {"self,sm"}, [FABRIC_TCP] = {"self,sm,tcp"}, [FABRIC_VERBS] = {"self,sm,ib"}}};
 
 /* Buffers on a GPU need its transports, but UCX warns of each name that it lacks, even in an
  * exclusion. So these name only the networks that the host has and the job is not to use. */
-static const struct family ucx_with_gpu = {
+static const struct library ucx_with_gpu = {
     {"UCX_TLS"}, {[FABRIC_SHM] = {"^tcp"}, [FABRIC_TCP] = {"all"}, [FABRIC_VERBS] = {"^tcp"}}};
 
-static const struct family ucx_with_gpu_and_port = {
+static const struct library ucx_with_gpu_and_port = {
     {"UCX_TLS"}, {[FABRIC_SHM] = {"^tcp,ib"}, [FABRIC_TCP] = {"^ib"}, [FABRIC_VERBS] = {"^tcp"}}};
 
 static bool is_set(const struct strings *env, const struct site *site, const char *name)
@@ -44,21 +45,22 @@ static bool is_set(const struct strings *env, const struct site *site, const cha
     return env_get(env, name) || site_sets(site, name);
 }
 
-static void choose(struct strings *env, const struct site *site, const struct family *family,
-                   const struct fabric_choice *choice)
+static void configure(struct strings *env, const struct site *site, const struct library *library,
+                      const struct fabric_choice *choice)
 {
-    for (size_t i = 0; choice->is_preference && i < MAX_SETTINGS; i++) {
-        if (family->variables[i] && is_set(env, site, family->variables[i]))
-            return;
-    }
+    bool user_chose = false;
+    for (size_t i = 0; i < MAX_SETTINGS && library->variables[i]; i++)
+        user_chose |= is_set(env, site, library->variables[i]);
+    if (user_chose && choice->is_preference)
+        return;
     for (size_t i = 0; i < MAX_SETTINGS; i++) {
-        const char *value = family->values[choice->fabric][i];
+        const char *value = library->values[choice->fabric][i];
         if (value)
-            env_set(env, family->variables[i], "%s", value);
+            env_set(env, library->variables[i], "%s", value);
     }
 }
 
-static const struct family *ucx_family(const struct fabric_choice *choice)
+static const struct library *ucx_library(const struct fabric_choice *choice)
 {
     struct pin_port port;
     struct pin_error ignored;
@@ -70,31 +72,26 @@ static const struct family *ucx_family(const struct fabric_choice *choice)
 static void set_fabric(struct strings *env, const struct site *site,
                        const struct fabric_choice *choice)
 {
-    choose(env, site, ucx_family(choice), choice);
-    choose(env, site, &intel_mpi, choice);
+    configure(env, site, ucx_library(choice), choice);
+    configure(env, site, &intel_mpi, choice);
     /* Left alone, these take shared memory and the card by themselves. Told to, Open MPI would fail
      * to spawn or if built without UCX, and libfabric would miss the card's faster provider. */
     if (choice->is_preference && choice->fabric != FABRIC_TCP)
         return;
-    choose(env, site, &open_mpi, choice);
-    choose(env, site, &libfabric, choice);
+    configure(env, site, &open_mpi, choice);
+    configure(env, site, &libfabric, choice);
 }
 
 /* The value is [WITHIN_HOSTS:]BETWEEN_HOSTS. */
-static void renew_intel_names(struct strings *env)
+static void update_intel_names(struct strings *env)
 {
-    static const char *const old_names[] = {"ofa", "dapl", "tcp", "tmi"};
     const char *value = env_get(env, "I_MPI_FABRICS");
     if (!value)
         return;
     const char *colon = strchr(value, ':');
-    const char *renewed = strncasecmp(value, "shm:", 4) == 0 ? "shm:ofi" : "ofi";
-    for (size_t i = 0; i < PIN_COUNT(old_names); i++) {
-        if (strcasecmp(colon ? colon + 1 : value, old_names[i]) == 0) {
-            env_set(env, "I_MPI_FABRICS", "%s", renewed);
-            return;
-        }
-    }
+    const char *updated = after_prefix(value, "shm:") ? "shm:ofi" : "ofi";
+    if (is_one_of(colon ? colon + 1 : value, "ofa dapl tcp tmi"))
+        env_set(env, "I_MPI_FABRICS", "%s", updated);
 }
 
 /* UCX has one list for interfaces and RDMA ports: the interface alone would switch verbs off. */
@@ -141,10 +138,9 @@ static int set_interface(struct strings *env, const struct site *site, const cha
     static const char *const variables[] = {"FI_TCP_IFACE", "FI_SOCKETS_IFACE",
                                             "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE"};
     if (if_nametoindex(interface) == 0) {
-        char *shown = pin_make_printable(xstrdup(interface));
         pin_fail(err, PIN_INVALID, "no network interface '%s' for -iface; 'ip link' lists them",
-                 shown);
-        free(shown);
+                 interface);
+        pin_make_printable(err->text);
         return -1;
     }
     for (size_t i = 0; i < PIN_COUNT(variables); i++)
@@ -158,19 +154,20 @@ int fabric_configure(struct strings *env, const struct site *site,
                      const struct fabric_choice *choice, struct pin_error *err)
 {
     struct pin_port port;
-    struct pin_error lack;
+    struct pin_error no_port;
     if (installation_is_intel_ofi(&site->mpi))
-        renew_intel_names(env);
+        update_intel_names(env);
     if (choice->interface && set_interface(env, site, choice->interface, err) < 0)
         return -1;
     if (choice->fabric != FABRIC_VERBS ||
-        ports_choose(site_get(site, env, "UCX_NET_DEVICES"), &port, &lack) == 0) {
+        ports_choose(site_get(site, env, "UCX_NET_DEVICES"), &port, &no_port) == 0) {
         set_fabric(env, site, choice);
         return 0;
     }
     if (!choice->is_preference)
-        return pin_fail(err, lack.code, "%s; or do without verbs: --fabric shm:tcp", lack.text);
-    pin_fail(err, lack.code, "I_MPI_FABRICS prefers verbs, but the MPI library must choose: %s",
-             lack.text);
+        return pin_fail(err, no_port.code, "%s; or do without verbs: --fabric shm:tcp",
+                        no_port.text);
+    pin_fail(err, no_port.code,
+             "I_MPI_FABRICS prefers verbs, but the MPI library must configure: %s", no_port.text);
     return 1;
 }

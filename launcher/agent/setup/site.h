@@ -1,5 +1,5 @@
-/* What the site and the user have told a program's libraries in files. A variable would win over
- * those, so Pin looks here before it sets one. */
+/* The configuration files of a program's MPI, UCX and libfabric. A variable would win over
+ * them, so Pin looks here before it sets one. */
 #ifndef PINRUN_AGENT_SETUP_SITE_H
 #define PINRUN_AGENT_SETUP_SITE_H
 

@@ -26,29 +26,29 @@ static bool links_intel_mpi(const struct installation *mpi, const char *program)
 
 /* A wrapper gets nothing: it may set variables that clash with these, or start a library whose
  * files cannot be seen from here. Patterns are matched against NAME=VALUE. */
-static const struct family {
+static const struct tuning {
     bool (*is_for)(const struct installation *mpi, const char *program);
-    const char *by_variable; /* how the user shows an opinion */
+    const char *by_variable; /* patterns for settings that show that the user has chosen */
     const char *by_file;
-    const char *settings[3];
-} families[] = {
+    const char *settings[4]; /* ends with NULL */
+} tunings[] = {
     /* A file may exclude components too, unless it leaves the job to those excluded here. Open MPI
-     * 5's own judge of routes finds none from a host to itself over a card of unknown speed, as
+     * 5's own reachability check finds none from a host to itself over a card of unknown speed, as
      * virtual machines have. */
     {loads_open_mpi,
      "OMPI_MCA_@(pml|btl|mtl|osc|reachable|opal_common_ofi)*",
      "OMPI_MCA_@(@(pml|btl|mtl|osc)=!(^*)|@(pml|btl)=*@(ob1|self|sm|vader|tcp)*|reachable=*|"
      "*_@(ofi|psm|psm2|uct)_*=*)",
      {"OMPI_MCA_mtl=^ofi,psm,psm2", "OMPI_MCA_btl=^ofi,openib", "OMPI_MCA_reachable=weighted"}},
-    /* UCX comes with a file of figures for various processors, which are no opinion. */
+    /* UCX comes with a file of figures for various processors, which are no choice of the user. */
     {links_mpi, "UCX_*", "UCX_@(MEM_*|*RCACHE?(_ENABLE)|*REG_METHODS)=*", {"UCX_MEM_EVENTS=no"}},
     {links_intel_mpi, "@(I_MPI_OFI|I_MPI_FABRICS|FI_)*", "FI_*", {"I_MPI_OFI_PROVIDER=tcp"}},
 };
 
-static bool has_variable(const struct strings *env, const char *pattern)
+static bool has_match(const struct strings *list, const char *pattern)
 {
-    for (size_t i = 0; i < env->count; i++) {
-        if (fnmatch(pattern, env->items[i], FNM_EXTMATCH) == 0)
+    for (size_t i = 0; i < list->count; i++) {
+        if (fnmatch(pattern, list->items[i], FNM_EXTMATCH) == 0)
             return true;
     }
     return false;
@@ -59,7 +59,7 @@ bool tuning_has_own_topology(const struct strings *env)
     struct strings own = {environ, 0}; /* the agent's, with which it would read the topology */
     while (own.items[own.count])
         own.count++;
-    return has_variable(env, "HWLOC_*") || has_variable(&own, "HWLOC_*");
+    return has_match(env, "HWLOC_*") || has_match(&own, "HWLOC_*");
 }
 
 bool tuning_gave(const char *mark, const char *assignment)
@@ -68,22 +68,13 @@ bool tuning_gave(const char *mark, const char *assignment)
     return found && found > mark && found[-1] == ' ' && found[strlen(assignment)] == ' ';
 }
 
-static bool has_word(const struct strings *words, const char *word)
-{
-    for (size_t i = 0; i < words->count; i++) {
-        if (strcmp(words->items[i], word) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* The file's list of exclusions with ours added, or NULL if it has them all. */
 static char *extend_exclusions(const char *in_file, const char *ours)
 {
-    struct strings had = split(in_file + 1, ","), wanted = split(ours + 1, ",");
+    struct strings wanted = split(ours + 1, ","), had = split(in_file + 1, ",");
     char *list = NULL;
     for (size_t i = 0; i < wanted.count; i++) {
-        if (has_word(&had, wanted.items[i]))
+        if (has_match(&had, wanted.items[i]))
             continue;
         char *longer = xformat("%s,%s", list ?: in_file, wanted.items[i]);
         free(list);
@@ -110,23 +101,22 @@ static void apply(const char *setting, const struct site *site, struct strings *
     free(name);
 }
 
-static bool is_configured(const struct family *family, const struct site *site,
+static bool is_configured(const struct tuning *tuning, const struct site *site,
                           const struct strings *env)
 {
-    return has_variable(env, family->by_variable) ||
-           has_variable(&site->fixed, family->by_variable) ||
-           has_variable(&site->files, family->by_file);
+    return has_match(env, tuning->by_variable) || has_match(&site->fixed, tuning->by_variable) ||
+           has_match(&site->files, tuning->by_file);
 }
 
 void tuning_apply(const struct site *site, const char *program, struct strings *env,
                   struct strings *applied)
 {
-    for (const struct family *family = families; family < families + PIN_COUNT(families);
-         family++) {
-        if (site->is_incomplete || !family->is_for(&site->mpi, program) ||
-            is_configured(family, site, env))
+    if (site->is_incomplete)
+        return;
+    for (size_t i = 0; i < PIN_COUNT(tunings); i++) {
+        if (!tunings[i].is_for(&site->mpi, program) || is_configured(&tunings[i], site, env))
             continue;
-        for (size_t i = 0; i < PIN_COUNT(family->settings) && family->settings[i]; i++)
-            apply(family->settings[i], site, env, applied);
+        for (const char *const *setting = tunings[i].settings; *setting; setting++)
+            apply(*setting, site, env, applied);
     }
 }

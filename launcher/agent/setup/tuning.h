@@ -1,11 +1,10 @@
-/* Most of MPI_Init is a library probing for hardware. Where there is none, it can be spared that.
- */
+/* Variables that shorten MPI_Init: the library need not probe for hardware that is not there. */
 #ifndef PINRUN_AGENT_SETUP_TUNING_H
 #define PINRUN_AGENT_SETUP_TUNING_H
 
 #include "launcher/agent/setup/site.h"
 
-/* For a job on one host without such hardware. A library of which the user or the site has set
+/* For a job on one host without such hardware. A library of which a variable or a file sets
  * anything that bears on its transports is left alone. What is set in `env` is also put into
  * `applied`. */
 void tuning_apply(const struct site *site, const char *program, struct strings *env,
@@ -16,7 +15,7 @@ void tuning_apply(const struct site *site, const char *program, struct strings *
 #define TUNING_MARK "PIN_TUNED"
 bool tuning_gave(const char *mark, const char *assignment);
 
-/* Whether the user has told hwloc how to see the machine. */
+/* Whether the user has told hwloc how to see the host. */
 bool tuning_has_own_topology(const struct strings *env);
 
 #endif

@@ -8,13 +8,13 @@
 #include "launcher/util/alloc.h"
 #include "launcher/util/proctree.h"
 
-/* Threads are born during a pass, and the kernel may update a cpuset only after its event. */
+/* Threads are created during a pass, and the kernel may update a cpuset only after its event. */
 enum { PASSES = 3, KERNEL_EVENTS = 1 };
 
-void cpu_hotplug_init(struct cpu_hotplug *cpu_hotplug, const struct uplink *up,
+void cpu_hotplug_init(struct cpu_hotplug *hotplug, const struct uplink *up,
                       const struct pin_placement *placement, const pid_t pids[])
 {
-    *cpu_hotplug =
+    *hotplug =
         (struct cpu_hotplug){.up = up,
                              .placement = placement,
                              .pids = pids,
@@ -24,38 +24,37 @@ void cpu_hotplug_init(struct cpu_hotplug *cpu_hotplug, const struct uplink *up,
                              .offline = must(hwloc_bitmap_alloc()),
                              .touched = must(hwloc_bitmap_alloc())};
     struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_EVENTS};
-    if (cpu_hotplug->events >= 0 &&
-        bind(cpu_hotplug->events, (struct sockaddr *)&address, sizeof address))
-        pin_close(&cpu_hotplug->events);
+    if (hotplug->events >= 0 && bind(hotplug->events, (struct sockaddr *)&address, sizeof address))
+        pin_close(&hotplug->events);
 }
 
 /* Only an event tells of a CPU that was back before anyone looked. */
-bool cpu_hotplug_hear(struct cpu_hotplug *cpu_hotplug)
+bool cpu_hotplug_read_event(struct cpu_hotplug *hotplug)
 {
     static const char gone[] = "offline@/devices/system/cpu/cpu";
     char event[64] = "";
-    if (recv(cpu_hotplug->events, event, sizeof event - 1, 0) < 0)
+    if (recv(hotplug->events, event, sizeof event - 1, 0) < 0)
         return true; /* some were lost */
     if (strncmp(event, gone, strlen(gone)) == 0) {
-        hwloc_bitmap_set(cpu_hotplug->touched, (unsigned)strtoul(event + strlen(gone), NULL, 10));
-        cpu_hotplug->passes = PASSES;
+        hwloc_bitmap_set(hotplug->touched, (unsigned)strtoul(event + strlen(gone), NULL, 10));
+        hotplug->passes = PASSES;
     }
     return strstr(event, "line@/devices/system/cpu/cpu") != NULL;
 }
 
-static void look(struct cpu_hotplug *cpu_hotplug)
+static void read_online_cpus(struct cpu_hotplug *hotplug)
 {
     hwloc_bitmap_t online = pin_set_online();
     if (!online)
         return;
-    if (cpu_hotplug->online && !hwloc_bitmap_isequal(online, cpu_hotplug->online)) {
-        hwloc_bitmap_or(cpu_hotplug->offline, cpu_hotplug->offline, cpu_hotplug->online);
-        hwloc_bitmap_andnot(cpu_hotplug->offline, cpu_hotplug->offline, online);
-        hwloc_bitmap_or(cpu_hotplug->touched, cpu_hotplug->touched, cpu_hotplug->offline);
-        cpu_hotplug->passes = PASSES;
+    if (hotplug->online && !hwloc_bitmap_isequal(online, hotplug->online)) {
+        hwloc_bitmap_or(hotplug->offline, hotplug->offline, hotplug->online);
+        hwloc_bitmap_andnot(hotplug->offline, hotplug->offline, online);
+        hwloc_bitmap_or(hotplug->touched, hotplug->touched, hotplug->offline);
+        hotplug->passes = PASSES;
     }
-    hwloc_bitmap_free(cpu_hotplug->online);
-    cpu_hotplug->online = online;
+    hwloc_bitmap_free(hotplug->online);
+    hotplug->online = online;
 }
 
 struct rebinding {
@@ -76,47 +75,47 @@ static void rebind_thread(void *context, pid_t process, pid_t thread)
 
 /* Every rank, since older kernels reset all masks in a cpuset that loses or gains a CPU. One with
  * no CPU left shares the job's others, and not another job's. */
-static void rebind(const struct cpu_hotplug *cpu_hotplug)
+static void rebind(const struct cpu_hotplug *hotplug)
 {
-    const struct pin_placement *placement = cpu_hotplug->placement;
+    const struct pin_placement *placement = hotplug->placement;
     struct rebinding rank = {.untouched = must(hwloc_bitmap_alloc()),
                              .mask = must(hwloc_bitmap_alloc())};
     for (size_t i = 0; i < placement->nranks; i++) {
         hwloc_const_bitmap_t own = placement->domains[i].cpus;
-        rank.target = hwloc_bitmap_isincluded(own, cpu_hotplug->offline) ? placement->cpus : own;
-        hwloc_bitmap_andnot(rank.untouched, own, cpu_hotplug->touched);
-        if (cpu_hotplug->pids[i] > 0)
-            proctree_walk(cpu_hotplug->pids[i], rebind_thread, &rank);
+        rank.target = hwloc_bitmap_isincluded(own, hotplug->offline) ? placement->cpus : own;
+        hwloc_bitmap_andnot(rank.untouched, own, hotplug->touched);
+        if (hotplug->pids[i] > 0)
+            proctree_walk(hotplug->pids[i], rebind_thread, &rank);
     }
     hwloc_bitmap_free(rank.untouched);
     hwloc_bitmap_free(rank.mask);
 }
 
-static void tell(const struct cpu_hotplug *cpu_hotplug, bool has_none)
+static void warn_of_change(const struct cpu_hotplug *hotplug, bool has_none)
 {
     hwloc_bitmap_t lost = must(hwloc_bitmap_alloc());
-    hwloc_bitmap_and(lost, cpu_hotplug->touched, cpu_hotplug->placement->cpus);
-    if (hwloc_bitmap_intersects(lost, cpu_hotplug->offline))
-        uplink_warn(cpu_hotplug->up, "offline",
-                    "the job's CPU %s went offline; until it is back, %s", pin_set_text(lost).text,
+    hwloc_bitmap_and(lost, hotplug->touched, hotplug->placement->cpus);
+    if (hwloc_bitmap_intersects(lost, hotplug->offline))
+        uplink_warn(hotplug->up, "offline", "the job's CPU %s went offline; until it is back, %s",
+                    pin_set_text(lost).text,
                     has_none ? "the job runs unpinned" : "its ranks share the job's other CPUs");
     else if (!hwloc_bitmap_iszero(lost))
-        uplink_warn(cpu_hotplug->up, "online",
+        uplink_warn(hotplug->up, "online",
                     "the job's CPU %s is back online, and its ranks are bound to it again",
                     pin_set_text(lost).text);
     hwloc_bitmap_free(lost);
 }
 
-bool cpu_hotplug_mend(struct cpu_hotplug *cpu_hotplug)
+bool cpu_hotplug_rebind(struct cpu_hotplug *hotplug)
 {
-    look(cpu_hotplug);
-    bool has_none = hwloc_bitmap_isincluded(cpu_hotplug->placement->cpus, cpu_hotplug->offline);
-    if (cpu_hotplug->passes == 0)
+    read_online_cpus(hotplug);
+    bool has_none = hwloc_bitmap_isincluded(hotplug->placement->cpus, hotplug->offline);
+    if (hotplug->passes == 0)
         return !has_none;
-    rebind(cpu_hotplug);
-    if (cpu_hotplug->passes == PASSES)
-        tell(cpu_hotplug, has_none);
-    if (--cpu_hotplug->passes == 0)
-        hwloc_bitmap_copy(cpu_hotplug->touched, cpu_hotplug->offline);
+    rebind(hotplug);
+    if (hotplug->passes == PASSES)
+        warn_of_change(hotplug, has_none);
+    if (--hotplug->passes == 0)
+        hwloc_bitmap_copy(hotplug->touched, hotplug->offline);
     return false;
 }

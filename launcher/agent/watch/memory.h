@@ -12,14 +12,14 @@ struct memory {
 
     struct event *timer;
     int64_t interval;
-    struct footprint *footprints; /* by local rank */
-    int64_t kills[2];             /* by the kernel, up to the last look and the one before */
+    struct memory_history *histories; /* by local rank */
+    int64_t kills[2];                 /* by the kernel, up to the last sample and the one before */
 };
 
 /* Set the fields above the gap first, and call it before any rank starts. */
 void memory_watch(struct memory *memory, struct event_base *base);
 
-/* Blames the rank if the kernel's want of memory is what ended it. `status` is wait4()'s. */
+/* Blames the rank if the kernel killed it for lack of memory. `status` is wait4()'s. */
 void memory_on_exit(struct memory *memory, size_t local_rank, int status,
                     const struct rusage *used);
 

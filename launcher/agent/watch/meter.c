@@ -10,7 +10,7 @@
 #include "launcher/util/proctree.h"
 #include "libpin/sys/cputime.h"
 
-enum { SHORTEST_PAUSE_MS = 50, LONGEST_PAUSE_MS = 1000, NS_A_MS = 1000000 };
+enum { MIN_INTERVAL_MS = 50, MAX_INTERVAL_MS = 1000, NS_PER_MS = 1000000 };
 
 /* In nanoseconds. */
 struct clocks {
@@ -18,17 +18,17 @@ struct clocks {
     int64_t running, waiting;
 };
 
-struct reading {
+struct sample {
     struct clocks *threads; /* by id */
     size_t nthreads;
     int64_t time;
 };
 
-struct gauge {
-    struct reading last;
+struct totals {
+    struct sample last;
     int64_t ncpus; /* 0 unless it has some of its own */
     int64_t waiting, most_busy;
-    int64_t waiting_crowded; /* while it had more busy threads than CPUs */
+    int64_t waiting_oversubscribed; /* while it had more busy threads than CPUs */
 };
 
 struct meter {
@@ -37,22 +37,21 @@ struct meter {
     const pid_t *pids;
     struct event *timer;
     int64_t began, interval;
-    struct gauge *gauges;         /* by local rank */
+    struct totals *totals;        /* by local rank */
     struct pin_cputime *at_start; /* by CPU */
     size_t ncpus;
 };
 
 static void read_clocks(void *context, pid_t process, pid_t thread)
 {
-    struct reading *reading = context;
+    struct sample *sample = context;
     char path[64], text[96], *rest;
     snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", process, thread);
     if (pin_read_text(AT_FDCWD, path, text, sizeof text) <= 0)
         return;
     int64_t running = strtoll(text, &rest, 10);
-    reading->threads = xgrow(reading->threads, reading->nthreads, sizeof *reading->threads);
-    reading->threads[reading->nthreads++] =
-        (struct clocks){thread, running, strtoll(rest, NULL, 10)};
+    sample->threads = xgrow(sample->threads, sample->nthreads, sizeof *sample->threads);
+    sample->threads[sample->nthreads++] = (struct clocks){thread, running, strtoll(rest, NULL, 10)};
 }
 
 static int by_thread(const void *left, const void *right)
@@ -60,53 +59,52 @@ static int by_thread(const void *left, const void *right)
     return ((const struct clocks *)left)->thread - ((const struct clocks *)right)->thread;
 }
 
-static struct clocks clocks_in(const struct reading *reading, const struct clocks *wanted)
+static struct clocks clocks_in(const struct sample *sample, const struct clocks *wanted)
 {
-    const struct clocks *found =
-        reading->threads
-            ? bsearch(wanted, reading->threads, reading->nthreads, sizeof *wanted, by_thread)
-            : NULL;
+    const struct clocks *found = NULL;
+    if (sample->threads)
+        found = bsearch(wanted, sample->threads, sample->nthreads, sizeof *wanted, by_thread);
     return found ? *found : (struct clocks){0};
 }
 
-/* A thread is busy if it was runnable for half the time since the last look. */
-static void look(struct gauge *gauge, pid_t pid)
+/* A thread is busy if it was runnable for half the time since the last sample. */
+static void take_sample(struct totals *totals, pid_t pid)
 {
-    struct reading now = {.time = pin_now()};
+    struct sample now = {.time = pin_now()};
     proctree_walk(pid, read_clocks, &now);
-    int64_t busy = 0, waiting = 0, span = (now.time - gauge->last.time) * NS_A_MS;
+    int64_t busy = 0, waiting = 0, span = (now.time - totals->last.time) * NS_PER_MS;
     for (const struct clocks *it = now.threads; it < now.threads + now.nthreads; it++) {
-        struct clocks before = clocks_in(&gauge->last, it);
+        struct clocks before = clocks_in(&totals->last, it);
         int64_t waited = MAX(it->waiting - before.waiting, 0);
         waiting += waited;
         busy += 2 * (waited + it->running - before.running) > span;
     }
-    gauge->waiting += waiting;
-    gauge->waiting_crowded += busy > gauge->ncpus ? waiting : 0;
-    if (span >= (int64_t)SHORTEST_PAUSE_MS * NS_A_MS / 2) /* the last look may come at once */
-        gauge->most_busy = MAX(gauge->most_busy, busy);
+    totals->waiting += waiting;
+    totals->waiting_oversubscribed += busy > totals->ncpus ? waiting : 0;
+    if (span >= (int64_t)MIN_INTERVAL_MS * NS_PER_MS / 2) /* the last sample may come at once */
+        totals->most_busy = MAX(totals->most_busy, busy);
     if (now.threads)
         qsort(now.threads, now.nthreads, sizeof *now.threads, by_thread);
-    free(gauge->last.threads);
-    gauge->last = now;
+    free(totals->last.threads);
+    totals->last = now;
 }
 
 /* A library's helper thread may be busy for a moment, and that explains no long wait. */
-static int64_t busy_threads(const struct gauge *gauge)
+static int64_t busy_threads(const struct totals *totals)
 {
-    bool in_passing = gauge->ncpus && 3 * gauge->waiting_crowded < gauge->waiting;
-    return in_passing ? MIN(gauge->most_busy, gauge->ncpus) : gauge->most_busy;
+    bool was_short = totals->ncpus && 3 * totals->waiting_oversubscribed < totals->waiting;
+    return was_short ? MIN(totals->most_busy, totals->ncpus) : totals->most_busy;
 }
 
-static void on_look(void *context)
+static void on_sample(void *context)
 {
     struct meter *meter = context;
     int64_t began = pin_now();
     for (size_t i = 0; i < meter->part->nranks; i++) {
         if (meter->pids[i] > 0)
-            look(&meter->gauges[i], meter->pids[i]);
+            take_sample(&meter->totals[i], meter->pids[i]);
     }
-    meter->interval = MIN(meter->interval * 9 / 8, LONGEST_PAUSE_MS);
+    meter->interval = MIN(meter->interval * 9 / 8, MAX_INTERVAL_MS);
     timer_start_sparingly(meter->timer, meter->interval, began);
 }
 
@@ -118,16 +116,16 @@ struct meter *meter_create(struct event_base *base, const struct part *part,
     *meter = (struct meter){.part = part,
                             .placement = placement,
                             .pids = pids,
-                            .timer = timer_new(base, on_look, meter),
+                            .timer = timer_new(base, on_sample, meter),
                             .began = pin_now(),
-                            .interval = SHORTEST_PAUSE_MS,
-                            .gauges = xcalloc(part->nranks, sizeof *meter->gauges),
+                            .interval = MIN_INTERVAL_MS,
+                            .totals = xcalloc(part->nranks, sizeof *meter->totals),
                             .at_start = xcalloc(ncpus, sizeof *meter->at_start),
                             .ncpus = ncpus};
     for (size_t i = 0; i < part->nranks; i++) {
-        meter->gauges[i].last.time = meter->began;
+        meter->totals[i].last.time = meter->began;
         if (placement && !part->jobspec->job.floating)
-            meter->gauges[i].ncpus = hwloc_bitmap_weight(placement->domains[i].cpus);
+            meter->totals[i].ncpus = hwloc_bitmap_weight(placement->domains[i].cpus);
     }
     pin_cputime_read(meter->at_start, ncpus, NULL);
     timer_start(meter->timer, meter->interval);
@@ -141,7 +139,7 @@ void meter_stop(struct meter *meter)
 
 void meter_last_look(struct meter *meter, size_t local_rank)
 {
-    look(&meter->gauges[local_rank], meter->pids[local_rank]);
+    take_sample(&meter->totals[local_rank], meter->pids[local_rank]);
 }
 
 static int64_t most_interrupt_time(const struct meter *meter, hwloc_const_bitmap_t cpus)
@@ -165,20 +163,20 @@ static int64_t milliseconds(struct timeval time)
 void meter_send(struct meter *meter, size_t local_rank, const struct rusage *used, int64_t peak,
                 const struct uplink *up)
 {
-    const struct gauge *gauge = &meter->gauges[local_rank];
+    const struct totals *totals = &meter->totals[local_rank];
     const struct pin_domain *domain =
         meter->placement ? &meter->placement->domains[local_rank] : NULL;
-    bool has_own = domain && gauge->ncpus;
+    bool has_own = domain && totals->ncpus;
     struct usage usage = {
         .rank = meter->part->ranks[local_rank],
         .host = xstrdup(up->name),
         .cpus = env_cpu_list(domain),
-        .figures = {[USED_NCPUS] = gauge->ncpus,
-                    [USED_THREADS] = busy_threads(gauge),
+        .figures = {[USED_NCPUS] = totals->ncpus,
+                    [USED_THREADS] = busy_threads(totals),
                     [USED_ELAPSED] = pin_now() - meter->began,
                     [USED_USER] = milliseconds(used->ru_utime),
                     [USED_SYSTEM] = milliseconds(used->ru_stime),
-                    [USED_WAITING] = gauge->waiting / NS_A_MS,
+                    [USED_WAITING] = totals->waiting / NS_PER_MS,
                     [USED_INTERRUPTS] = has_own ? most_interrupt_time(meter, domain->cpus) : 0,
                     [USED_SWITCHES] = used->ru_nivcsw,
                     [USED_FAULTS] = used->ru_majflt,

@@ -9,115 +9,121 @@
 #include "launcher/util/proctree.h"
 #include "libpin/sys/proc.h"
 
-/* Each look takes CPU time from a rank, and most programs show their ways early. */
-enum { FIRST_LOOK_MS = 200, LONGEST_PAUSE_MS = 20000, CROWDED_LOOKS = 3, STRAY_LOOKS = 4 };
+/* Each sample takes CPU time from a rank, and most programs start their threads early. */
+enum { MIN_INTERVAL_MS = 200, MAX_INTERVAL_MS = 20000 };
 
-/* On a loaded node a library's helper thread is runnable for long, too, but does next to nothing.
+/* How many samples in a row must agree before a warning. */
+enum { OVERSUBSCRIBED_SAMPLES = 3, OUTSIDE_SAMPLES = 4 };
+
+/* Less CPU time than this marks a library's helper thread, which on a loaded host is runnable too.
  */
-enum { WORKER_TICKS = 5 };
+enum { BUSY_TICKS = 5 };
 
-/* What the looks before this one found. */
-struct suspicion {
-    unsigned crowded_looks, stray_looks;
-    bool is_crowded;
-    struct pin_text strayed_to;
+/* What a rank's earlier samples found. */
+struct thread_history {
+    unsigned oversubscribed, outside; /* samples in a row */
+    bool has_warned;                  /* of too many threads */
+    struct pin_text outside_cpus;
 };
 
-/* What one rank's processes were seen doing. */
-struct sighting {
-    const struct thread_watch *thread_watch;
-    bool may_escape;     /* it is bound, and the kernel has not just moved it */
-    hwloc_bitmap_t mask; /* of the thread that left the claim, once `escaped` is set */
-    struct pin_proc escaped;
-    size_t runnable, working;
+/* One rank's threads at one moment. */
+struct sample {
+    hwloc_const_bitmap_t claim; /* NULL if the masks are not to be checked */
+    struct pin_proc outside;    /* the first thread that may run outside the claim, if any */
+    hwloc_bitmap_t mask;        /* that thread's */
+    size_t runnable, busy;
 };
 
-static void look_at_thread(void *context, pid_t process, pid_t thread)
+static void sample_thread(void *context, pid_t process, pid_t thread)
 {
     (void)process;
-    struct sighting *seen = context;
+    struct sample *sample = context;
     struct pin_proc info;
-    if (pin_proc_read(thread, &info) < 0)
+    if (pin_proc_read(thread, &info) < 0 || info.state == 'Z')
         return;
-    seen->runnable += info.state == 'R';
-    seen->working += info.state == 'R' && info.ticks >= WORKER_TICKS;
-    if (seen->may_escape && !seen->escaped.state && info.state != 'Z' &&
-        pin_affinity_get(thread, seen->mask) == 0 &&
-        !hwloc_bitmap_isincluded(seen->mask, seen->thread_watch->placement->cpus))
-        seen->escaped = info;
+    if (info.state == 'R') {
+        sample->runnable++;
+        sample->busy += info.ticks >= BUSY_TICKS;
+    }
+    if (!sample->claim || sample->outside.state || pin_affinity_get(thread, sample->mask) != 0)
+        return;
+    if (!hwloc_bitmap_isincluded(sample->mask, sample->claim))
+        sample->outside = info;
 }
 
-static void judge(struct thread_watch *thread_watch, size_t local_rank, const struct sighting *seen)
+/* hwloc, in MPI_Init, visits every CPU and then comes back. It can wait long at a busy one. */
+static void check_mask(struct thread_watch *watch, size_t local_rank, const struct sample *sample)
 {
-    int rank = thread_watch->part->ranks[local_rank];
-    struct suspicion *before = &thread_watch->suspicions[local_rank];
-    /* hwloc, in MPI_Init, visits every CPU and then comes back, and can queue long at a busy one.
-     */
-    struct pin_text strayed_to =
-        seen->escaped.state ? pin_set_text(seen->mask) : (struct pin_text){""};
-    bool stays = seen->escaped.state && strcmp(strayed_to.text, before->strayed_to.text) == 0;
-    before->stray_looks = stays ? before->stray_looks + 1 : 1;
-    if (stays && (seen->escaped.state == 'S' || before->stray_looks >= STRAY_LOOKS))
+    struct thread_history *history = &watch->histories[local_rank];
+    struct pin_text cpus = {""};
+    if (sample->outside.state)
+        cpus = pin_set_text(sample->mask);
+    bool stays = sample->outside.state && strcmp(cpus.text, history->outside_cpus.text) == 0;
+    history->outside_cpus = cpus;
+    history->outside = stays ? history->outside + 1 : 1;
+    if (stays && (sample->outside.state == 'S' || history->outside >= OUTSIDE_SAMPLES))
         uplink_warn(
-            thread_watch->up, "escape",
+            watch->up, "escape",
             "rank %d (%s) has left its claim of CPUs %s for %s, where other jobs may run; "
             "drop its own binding (taskset, numactl, a launcher's flags), or use --bind-to none",
-            rank, seen->escaped.command, pin_set_text(thread_watch->placement->cpus).text,
-            strayed_to.text);
-    before->strayed_to = strayed_to;
-    int room = hwloc_bitmap_weight(thread_watch->placement->domains[local_rank].cpus);
-    before->crowded_looks = seen->runnable > (size_t)room ? before->crowded_looks + 1 : 0;
-    if (before->is_crowded || before->crowded_looks < CROWDED_LOOKS ||
-        seen->working <= (size_t)room)
-        return;
-    before->is_crowded = true;
-    uplink_warn(thread_watch->up, "threads",
-                "rank %d keeps %zu threads runnable on %d CPU%s; give it more with "
-                "--cpus-per-rank %zu, or run fewer threads",
-                rank, seen->runnable, room, PIN_PLURAL(room), seen->runnable);
+            watch->part->ranks[local_rank], sample->outside.command,
+            pin_set_text(watch->placement->cpus).text, cpus.text);
 }
 
-static void on_look(void *context)
+static void check_count(struct thread_watch *watch, size_t local_rank, const struct sample *sample)
 {
-    struct thread_watch *thread_watch = context;
+    struct thread_history *history = &watch->histories[local_rank];
+    size_t ncpus = (size_t)hwloc_bitmap_weight(watch->placement->domains[local_rank].cpus);
+    history->oversubscribed = sample->runnable > ncpus ? history->oversubscribed + 1 : 0;
+    if (history->has_warned || history->oversubscribed < OVERSUBSCRIBED_SAMPLES ||
+        sample->busy <= ncpus)
+        return;
+    history->has_warned = true;
+    uplink_warn(watch->up, "threads",
+                "rank %d keeps %zu threads runnable on %zu CPU%s; give it more with "
+                "--cpus-per-rank %zu, or run fewer threads",
+                watch->part->ranks[local_rank], sample->runnable, ncpus, PIN_PLURAL(ncpus),
+                sample->runnable);
+}
+
+static void on_sample(void *context)
+{
+    struct thread_watch *watch = context;
     hwloc_bitmap_t mask = must(hwloc_bitmap_alloc());
-    bool may_escape = thread_watch->bound && cpu_hotplug_mend(&thread_watch->cpu_hotplug);
-    for (size_t i = 0; i < thread_watch->part->nranks; i++) {
-        struct sighting seen = {
-            .thread_watch = thread_watch, .may_escape = may_escape, .mask = mask};
-        if (thread_watch->pids[i] > 0)
-            proctree_walk(thread_watch->pids[i], look_at_thread, &seen);
-        judge(thread_watch, i, &seen);
+    bool checks_masks = watch->bound && cpu_hotplug_rebind(&watch->hotplug);
+    for (size_t i = 0; i < watch->part->nranks; i++) {
+        struct sample sample = {checks_masks ? watch->placement->cpus : NULL, .mask = mask};
+        if (watch->pids[i] > 0)
+            proctree_walk(watch->pids[i], sample_thread, &sample);
+        check_mask(watch, i, &sample);
+        check_count(watch, i, &sample);
     }
     hwloc_bitmap_free(mask);
-    thread_watch->interval = MIN(thread_watch->interval * 3 / 2, LONGEST_PAUSE_MS);
-    timer_start(thread_watch->timer, thread_watch->interval);
+    watch->interval = MIN(watch->interval * 3 / 2, MAX_INTERVAL_MS);
+    timer_start(watch->timer, watch->interval);
 }
 
 static void on_kernel_event(void *context)
 {
-    struct thread_watch *thread_watch = context;
-    if (cpu_hotplug_hear(&thread_watch->cpu_hotplug) && thread_watch->timer) {
-        thread_watch->interval = FIRST_LOOK_MS;
-        timer_start(thread_watch->timer, 0);
+    struct thread_watch *watch = context;
+    if (cpu_hotplug_read_event(&watch->hotplug) && watch->timer) {
+        watch->interval = MIN_INTERVAL_MS;
+        timer_start(watch->timer, 0);
     }
 }
 
-void thread_watch_start(struct thread_watch *thread_watch, struct event_base *base)
+void thread_watch_start(struct thread_watch *watch, struct event_base *base)
 {
-    if (thread_watch->bound) {
-        cpu_hotplug_init(&thread_watch->cpu_hotplug, thread_watch->up, thread_watch->placement,
-                         thread_watch->pids);
-        if (thread_watch->cpu_hotplug.events >= 0)
-            event_add(watch_new(base, thread_watch->cpu_hotplug.events, EV_READ, on_kernel_event,
-                                thread_watch),
+    if (watch->bound) {
+        cpu_hotplug_init(&watch->hotplug, watch->up, watch->placement, watch->pids);
+        if (watch->hotplug.events >= 0)
+            event_add(watch_new(base, watch->hotplug.events, EV_READ, on_kernel_event, watch),
                       NULL);
     }
-    thread_watch->suspicions =
-        xcalloc(thread_watch->part->nranks, sizeof *thread_watch->suspicions);
-    thread_watch->timer = timer_new(base, on_look, thread_watch);
-    thread_watch->interval = FIRST_LOOK_MS;
-    timer_start(thread_watch->timer, thread_watch->interval);
+    watch->histories = xcalloc(watch->part->nranks, sizeof *watch->histories);
+    watch->timer = timer_new(base, on_sample, watch);
+    watch->interval = MIN_INTERVAL_MS;
+    timer_start(watch->timer, watch->interval);
 }
 
 void thread_watch_check_programs(const struct part *part, const struct uplink *up)

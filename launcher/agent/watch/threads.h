@@ -1,4 +1,4 @@
-/* Noticing ranks that outgrow their domain: with more threads, or by leaving it. */
+/* Warnings about ranks that run more threads than they have CPUs, or leave their claim. */
 #ifndef PINRUN_AGENT_WATCH_THREADS_H
 #define PINRUN_AGENT_WATCH_THREADS_H
 
@@ -15,13 +15,12 @@ struct thread_watch {
 
     struct event *timer;
     int64_t interval;
-    struct suspicion *suspicions; /* by local rank */
-    struct cpu_hotplug cpu_hotplug;
+    struct thread_history *histories; /* by local rank */
+    struct cpu_hotplug hotplug;
 };
 
-/* Set the fields above the gap first. Looks soon, and then ever more seldom until a CPU comes or
- * goes. */
-void thread_watch_start(struct thread_watch *thread_watch, struct event_base *base);
+/* Set the fields above the gap first. Samples less and less often, until a CPU comes or goes. */
+void thread_watch_start(struct thread_watch *watch, struct event_base *base);
 
 /* Warns if a program that uses OpenMP gets one core where its author expected more. */
 void thread_watch_check_programs(const struct part *part, const struct uplink *up);

@@ -22,53 +22,54 @@ static struct sockaddr_in address_of(int fd)
     return address;
 }
 
-static void send_at_once(int fd)
+static void set_no_delay(int fd)
 {
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
 }
 
-/* The owner of the socket with these ends. One that has been closed has no inode, and would pass
- * for root's. */
-static enum caller look_up(const struct sockaddr_in *from, const struct sockaddr_in *to)
+static enum caller socket_owner(const struct sockaddr_in *from, const struct sockaddr_in *to)
 {
     struct {
         struct nlmsghdr header;
         struct inet_diag_req_v2 body;
-    } question = {{.nlmsg_len = sizeof question,
-                   .nlmsg_type = SOCK_DIAG_BY_FAMILY,
-                   .nlmsg_flags = NLM_F_REQUEST},
-                  {.sdiag_family = AF_INET,
-                   .sdiag_protocol = IPPROTO_TCP,
-                   .idiag_states = ~0U,
-                   .id = {from->sin_port,
-                          to->sin_port,
-                          {from->sin_addr.s_addr},
-                          {to->sin_addr.s_addr},
-                          0,
-                          {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
+    } request = {{.nlmsg_len = sizeof request,
+                  .nlmsg_type = SOCK_DIAG_BY_FAMILY,
+                  .nlmsg_flags = NLM_F_REQUEST},
+                 {.sdiag_family = AF_INET,
+                  .sdiag_protocol = IPPROTO_TCP,
+                  .idiag_states = ~0U,
+                  .id = {from->sin_port,
+                         to->sin_port,
+                         {from->sin_addr.s_addr},
+                         {to->sin_addr.s_addr},
+                         0,
+                         {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}}};
     struct {
         struct nlmsghdr header;
         struct inet_diag_msg body;
-    } answer;
+    } reply;
     int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_SOCK_DIAG);
-    bool told = send(kernel, &question, sizeof question, 0) > 0 &&
-                recv(kernel, &answer, sizeof answer, 0) == sizeof answer &&
-                answer.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
+    bool answered = send(kernel, &request, sizeof request, 0) > 0 &&
+                    recv(kernel, &reply, sizeof reply, 0) == sizeof reply &&
+                    reply.header.nlmsg_type == SOCK_DIAG_BY_FAMILY;
     pin_close(&kernel);
-    if (!told)
+    if (!answered)
         return CALLER_UNKNOWN;
-    if (answer.body.idiag_inode && answer.body.idiag_uid == geteuid())
+    if (!reply.body.idiag_inode) /* it is closed, and would pass for root's */
+        return CALLER_OTHER_USER;
+    if (reply.body.idiag_uid == geteuid())
         return CALLER_OWN_USER;
-    return answer.body.idiag_inode && answer.body.idiag_uid == 0 ? CALLER_ROOT : CALLER_STRANGER;
+    return reply.body.idiag_uid == 0 ? CALLER_ROOT : CALLER_OTHER_USER;
 }
 
-/* A kernel that knows this end but not the other has seen the caller hang up. */
+/* If the kernel knows this end but not the other, the caller has already closed it. */
 static enum caller identify(int fd, const struct sockaddr_in *peer)
 {
     struct sockaddr_in own = address_of(fd);
-    enum caller caller = look_up(peer, &own);
-    return caller == CALLER_UNKNOWN && look_up(&own, peer) != CALLER_UNKNOWN ? CALLER_STRANGER
-                                                                             : caller;
+    enum caller caller = socket_owner(peer, &own);
+    if (caller == CALLER_UNKNOWN && socket_owner(&own, peer) != CALLER_UNKNOWN)
+        return CALLER_OTHER_USER;
+    return caller;
 }
 
 static void on_accept(struct evconnlistener *port, evutil_socket_t fd, struct sockaddr *address,
@@ -76,7 +77,7 @@ static void on_accept(struct evconnlistener *port, evutil_socket_t fd, struct so
 {
     (void)port, (void)length;
     const struct loopback_listener *listener = context;
-    send_at_once(fd);
+    set_no_delay(fd);
     listener->accept(listener->context, fd, identify(fd, (struct sockaddr_in *)address));
 }
 
@@ -106,12 +107,12 @@ int loopback_connect(int port)
         pin_close(&fd);
         return -1;
     }
-    send_at_once(fd);
+    set_no_delay(fd);
     evutil_make_socket_nonblocking(fd);
     return fd;
 }
 
-/* A port can be bound while the interface is down, so this calls one. */
+/* A port can be bound while the interface is down, so this also connects to it. */
 bool loopback_knows_callers(void)
 {
     struct sockaddr_in address = loopback(0);
@@ -121,7 +122,7 @@ bool loopback_knows_callers(void)
     address = address_of(port);
     int call = is_open ? loopback_connect(ntohs(address.sin_port)) : -1;
     struct sockaddr_in caller = address_of(call);
-    bool known = call >= 0 && look_up(&caller, &address) == CALLER_OWN_USER;
+    bool known = call >= 0 && socket_owner(&caller, &address) == CALLER_OWN_USER;
     pin_close(&port);
     pin_close(&call);
     return known;

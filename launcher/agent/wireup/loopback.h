@@ -7,7 +7,7 @@
 enum caller {
     CALLER_OWN_USER,
     CALLER_ROOT,
-    CALLER_STRANGER,
+    CALLER_OTHER_USER,
     CALLER_UNKNOWN, /* this kernel does not tell who owns a socket */
 };
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,19 +15,19 @@
 /* Linux 4.18 has no event for the end of a process that is not one's child. */
 enum { WATCH_MS = 500 };
 
-/* In one catching up, which a rank that never stops writing must not prolong. */
+/* For one pmi_channel_catch_up(), so that a rank that never stops writing cannot hold it up. */
 enum { MAX_READS = 16 };
 
 struct connection {
     struct pmi_channel *channel;
     struct event *readable;
     struct evbuffer *input;
-    struct connection *next;
+    LIST_ENTRY(connection) link;
 };
 
 /* The process that has joined. A wrapper shares the inherited socket and keeps it open, so there it
  * is known by its pid. At a port it has a connection of its own. */
-struct member {
+struct mpi_process {
     pid_t pid;
     struct connection *connection;
     /* It has asked more than init. A script may send each request from another subshell. */
@@ -38,9 +39,9 @@ struct pmi_channel {
     struct pmi *pmi;
     size_t local_rank;
     struct loopback_listener listener;
-    struct connection *connections;
-    struct connection *speaker; /* the last that sent a request, or NULL */
-    struct member member;
+    LIST_HEAD(, connection) connections;
+    struct connection *last_sender; /* the last that sent a request, or NULL */
+    struct mpi_process process;
     struct event *watch;
 };
 
@@ -58,60 +59,62 @@ static bool is_a_rank_itself(pid_t pid)
     return getpgid(pid) == pid && pin_proc_parent(pid) == getpid();
 }
 
-static void lose_member(struct pmi_channel *channel)
+static void lose_process(struct pmi_channel *channel)
 {
-    channel->member = (struct member){0};
+    channel->process = (struct mpi_process){0};
     pmi_disconnect(channel->pmi, channel->local_rank);
 }
 
 static void on_watch(void *context)
 {
     struct pmi_channel *channel = context;
-    pid_t pid = channel->member.pid;
-    if (!channel->member.is_watched)
+    pid_t pid = channel->process.pid;
+    if (!channel->process.is_watched)
         return;
     if (!has_ended(pid)) {
         timer_start(channel->watch, WATCH_MS);
         return;
     }
     pmi_channel_catch_up(channel);
-    if (channel->member.pid == pid)
-        lose_member(channel);
+    if (channel->process.pid == pid)
+        lose_process(channel);
 }
 
 /* After the requests of `sender`, which is 0 at a port. */
-static void update_member(struct connection *connection, pid_t sender)
+static void track_process(struct connection *connection, pid_t sender)
 {
     struct pmi_channel *channel = connection->channel;
-    struct member *member = &channel->member;
+    struct mpi_process *process = &channel->process;
     if (!pmi_has_joined(channel->pmi, channel->local_rank)) {
-        *member = (struct member){0};
-    } else if (!member->pid && !member->connection) {
-        *member = (struct member){.pid = sender, .connection = sender ? NULL : connection};
-    } else if (sender && sender == member->pid && !member->is_watched) {
-        member->is_watched = true;
-        if (!is_a_rank_itself(sender))
-            timer_start(channel->watch, WATCH_MS);
+        *process = (struct mpi_process){0};
+        return;
     }
+    bool is_known = process->pid || process->connection;
+    if (!is_known) {
+        *process = (struct mpi_process){.pid = sender, .connection = sender ? NULL : connection};
+        return;
+    }
+    if (!sender || sender != process->pid || process->is_watched)
+        return;
+    process->is_watched = true;
+    if (!is_a_rank_itself(sender))
+        timer_start(channel->watch, WATCH_MS);
 }
 
 static void close_connection(struct connection *connection)
 {
     struct pmi_channel *channel = connection->channel;
-    struct connection **link = &channel->connections;
-    while (*link != connection)
-        link = &(*link)->next;
-    *link = connection->next;
-    if (channel->speaker == connection)
-        channel->speaker = NULL;
-    if (channel->member.connection == connection)
-        lose_member(channel);
+    LIST_REMOVE(connection, link);
+    if (channel->last_sender == connection)
+        channel->last_sender = NULL;
+    if (channel->process.connection == connection)
+        lose_process(channel);
     event_close(&connection->readable);
     evbuffer_free(connection->input);
     free(connection);
 }
 
-/* Of the next bytes: 0 if it is not known, -1 if there are none yet. No read mixes two senders. */
+/* Who sent the next bytes: 0 if unknown, -1 if there are none. No read mixes two senders. */
 static pid_t peek_at_sender(int fd)
 {
     union {
@@ -143,28 +146,28 @@ static bool read_requests(struct connection *connection)
         close_connection(connection);
         return false;
     }
-    const struct member *member = &channel->member;
-    if (member->is_watched && sender != member->pid && has_ended(member->pid))
-        lose_member(channel);
-    channel->speaker = connection;
+    const struct mpi_process *process = &channel->process;
+    if (process->is_watched && sender != process->pid && has_ended(process->pid))
+        lose_process(channel);
+    channel->last_sender = connection;
     if (pmi_receive(channel->pmi, channel->local_rank, connection->input) < 0) {
         close_connection(connection);
         return false;
     }
-    update_member(connection, sender);
+    track_process(connection, sender);
     return true;
 }
 
-static void on_readable(void *context)
+static void on_readable(void *connection)
 {
-    struct connection *connection = context;
     read_requests(connection);
 }
 
 void pmi_channel_catch_up(struct pmi_channel *channel)
 {
-    for (struct connection *next = channel->connections, *connection; (connection = next);) {
-        next = connection->next;
+    for (struct connection *next = LIST_FIRST(&channel->connections), *connection;
+         (connection = next);) {
+        next = LIST_NEXT(connection, link);
         for (int reads = 0; reads < MAX_READS && read_requests(connection);)
             reads++;
     }
@@ -173,14 +176,14 @@ void pmi_channel_catch_up(struct pmi_channel *channel)
 static void add_connection(struct pmi_channel *channel, int fd)
 {
     struct connection *connection = xcalloc(1, sizeof *connection);
-    *connection =
-        (struct connection){channel, watch_new(channel->base, fd, EV_READ, on_readable, connection),
-                            must(evbuffer_new()), channel->connections};
-    channel->connections = connection;
+    connection->channel = channel;
+    connection->readable = watch_new(channel->base, fd, EV_READ, on_readable, connection);
+    connection->input = must(evbuffer_new());
+    LIST_INSERT_HEAD(&channel->connections, connection, link);
     event_add(connection->readable, NULL);
 }
 
-/* Root is the user behind sudo. The end of a script's last program comes before this one. */
+/* Root is admitted for sudo. A script's previous program must be seen to end first. */
 static void on_accept(void *context, int fd, enum caller caller)
 {
     if (caller != CALLER_OWN_USER && caller != CALLER_ROOT) {
@@ -221,6 +224,6 @@ int pmi_channel_open_port(struct pmi_channel *channel)
 /* The socket's buffer holds any reply, as a rank waits for each before it asks again. */
 void pmi_channel_send(const struct pmi_channel *channel, const char *reply)
 {
-    if (channel->speaker)
-        send(event_get_fd(channel->speaker->readable), reply, strlen(reply), MSG_NOSIGNAL);
+    if (channel->last_sender)
+        send(event_get_fd(channel->last_sender->readable), reply, strlen(reply), MSG_NOSIGNAL);
 }

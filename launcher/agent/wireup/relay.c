@@ -5,23 +5,15 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "launcher/agent/wireup/loopback.h"
-
 /* Reading stops while this much waits to be written to the other side. */
 enum { BACKLOG_BYTES = 1 << 20 };
 
-enum { MAX_GREETING = 4096 };
-
-struct relay {
-    struct event_base *base;
-    struct relay_server server;
-    struct loopback_listener listener;
-};
+enum { MAX_HANDSHAKE = 4096 };
 
 struct connection {
     const struct relay *relay;
     struct bufferevent *client, *server; /* NULL once that has closed */
-    struct evbuffer *greeting;
+    struct evbuffer *handshake;
     int number; /* the client's, or -1 */
 };
 
@@ -31,16 +23,15 @@ static struct bufferevent *other_side(const struct connection *connection,
     return side == connection->client ? connection->server : connection->client;
 }
 
-static void read_greeting(struct connection *connection)
+static void read_handshake(struct connection *connection)
 {
-    const struct relay_server *server = &connection->relay->server;
     struct evbuffer *input = bufferevent_get_input(connection->client),
-                    *greeting = connection->greeting;
-    if (connection->number >= 0 || evbuffer_get_length(greeting) >= MAX_GREETING)
+                    *handshake = connection->handshake;
+    if (connection->number >= 0 || evbuffer_get_length(handshake) >= MAX_HANDSHAKE)
         return;
-    evbuffer_add(greeting, buffer_bytes(input), evbuffer_get_length(input));
+    evbuffer_add(handshake, buffer_bytes(input), evbuffer_get_length(input));
     connection->number =
-        server->greeted(server->context, buffer_bytes(greeting), evbuffer_get_length(greeting));
+        connection->relay->identify(buffer_bytes(handshake), evbuffer_get_length(handshake));
 }
 
 static void on_bytes(struct bufferevent *side, void *context)
@@ -52,7 +43,7 @@ static void on_bytes(struct bufferevent *side, void *context)
         return;
     }
     if (side == connection->client)
-        read_greeting(connection);
+        read_handshake(connection);
     struct evbuffer *out = bufferevent_get_output(other);
     bufferevent_read_buffer(side, out);
     if (evbuffer_get_length(out) >= BACKLOG_BYTES)
@@ -69,24 +60,21 @@ static void on_written(struct bufferevent *side, void *context)
         shutdown(bufferevent_getfd(side), SHUT_WR);
 }
 
-static void free_connection(struct connection *connection)
-{
-    const struct relay_server *server = &connection->relay->server;
-    if (connection->number >= 0)
-        server->closed(server->context, connection->number);
-    evbuffer_free(connection->greeting);
-    free(connection);
-}
-
 static void on_closed(struct bufferevent *side, short what, void *context)
 {
     (void)what;
     struct connection *connection = context;
     struct bufferevent *other = other_side(connection, side);
-    *(side == connection->client ? &connection->client : &connection->server) = NULL;
+    if (side == connection->client)
+        connection->client = NULL;
+    else
+        connection->server = NULL;
     bufferevent_free(side);
     if (!other) {
-        free_connection(connection);
+        if (connection->number >= 0)
+            connection->relay->closed((size_t)connection->number);
+        evbuffer_free(connection->handshake);
+        free(connection);
         return;
     }
     bufferevent_enable(other, EV_READ);
@@ -103,12 +91,12 @@ static struct bufferevent *make_side(struct connection *connection, int fd)
     return side;
 }
 
-/* Where the kernel cannot tell who calls, the server's own secret must do. */
+/* Where the kernel cannot tell who calls, the server's secret is the only check. */
 static void on_accept(void *context, int client, enum caller caller)
 {
     const struct relay *relay = context;
-    bool is_welcome = caller == CALLER_OWN_USER || caller == CALLER_UNKNOWN;
-    int port = is_welcome ? relay->server.port(relay->server.context) : -1;
+    bool is_admitted = caller == CALLER_OWN_USER || caller == CALLER_UNKNOWN;
+    int port = is_admitted ? relay->port(relay->context) : -1;
     int server = port < 0 ? -1 : loopback_connect(port);
     if (server < 0) {
         close(client);
@@ -116,17 +104,13 @@ static void on_accept(void *context, int client, enum caller caller)
     }
     struct connection *connection = xcalloc(1, sizeof *connection);
     *connection =
-        (struct connection){.relay = relay, .greeting = must(evbuffer_new()), .number = -1};
+        (struct connection){.relay = relay, .handshake = must(evbuffer_new()), .number = -1};
     connection->client = make_side(connection, client);
     connection->server = make_side(connection, server);
 }
 
-int relay_listen(struct event_base *base, struct relay_server server)
+int relay_listen(struct relay *relay)
 {
-    struct relay *relay = xcalloc(1, sizeof *relay);
-    *relay = (struct relay){base, server, {on_accept, relay}};
-    int port = loopback_listen(base, &relay->listener);
-    if (port < 0)
-        free(relay);
-    return port;
+    relay->listener = (struct loopback_listener){on_accept, relay};
+    return loopback_listen(relay->base, &relay->listener);
 }

@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/agent/setup/apps.h"
 #include "launcher/agent/setup/exec.h"
-#include "launcher/agent/setup/topology.h"
+#include "launcher/agent/wireup/apps.h"
 #include "launcher/agent/wireup/loopback.h"
 #include "launcher/agent/wireup/pmi_channel.h"
 #include "launcher/agent/wireup/relay.h"
+#include "launcher/agent/wireup/topology.h"
 #include "launcher/agent/wireup/wrapper.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
@@ -27,7 +27,8 @@ struct wireup {
     struct pmi *pmi;
     struct pmi_channel **channels; /* by local rank */
     bool *by_port;                 /* by segment: its ranks reach PMI by a port */
-    int pmi_number; /* held open here, so that nothing else that a rank keeps has it */
+    int pmi_number;     /* held open here, so that nothing else that a rank keeps has it */
+    struct relay relay; /* to the PMIx server */
     int relay_port;
     int pmix_port; /* 0 until it is started, -1 if that failed */
     int low[LOW_DESCRIPTORS];
@@ -39,11 +40,11 @@ static void send_reply(void *context, size_t local_rank, const char *reply)
     pmi_channel_send(((struct wireup *)context)->channels[local_rank], reply);
 }
 
-static void enter_barrier(void *context, const char *group, size_t nhosts, const char *news,
+static void enter_barrier(void *context, const char *group, size_t nhosts, const char *new_keys,
                           size_t length)
 {
     char *tag = xformat(BARRIER_TAG "%s", group);
-    uplink_send_tagged(((struct wireup *)context)->config.up, FRAME_COLLECT, nhosts, tag, news,
+    uplink_send_tagged(((struct wireup *)context)->config.up, FRAME_COLLECT, nhosts, tag, new_keys,
                        length);
     free(tag);
 }
@@ -71,20 +72,8 @@ static int pmix_port(void *context)
     return wireup->pmix_port;
 }
 
-static int on_pmix_greeting(void *context, const char *bytes, size_t length)
-{
-    (void)context;
-    return pmix_client_greeted(bytes, length);
-}
-
-static void on_pmix_closed(void *context, int local_rank)
-{
-    (void)context;
-    pmix_client_closed((size_t)local_rank);
-}
-
 /* PMI has no secret, so its port is opened only where the kernel tells who calls. */
-static bool takes_port(const struct wireup *wireup, const struct program *program)
+static bool uses_port(const struct wireup *wireup, const struct program *program)
 {
     const struct job *job = &wireup->config.part->jobspec->job;
     if (!program->segment || job->check_fabric || !(job->pmi_port || wrapper_needs_port(program)))
@@ -121,18 +110,19 @@ static void create_pmi(struct wireup *wireup)
         wireup->channels[i] = pmi_channel_create(config->base, wireup->pmi, i);
     wireup->by_port = xcalloc(part->jobspec->job.nsegments, sizeof *wireup->by_port);
     for (size_t i = 0; i < part->jobspec->job.nsegments; i++)
-        wireup->by_port[i] = takes_port(wireup, &part->programs[i]);
+        wireup->by_port[i] = uses_port(wireup, &part->programs[i]);
 }
 
 struct wireup *wireup_create(const struct pmix_config *config)
 {
     const struct part *part = config->part;
     struct wireup *wireup = xcalloc(1, sizeof *wireup);
-    struct relay_server pmix = {pmix_port, on_pmix_greeting, on_pmix_closed, wireup};
     *wireup = (struct wireup){.config = *config,
                               .kvs_name = cleanup_kvs_name(part->jobspec->token),
                               .pmi_number = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, EXEC_KEPT_FDS),
-                              .relay_port = relay_listen(config->base, pmix)};
+                              .relay = {config->base, pmix_port, pmix_client_identify,
+                                        pmix_client_closed, .context = wireup}};
+    wireup->relay_port = relay_listen(&wireup->relay);
     create_pmi(wireup);
     while (part->nranks > FEW_RANKS && wireup->nlow < LOW_DESCRIPTORS)
         wireup->low[wireup->nlow++] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
@@ -140,36 +130,6 @@ struct wireup *wireup_create(const struct pmix_config *config)
         config->listener.notice(config->listener.context,
                                 &(struct mpi_event){.kind = MPI_EVENT_CONNECTED});
     return wireup;
-}
-
-/* Open MPI 4 fills MPI_INFO_ENV from variables, where 5 asks the server. */
-static void export_apps(const struct wireup *wireup, struct strings *env)
-{
-    const struct pmix_config *config = &wireup->config;
-    struct apps apps = apps_count(config->layout, config->part->jobspec->job.nsegments);
-    char *sizes = apps_list(&apps, apps.sizes), *first_ranks = apps_list(&apps, apps.first_ranks);
-    env_set(env, "OMPI_NUM_APP_CTX", "%zu", apps.count);
-    env_set(env, "OMPI_APP_CTX_NUM_PROCS", "%s", sizes);
-    env_set(env, "OMPI_FIRST_RANKS", "%s", first_ranks);
-    env_set(env, "OMPI_MCA_orte_ess_num_procs", "%zu", config->layout->size);
-    env_set(env, "OMPI_FILE_LOCATION", "%s", config->folder);
-    free(sizes);
-    free(first_ranks);
-    apps_clear(&apps);
-}
-
-/* Without the last two it takes the arguments of MPI_Init, which say more than "sh -c SCRIPT". */
-static void export_command(const struct segment *segment, struct strings *env)
-{
-    env_set(env, "OMPI_MCA_initial_wdir", "%s", segment->directory);
-    const struct strings *argv = &segment->argv;
-    if (argv->count > 1 && strcmp(argv->items[1], "-c") == 0)
-        return;
-    char *arguments = apps_command_line(segment, 1);
-    env_set(env, "OMPI_COMMAND", "%s", basename(argv->items[0]));
-    if (*arguments)
-        env_set(env, "OMPI_ARGV", "%s", arguments);
-    free(arguments);
 }
 
 void wireup_export(const struct wireup *wireup, struct strings *env)
@@ -187,14 +147,15 @@ void wireup_export(const struct wireup *wireup, struct strings *env)
         env_put(env, "PMI_SPAWNED=1");
     env_set(env, "PMIX_HOSTNAME", "%s", wireup->config.layout->names.items[wireup->config.node_id]);
     env_put(env, "PMIX_GDS_MODULE=hash");
-    export_apps(wireup, env);
+    env_set(env, "OMPI_FILE_LOCATION", "%s", wireup->config.folder);
+    apps_export(wireup->config.layout, wireup->config.part->jobspec->job.nsegments, env);
 }
 
 int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env)
 {
     const struct part *part = wireup->config.part;
     struct pmi_channel *channel = wireup->channels[local_rank];
-    export_command(part->of_rank[local_rank]->segment, env);
+    apps_export_command(part->of_rank[local_rank]->segment, env);
     if (!wireup->by_port[part->of_rank[local_rank] - part->programs]) {
         env_set(env, "PMI_FD", "%d", wireup->pmi_number);
         return pmi_channel_open_socket(channel);

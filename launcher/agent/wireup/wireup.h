@@ -6,7 +6,7 @@
 
 struct wireup;
 
-/* Copies the configuration, whose pointers are borrowed for good. */
+/* Copies the configuration, whose pointers must stay valid. */
 struct wireup *wireup_create(const struct pmix_config *config);
 
 /* Adds the variables that lead any rank to both servers. */
@@ -18,7 +18,7 @@ void wireup_export(const struct wireup *wireup, struct strings *env);
 int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env);
 int wireup_pmi_number(const struct wireup *wireup);
 
-/* Hears a rank out before its exit is judged: MPI_Abort returns in some libraries. */
+/* Serves a rank's last requests before its exit is judged: MPI_Abort returns in some libraries. */
 void wireup_catch_up(struct wireup *wireup, size_t local_rank);
 
 /* Takes the frames that concern it, and ignores the rest. */

@@ -41,7 +41,7 @@ static bool matches(const char *pattern, const char *text)
     return fnmatch(pattern, text, 0) == 0;
 }
 
-/* Programs have small letters, where is_one_of() takes any. */
+/* is_one_of() ignores case, but "Docker" or "NODE" is no program. */
 static bool is_listed(const char *word, const char *words)
 {
     return !isupper((unsigned char)*word) && is_one_of(word, words);
@@ -68,11 +68,12 @@ static void add_if_program(struct search *search, const char *word)
 {
     if (search->files.count == MAX_FILES || search->words_tried++ >= MAX_WORDS_TRIED)
         return;
-    bool is_script = search->expects_script || matches("*.py", word) || matches("*.sh", word);
     char *path = *word == '/' ? xstrdup(word) : xformat("%s/%s", search->directory, word);
     struct stat file;
     if (stat(path, &file) == 0 && S_ISREG(file.st_mode)) {
-        if (file.st_mode & S_IXUSR || (is_script && file.st_size <= MAX_BYTES))
+        bool is_script = search->expects_script || fnmatch("*.@(py|sh)", word, FNM_EXTMATCH) == 0;
+        bool is_small_script = is_script && file.st_size <= MAX_BYTES;
+        if (is_small_script || file.st_mode & S_IXUSR)
             strings_add(&search->files, path);
         search->expects_script = false;
     }

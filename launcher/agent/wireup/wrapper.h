@@ -1,6 +1,6 @@
-/* An MPI library that finds PMI_FD never tries PMI_PORT, so a rank can be given only one of them.
- * The socket suits every client, so it is the default; the port survives a wrapper that closes
- * descriptors. */
+/* Choosing between PMI's socket and its port. An MPI library that finds PMI_FD never tries
+ * PMI_PORT, so a rank can be given only one of them. The socket suits every client, so it is the
+ * default; the port survives a wrapper that closes descriptors. */
 #ifndef PINRUN_AGENT_WIREUP_WRAPPER_H
 #define PINRUN_AGENT_WIREUP_WRAPPER_H
 

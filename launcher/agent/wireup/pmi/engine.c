@@ -7,9 +7,8 @@
 
 enum { MAX_MAPPING = 900 };
 
-/* The ranks of one host can make it keep so many bytes, of which each entry takes some beyond its
- * text. */
-enum { MAX_KEPT = 64 << 20, OVERHEAD = 128 };
+/* What one host's ranks may store. Each entry counts OVERHEAD bytes more than its text. */
+enum { MAX_STORED_BYTES = 64 << 20, OVERHEAD = 128 };
 
 static void store(json_object *table, const char *key, const char *value)
 {
@@ -17,8 +16,8 @@ static void store(json_object *table, const char *key, const char *value)
     must(table);
 }
 
-/* Ranks on one host, whatever their segments. */
-static size_t take_stretch(const struct layout *layout, size_t *next, size_t node_id)
+/* Counts the consecutive ranks on a host from the run *next on, and moves past them. */
+static size_t count_ranks_on(const struct layout *layout, size_t *next, size_t node_id)
 {
     size_t count = 0;
     for (; *next < layout->nruns && layout->runs[*next].node_id == node_id; ++*next)
@@ -34,9 +33,10 @@ static void store_mapping(struct pmi *pmi)
     struct evbuffer *text = must(evbuffer_new());
     evbuffer_add_printf(text, "(vector");
     for (size_t next = 0; next < layout->nruns && evbuffer_get_length(text) < MAX_MAPPING;) {
-        size_t first = layout->runs[next].node_id, each = take_stretch(layout, &next, first),
-               hosts = 1;
-        for (size_t ahead = next; take_stretch(layout, &ahead, first + hosts) == each; next = ahead)
+        size_t first = layout->runs[next].node_id, hosts = 1;
+        size_t each = count_ranks_on(layout, &next, first);
+        for (size_t ahead = next; count_ranks_on(layout, &ahead, first + hosts) == each;
+             next = ahead)
             hosts++;
         evbuffer_add_printf(text, ",(%zu,%zu,%zu)", first, hosts, each);
     }
@@ -47,7 +47,7 @@ static void store_mapping(struct pmi *pmi)
     evbuffer_free(text);
 }
 
-static void store_facts(struct pmi *pmi)
+static void store_job_attributes(struct pmi *pmi)
 {
     const struct world_info *world_info = &pmi->config.layout->world_info;
     store_mapping(pmi);
@@ -69,12 +69,12 @@ struct pmi *pmi_create(const struct pmi_config *config)
     struct pmi *pmi = xcalloc(1, sizeof *pmi);
     *pmi = (struct pmi){.config = *config,
                         .kvs = must(json_object_new_object()),
-                        .news = must(json_object_new_object()),
+                        .new_keys = must(json_object_new_object()),
                         .attributes = must(json_object_new_object()),
                         .clients = xcalloc(config->nranks, sizeof *pmi->clients)};
     for (size_t i = 0; i < config->nranks; i++)
         pmi->clients[i] = (struct pmi_client){.pmi = pmi, .local_rank = i, .protocol = &pmi_v1};
-    store_facts(pmi);
+    store_job_attributes(pmi);
     return pmi;
 }
 
@@ -82,8 +82,8 @@ struct pmi *pmi_create(const struct pmi_config *config)
 static void reset_client(struct pmi_client *client)
 {
     for (size_t i = 0; i < client->barriers.count; i++)
-        client->pmi->kept -= pmi_cost(client->barriers.items[i]);
-    client->pmi->kept -= client->spawn_bytes;
+        client->pmi->stored_bytes -= pmi_cost(client->barriers.items[i]);
+    client->pmi->stored_bytes -= client->spawn_bytes;
     strings_clear(&client->barriers);
     strings_clear(&client->thread_ids);
     pmi_spawn_clear(&client->spawn);
@@ -95,7 +95,7 @@ static void reset_client(struct pmi_client *client)
 void pmi_destroy(struct pmi *pmi)
 {
     json_object_put(pmi->kvs);
-    json_object_put(pmi->news);
+    json_object_put(pmi->new_keys);
     json_object_put(pmi->attributes);
     for (size_t i = 0; i < pmi->config.nranks; i++)
         reset_client(&pmi->clients[i]);
@@ -128,7 +128,7 @@ const struct pmi_command *pmi_find_command(const struct pmi_request *request,
     char what[128];
     snprintf(what, sizeof what, "the PMI request '%.60s'",
              request->fields.count ? request->fields.items[0] : "");
-    pmi_notice(request->client, MPI_EVENT_UNSUPPORTED, 0, what);
+    pmi_notify(request->client, MPI_EVENT_UNSUPPORTED, 0, what);
     return NULL;
 }
 
@@ -138,7 +138,7 @@ void pmi_send(const struct pmi_client *client, const char *reply)
     config->reply(config->context, client->local_rank, reply);
 }
 
-void pmi_notice(const struct pmi_client *client, enum mpi_event_kind kind, int code,
+void pmi_notify(const struct pmi_client *client, enum mpi_event_kind kind, int code,
                 const char *text)
 {
     const struct mpi_listener *listener = &client->pmi->config.listener;
@@ -149,7 +149,7 @@ void pmi_refuse_size(const struct pmi_client *client, const char *what, int most
 {
     char text[80];
     snprintf(text, sizeof text, "%s of more than %s", what, pin_size_text(most).text);
-    pmi_notice(client, MPI_EVENT_UNSUPPORTED, 0, text);
+    pmi_notify(client, MPI_EVENT_UNSUPPORTED, 0, text);
 }
 
 ptrdiff_t pmi_cost(const char *text)
@@ -157,13 +157,13 @@ ptrdiff_t pmi_cost(const char *text)
     return text ? OVERHEAD + (ptrdiff_t)strlen(text) : 0;
 }
 
-bool pmi_may_keep(const struct pmi_client *client, ptrdiff_t bytes)
+bool pmi_reserve(const struct pmi_client *client, ptrdiff_t bytes)
 {
-    bool fits = client->pmi->kept + bytes <= MAX_KEPT;
+    bool fits = client->pmi->stored_bytes + bytes <= MAX_STORED_BYTES;
     if (fits)
-        client->pmi->kept += bytes;
+        client->pmi->stored_bytes += bytes;
     else
-        pmi_refuse_size(client, "PMI data on one host", MAX_KEPT);
+        pmi_refuse_size(client, "PMI data on one host", MAX_STORED_BYTES);
     return fits;
 }
 
@@ -180,7 +180,7 @@ size_t pmi_appnum(const struct pmi_client *client)
 void pmi_join(struct pmi_client *client)
 {
     if (!client->joined)
-        pmi_notice(client, MPI_EVENT_JOINED, 0, NULL);
+        pmi_notify(client, MPI_EVENT_JOINED, 0, NULL);
     client->joined = true;
 }
 
@@ -193,14 +193,14 @@ bool pmi_has_joined(const struct pmi *pmi, size_t local_rank)
 void pmi_finalize(struct pmi_client *client)
 {
     client->joined = false;
-    pmi_notice(client, MPI_EVENT_FINALIZED, 0, NULL);
+    pmi_notify(client, MPI_EVENT_FINALIZED, 0, NULL);
 }
 
 void pmi_disconnect(struct pmi *pmi, size_t local_rank)
 {
     struct pmi_client *client = &pmi->clients[local_rank];
     if (client->joined)
-        pmi_notice(client, MPI_EVENT_VANISHED, 0, NULL);
+        pmi_notify(client, MPI_EVENT_VANISHED, 0, NULL);
     reset_client(client);
 }
 
@@ -208,7 +208,8 @@ static bool store_if_room(const struct pmi_client *client, json_object *table, c
                           const char *value)
 {
     const char *old = json_object_get_string(pin_get(table, key));
-    if (!pmi_may_keep(client, pmi_cost(value) + (old ? -pmi_cost(old) : (ptrdiff_t)strlen(key))))
+    ptrdiff_t growth = pmi_cost(value) + (old ? -pmi_cost(old) : (ptrdiff_t)strlen(key));
+    if (!pmi_reserve(client, growth))
         return false;
     store(table, key, value);
     return true;
@@ -218,7 +219,7 @@ bool pmi_put(const struct pmi_client *client, const char *key, const char *value
 {
     if (!store_if_room(client, client->pmi->kvs, key, value))
         return false;
-    store(client->pmi->news, key, value);
+    store(client->pmi->new_keys, key, value);
     return true;
 }
 
@@ -268,48 +269,50 @@ static size_t count_members(const struct pmi *pmi, const char *group, size_t *nh
 }
 
 /* As KEY NUL VALUE NUL. Until every rank has waited for them, they go with each barrier. */
-static void send_news(struct pmi *pmi, const char *group, size_t nhosts)
+static void send_puts(struct pmi *pmi, const char *group, size_t nhosts)
 {
-    struct evbuffer *news = must(evbuffer_new());
-    json_object_object_foreach(pmi->news, key, value)
-        evbuffer_add_printf(news, "%s%c%s%c", key, '\0', json_object_get_string(value), '\0');
+    struct evbuffer *new_keys = must(evbuffer_new());
+    json_object_object_foreach(pmi->new_keys, key, value)
+        evbuffer_add_printf(new_keys, "%s%c%s%c", key, '\0', json_object_get_string(value), '\0');
     if (is_whole_world(group)) {
-        json_object_put(pmi->news);
-        pmi->news = must(json_object_new_object());
+        json_object_put(pmi->new_keys);
+        pmi->new_keys = must(json_object_new_object());
     }
-    pmi->config.barrier(pmi->config.context, group, nhosts, buffer_bytes(news),
-                        evbuffer_get_length(news));
-    evbuffer_free(news);
+    pmi->config.barrier(pmi->config.context, group, nhosts, buffer_bytes(new_keys),
+                        evbuffer_get_length(new_keys));
+    evbuffer_free(new_keys);
 }
 
 void pmi_enter_barrier(struct pmi_client *client, const char *group)
 {
     struct pmi *pmi = client->pmi;
     if (find_barrier(client, group) < client->barriers.count ||
-        !pmi_may_keep(client, pmi_cost(group)))
+        !pmi_reserve(client, pmi_cost(group)))
         return;
     strings_add(&client->barriers, group);
     size_t nhosts, missing = count_members(pmi, group, &nhosts);
     for (client = pmi->clients; client < pmi->clients + pmi->config.nranks; client++)
         missing -= find_barrier(client, group) < client->barriers.count;
     if (missing == 0)
-        send_news(pmi, group, nhosts);
+        send_puts(pmi, group, nhosts);
 }
 
-void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *news, size_t length)
+void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *new_keys, size_t length)
 {
-    const char *end = news + length, *value, *next;
-    for (; (value = memchr(news, '\0', (size_t)(end - news))) &&
-           (next = memchr(value + 1, '\0', (size_t)(end - value - 1)));
-         news = next + 1)
-        store(pmi->kvs, news, value + 1);
+    const char *key = NULL, *end = new_keys + length;
+    for (const char *at = new_keys, *nul; (nul = memchr(at, '\0', (size_t)(end - at)));
+         at = nul + 1) {
+        if (key)
+            store(pmi->kvs, key, at);
+        key = key ? NULL : at;
+    }
     for (size_t i = 0; i < pmi->config.nranks; i++) {
         struct pmi_client *client = &pmi->clients[i];
         struct strings *barriers = &client->barriers;
         size_t at = find_barrier(client, group);
         if (at == barriers->count)
             continue;
-        pmi->kept -= pmi_cost(group);
+        pmi->stored_bytes -= pmi_cost(group);
         free(barriers->items[at]);
         barriers->items[at] = barriers->items[--barriers->count];
         barriers->items[barriers->count] = NULL;
@@ -324,17 +327,18 @@ static void ask(struct pmi_client *client, const char *reply_name, json_object *
     config->ask(config->context, client->local_rank, must(request));
 }
 
-void pmi_ask_about_name(struct pmi_client *client, const char *reply_name, const char *verb,
-                        const char *name, const char *port)
+void pmi_ask_about_name(const struct pmi_request *request, const char *name_field)
 {
-    ask(client, reply_name,
-        PIN_OBJECT({"verb", pin_json_text(verb)}, {"name", pin_json_text(name)},
-                   {"value", pin_json_text(port)}));
+    const struct pmi_command *command = request->command;
+    ask(request->client, command->reply ?: command->name,
+        PIN_OBJECT({"verb", pin_json_text(command->verb)},
+                   {"name", pin_json_text(pmi_field(request, name_field))},
+                   {"value", pin_json_text(pmi_field(request, "port"))}));
 }
 
 void pmi_ask_to_spawn(struct pmi_client *client, const char *reply_name, json_object *request)
 {
-    pmi_notice(client, MPI_EVENT_CONNECTED, 0, NULL);
+    pmi_notify(client, MPI_EVENT_CONNECTED, 0, NULL);
     ask(client, reply_name, request);
 }
 

@@ -14,9 +14,9 @@ struct pmi_config {
     size_t nranks;
     struct mpi_listener listener;
     void (*reply)(void *context, size_t local_rank, const char *bytes);
-    /* All of a group's local ranks are in its barrier. The `news` of the group's `nhosts` hosts
+    /* All of a group's local ranks are in its barrier. The `new_keys` of the group's `nhosts` hosts
      * must reach pmi_leave_barrier(). */
-    void (*barrier)(void *context, const char *group, size_t nhosts, const char *news,
+    void (*barrier)(void *context, const char *group, size_t nhosts, const char *new_keys,
                     size_t length);
     /* Takes over the body of a FRAME_REQUEST, whose answer must reach pmi_answer(). */
     void (*ask)(void *context, size_t local_rank, json_object *request);
@@ -32,8 +32,8 @@ struct pmi;
 struct pmi *pmi_create(const struct pmi_config *config);
 void pmi_destroy(struct pmi *pmi);
 
-/* Serves and removes the whole requests in a rank's input. Returns -1 if the rest is beyond
- * reading, which the listener has then been told. */
+/* Serves and removes the whole requests in a rank's input. Returns -1 if the rest is
+ * malformed, which the listener has then been told. */
 int pmi_receive(struct pmi *pmi, size_t local_rank, struct evbuffer *input);
 
 /* Whether it has sent init, and no finalize since. */
@@ -42,8 +42,8 @@ bool pmi_has_joined(const struct pmi *pmi, size_t local_rank);
 /* The process that joined is gone, and all that it sent has been received. */
 void pmi_disconnect(struct pmi *pmi, size_t local_rank);
 
-/* `news` is that of all hosts, end to end. */
-void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *news, size_t length);
+/* `new_keys` are those of all hosts, concatenated. */
+void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *new_keys, size_t length);
 
 /* `answer` is NULL for no. */
 void pmi_answer(struct pmi *pmi, size_t local_rank, json_object *answer);

@@ -1,8 +1,10 @@
-#include "launcher/agent/wireup/pmi/spawn.h"
-
+/* Requests to spawn. PMI-1 has for each program "mcmd=spawn", a line a field, and "endcmd". PMI-2
+ * has one message, in which each program begins with the field "subcmd". */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "launcher/agent/wireup/pmi/engine.h"
 
 bool pmi_spawn_wants(const struct pmi_spawn *spawn, const char *line)
 {

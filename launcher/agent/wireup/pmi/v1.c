@@ -36,7 +36,7 @@ static void on_initack(const struct pmi_request *request)
           request->client->pmi->config.layout->size, pmi_rank(request->client));
 }
 
-/* Not the first barrier: on one host MPICH 5 has none, and waits in shared memory. */
+/* A rank joins here, not at its first barrier: on one host MPICH 5 has none. */
 static void on_init(const struct pmi_request *request)
 {
     struct pmi_client *client = request->client;
@@ -101,37 +101,20 @@ static void leave_barrier(struct pmi_client *client, const char *group)
     reply(client, "cmd=barrier_out rc=0%s%s\n", tag ? " tag=" : "", tag ? tag + 1 : "");
 }
 
-static void ask_about_name(const struct pmi_request *request, const char *verb,
-                           const char *reply_name)
+static void on_name_request(const struct pmi_request *request)
 {
-    pmi_ask_about_name(request->client, reply_name, verb, pmi_field(request, "service"),
-                       pmi_field(request, "port"));
-}
-
-static void on_publish(const struct pmi_request *request)
-{
-    ask_about_name(request, "publish", "publish_result");
-}
-
-static void on_unpublish(const struct pmi_request *request)
-{
-    ask_about_name(request, "unpublish", "unpublish_result");
-}
-
-static void on_lookup(const struct pmi_request *request)
-{
-    ask_about_name(request, "lookup", "lookup_result");
+    pmi_ask_about_name(request, "service");
 }
 
 static void on_spawn_line(struct pmi_client *client, char *line)
 {
-    if (!pmi_may_keep(client, pmi_cost(line)))
+    if (!pmi_reserve(client, pmi_cost(line)))
         return;
     client->spawn_bytes += pmi_cost(line);
     json_object *request = pmi_spawn_take(&client->spawn, pmi_rank(client), line);
     if (!request)
         return;
-    client->pmi->kept -= client->spawn_bytes;
+    client->pmi->stored_bytes -= client->spawn_bytes;
     client->spawn_bytes = 0;
     pmi_ask_to_spawn(client, "spawn_result", request);
 }
@@ -154,29 +137,29 @@ static void on_finalize(const struct pmi_request *request)
 
 static void on_abort(const struct pmi_request *request)
 {
-    pmi_notice(request->client, MPI_EVENT_ABORTED,
+    pmi_notify(request->client, MPI_EVENT_ABORTED,
                (int)strtol(pmi_field(request, "exitcode"), NULL, 10), NULL);
 }
 
 static const struct pmi_command commands[] = {
-    {"get", on_get},
-    {"put", on_put},
-    {"barrier_in", on_barrier_in},
-    {"initack", on_initack},
-    {"init", on_init},
-    {"get_maxes", on_get_maxes},
-    {"get_appnum", on_get_appnum},
-    {"get_my_kvsname", on_get_my_kvsname},
-    {"get_universe_size", on_get_universe_size},
-    {"finalize", on_finalize},
-    {"abort", on_abort},
-    {"publish_name", on_publish},
-    {"unpublish_name", on_unpublish},
-    {"lookup_name", on_lookup},
+    {"get", .handle = on_get},
+    {"put", .handle = on_put},
+    {"barrier_in", .handle = on_barrier_in},
+    {"initack", .handle = on_initack},
+    {"init", .handle = on_init},
+    {"get_maxes", .handle = on_get_maxes},
+    {"get_appnum", .handle = on_get_appnum},
+    {"get_my_kvsname", .handle = on_get_my_kvsname},
+    {"get_universe_size", .handle = on_get_universe_size},
+    {"finalize", .handle = on_finalize},
+    {"abort", .handle = on_abort},
+    {"publish_name", .handle = on_name_request, .verb = "publish", .reply = "publish_result"},
+    {"unpublish_name", .handle = on_name_request, .verb = "unpublish", .reply = "unpublish_result"},
+    {"lookup_name", .handle = on_name_request, .verb = "lookup", .reply = "lookup_result"},
     {0},
 };
 
-/* Fields are parted by spaces, but a value is last and runs to the end of the line. */
+/* Fields are separated by spaces, but a value is last and runs to the end of the line. */
 static struct strings split(char *line)
 {
     struct strings fields = {0};
@@ -200,10 +183,10 @@ static void serve_line(struct pmi_client *client, char *line)
         on_spawn_line(client, line);
         return;
     }
-    struct pmi_request request = {client, split(line)};
-    const struct pmi_command *command = pmi_find_command(&request, commands);
-    if (command)
-        command->handle(&request);
+    struct pmi_request request = {.client = client, .fields = split(line)};
+    request.command = pmi_find_command(&request, commands);
+    if (request.command)
+        request.command->handle(&request);
     strings_clear(&request.fields);
 }
 

@@ -127,25 +127,9 @@ static void on_get_attribute(const struct pmi_request *request)
     client->awaited_attribute = xstrdup(key);
 }
 
-static void ask_about_name(const struct pmi_request *request, const char *verb, const char *command)
+static void on_name_request(const struct pmi_request *request)
 {
-    pmi_ask_about_name(request->client, command, verb, pmi_field(request, "name"),
-                       pmi_field(request, "port"));
-}
-
-static void on_publish(const struct pmi_request *request)
-{
-    ask_about_name(request, "publish", "name-publish");
-}
-
-static void on_unpublish(const struct pmi_request *request)
-{
-    ask_about_name(request, "unpublish", "name-unpublish");
-}
-
-static void on_lookup(const struct pmi_request *request)
-{
-    ask_about_name(request, "lookup", "name-lookup");
+    pmi_ask_about_name(request, "name");
 }
 
 static void on_spawn(const struct pmi_request *request)
@@ -180,26 +164,26 @@ static void on_finalize(const struct pmi_request *request)
 static void on_abort(const struct pmi_request *request)
 {
     const char *code = env_get(&request->fields, "exitcode") ?: "1";
-    pmi_notice(request->client, MPI_EVENT_ABORTED, (int)strtol(code, NULL, 10), NULL);
+    pmi_notify(request->client, MPI_EVENT_ABORTED, (int)strtol(code, NULL, 10), NULL);
 }
 
 static const struct pmi_command commands[] = {
-    {"kvs-get", on_get},
-    {"kvs-put", on_put},
-    {"kvs-fence", on_fence},
-    {"fullinit", on_fullinit},
-    {"job-getid", on_job_getid},
-    {"info-getjobattr", on_get},
-    {"info-putnodeattr", on_put_attribute},
-    {"info-getnodeattr", on_get_attribute},
-    {"finalize", on_finalize},
-    {"abort", on_abort},
-    {"name-publish", on_publish},
-    {"name-unpublish", on_unpublish},
-    {"name-lookup", on_lookup},
-    {"spawn", on_spawn},
-    {"job-connect", on_connect},
-    {"job-disconnect", on_connect},
+    {"kvs-get", .handle = on_get},
+    {"kvs-put", .handle = on_put},
+    {"kvs-fence", .handle = on_fence},
+    {"fullinit", .handle = on_fullinit},
+    {"job-getid", .handle = on_job_getid},
+    {"info-getjobattr", .handle = on_get},
+    {"info-putnodeattr", .handle = on_put_attribute},
+    {"info-getnodeattr", .handle = on_get_attribute},
+    {"finalize", .handle = on_finalize},
+    {"abort", .handle = on_abort},
+    {"name-publish", .handle = on_name_request, .verb = "publish"},
+    {"name-unpublish", .handle = on_name_request, .verb = "unpublish"},
+    {"name-lookup", .handle = on_name_request, .verb = "lookup"},
+    {"spawn", .handle = on_spawn},
+    {"job-connect", .handle = on_connect},
+    {"job-disconnect", .handle = on_connect},
     {0},
 };
 
@@ -208,9 +192,13 @@ static struct strings split(char *text)
     struct strings fields = {0};
     while (*text) {
         char *field = text, *end = text;
-        for (; *text && (text[0] != ';' || text[1] == ';'); text += *text == ';' ? 2 : 1)
-            *end++ = *text;
-        text += *text == ';';
+        while (*text) {
+            char byte = *text++;
+            if (byte == ';' && *text != ';')
+                break;
+            text += byte == ';';
+            *end++ = byte;
+        }
         *end = '\0';
         strings_add(&fields, field);
     }
@@ -219,13 +207,13 @@ static struct strings split(char *text)
 
 static void serve_message(struct pmi_client *client, char *text)
 {
-    struct pmi_request request = {client, split(text)};
-    const struct pmi_command *command = pmi_find_command(&request, commands);
+    struct pmi_request request = {.client = client, .fields = split(text)};
+    request.command = pmi_find_command(&request, commands);
     const char *thread_id = env_get(&request.fields, "thrid");
-    if (command && thread_id)
-        env_set(&client->thread_ids, command->name, "%.*s", MAX_THREAD_ID, thread_id);
-    if (command)
-        command->handle(&request);
+    if (request.command && thread_id)
+        env_set(&client->thread_ids, request.command->name, "%.*s", MAX_THREAD_ID, thread_id);
+    if (request.command)
+        request.command->handle(&request);
     strings_clear(&request.fields);
 }
 

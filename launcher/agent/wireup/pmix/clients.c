@@ -6,12 +6,6 @@
 
 #include "launcher/agent/wireup/pmix/server.h"
 
-/* A script runs one program after another, and the end of one may be seen after the next began. */
-static struct progress {
-    size_t connections;
-    size_t joined; /* and not yet finalized */
-} * tallies;       /* by local rank */
-
 int server_local_rank(pmix_rank_t rank)
 {
     const struct part *part = server.config.part;
@@ -22,40 +16,35 @@ int server_local_rank(pmix_rank_t rank)
     return -1;
 }
 
-static void tell(const struct mpi_event *event)
+static void notify(const struct mpi_event *event)
 {
     const struct mpi_listener *listener = &server.config.listener;
     listener->notice(listener->context, event);
 }
 
-static void tell_if_vanished(size_t local_rank)
+static void notify_if_vanished(size_t local_rank)
 {
-    struct progress *progress = &tallies[local_rank];
-    if (progress->joined <= progress->connections)
+    struct client *client = &server.clients[local_rank];
+    if (client->joined <= client->connections)
         return;
-    progress->joined = progress->connections;
-    tell(&(struct mpi_event){.kind = MPI_EVENT_VANISHED, .local_rank = local_rank});
+    client->joined = client->connections;
+    notify(&(struct mpi_event){.kind = MPI_EVENT_VANISHED, .local_rank = local_rank});
 }
 
-void clients_begin(void)
+void clients_on_event(const struct mpi_event *event)
 {
-    tallies = xcalloc(server.config.part->nranks, sizeof *tallies);
-}
-
-void clients_notice(const struct mpi_event *event)
-{
-    struct progress *progress = &tallies[event->local_rank];
+    struct client *client = &server.clients[event->local_rank];
     if (event->kind == MPI_EVENT_JOINED) {
-        progress->joined++;
-        tell_if_vanished(event->local_rank);
-    } else if (event->kind == MPI_EVENT_FINALIZED && progress->joined > 0) {
-        progress->joined--;
+        client->joined++;
+        notify_if_vanished(event->local_rank);
+    } else if (event->kind == MPI_EVENT_FINALIZED && client->joined > 0) {
+        client->joined--;
     }
-    tell(event);
+    notify(event);
 }
 
 /* In every release the handshake has the namespace, a NUL, and the rank in network order. */
-int pmix_client_greeted(const char *bytes, size_t length)
+int pmix_client_identify(const char *bytes, size_t length)
 {
     pmix_proc_t proc = server_own_proc(0);
     size_t name_size = strlen(proc.nspace) + 1;
@@ -66,13 +55,13 @@ int pmix_client_greeted(const char *bytes, size_t length)
     memcpy(&rank, name + name_size, sizeof rank);
     int local_rank = server_local_rank(ntohl(rank));
     if (local_rank >= 0)
-        tallies[local_rank].connections++;
+        server.clients[local_rank].connections++;
     return local_rank;
 }
 
 void pmix_client_closed(size_t local_rank)
 {
     pmix_catch_up();
-    tallies[local_rank].connections--;
-    tell_if_vanished(local_rank);
+    server.clients[local_rank].connections--;
+    notify_if_vanished(local_rank);
 }

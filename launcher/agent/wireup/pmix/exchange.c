@@ -18,9 +18,11 @@ static hwloc_bitmap_t ranks_in(const struct upcall *call, size_t world)
 {
     hwloc_bitmap_t ranks = must(hwloc_bitmap_alloc());
     for (const pmix_proc_t *proc = call->procs; proc < call->procs + call->nprocs; proc++) {
-        if (server_world_of(proc) == world && proc->rank < JOB_MAX_RANKS)
+        if (server_world_of(proc) != world)
+            continue;
+        if (proc->rank < JOB_MAX_RANKS)
             hwloc_bitmap_set(ranks, proc->rank);
-        else if (server_world_of(proc) == world)
+        else /* a wildcard */
             hwloc_bitmap_fill(ranks);
     }
     return ranks;
@@ -40,7 +42,7 @@ static size_t count_hosts(const struct upcall *call)
 }
 
 /* Makes the tag the same wherever a member is: "2 connect 0:0-3 1:0-". */
-static void handle_meeting(struct upcall *call)
+static void handle_collective(struct upcall *call)
 {
     hwloc_bitmap_t worlds = must(hwloc_bitmap_alloc());
     for (size_t i = 0; i < call->nprocs; i++)
@@ -54,7 +56,7 @@ static void handle_meeting(struct upcall *call)
         evbuffer_add_printf(tag, " %d:%s", world, (char *)must(list));
         free(list);
         hwloc_bitmap_free(ranks);
-        server_introduce((size_t)world);
+        server_register_other_world((size_t)world);
     }
     free(call->tag);
     call->tag = must(strndup(buffer_bytes(tag), evbuffer_get_length(tag)));
@@ -64,9 +66,9 @@ static void handle_meeting(struct upcall *call)
     hwloc_bitmap_free(worlds);
 }
 
-/* `call` has the kind of meeting as its tag. */
-static pmix_status_t meet(struct upcall call, const pmix_proc_t procs[], size_t nprocs,
-                          const char *bytes, size_t length)
+/* `call` has the kind of collective as its tag. */
+static pmix_status_t post_collective(struct upcall call, const pmix_proc_t procs[], size_t nprocs,
+                                     const char *bytes, size_t length)
 {
     for (size_t i = 0; i < nprocs; i++) {
         if (server_world_of(&procs[i]) == MAX_WORLDS) {
@@ -74,7 +76,7 @@ static pmix_status_t meet(struct upcall call, const pmix_proc_t procs[], size_t 
             return PMIX_ERR_NOT_FOUND;
         }
     }
-    call.handle = handle_meeting;
+    call.handle = handle_collective;
     call.procs = memcpy(xcalloc(nprocs, sizeof *procs), procs, nprocs * sizeof *procs);
     call.nprocs = nprocs;
     upcall_post(call, bytes, length);
@@ -131,8 +133,6 @@ static void handle_fetch(struct upcall *call)
     upcall_await(call);
 }
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters): the library dictates these signatures */
 
 static pmix_status_t on_fence(const pmix_proc_t procs[], size_t nprocs, const pmix_info_t info[],
@@ -141,7 +141,7 @@ static pmix_status_t on_fence(const pmix_proc_t procs[], size_t nprocs, const pm
 {
     struct upcall call = {
         .finish = finish_with_data, .tag = xstrdup("fence"), .done.modex = done, .done_data = data};
-    pmix_status_t status = meet(call, procs, nprocs, bytes, length);
+    pmix_status_t status = post_collective(call, procs, nprocs, bytes, length);
     free(bytes); /* the one argument that the library gives away */
     return status;
 }
@@ -151,7 +151,7 @@ static pmix_status_t on_connect(const pmix_proc_t procs[], size_t nprocs, const 
 {
     struct upcall call = {
         .finish = finish_connection, .tag = xstrdup("connect"), .done.op = done, .done_data = data};
-    return meet(call, procs, nprocs, NULL, 0);
+    return post_collective(call, procs, nprocs, NULL, 0);
 }
 
 static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
@@ -165,8 +165,8 @@ static pmix_status_t on_group(pmix_group_operation_t operation, char name[],
                           .tag = xformat("group %s", name),
                           .done.info = done,
                           .done_data = data};
-    return meet(call, procs, nprocs, given ? given->data.bo.bytes : NULL,
-                given ? given->data.bo.size : 0);
+    return post_collective(call, procs, nprocs, given ? given->data.bo.bytes : NULL,
+                           given ? given->data.bo.size : 0);
 }
 
 static pmix_status_t on_fetch(const pmix_proc_t *proc, const pmix_info_t info[], size_t ninfo,
@@ -184,9 +184,8 @@ static pmix_status_t on_fetch(const pmix_proc_t *proc, const pmix_info_t info[],
 }
 
 /* NOLINTEND(misc-unused-parameters) */
-#pragma GCC diagnostic pop
 
-void exchange_offer(pmix_server_module_t *module)
+void exchange_add_callbacks(pmix_server_module_t *module)
 {
     module->fence_nb = on_fence;
     module->connect = module->disconnect = on_connect;

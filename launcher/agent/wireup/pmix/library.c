@@ -25,26 +25,27 @@ static void find_copy(void *context, pid_t process, pid_t thread)
     struct copy *copy = context;
     if (copy->path || thread != process || !pin_proc_is_wholly(process, geteuid()))
         return;
-    char *name = xformat("/proc/%d/maps", process), *line = NULL;
+    char name[32], *line = NULL;
+    snprintf(name, sizeof name, "/proc/%d/maps", process);
     FILE *maps = fopen(name, "re");
-    for (size_t size = 0; maps && !copy->path && getline(&line, &size, maps) > 0;) {
-        const char *path = strchr(line, '/');
-        if (path && strncmp(basename(path), LIBRARY, strlen(LIBRARY)) == 0)
+    if (!maps)
+        return;
+    for (size_t size = 0; !copy->path && getline(&line, &size, maps) > 0;) {
+        const char *path = strchrnul(line, '/');
+        if (strncmp(basename(path), LIBRARY, strlen(LIBRARY)) == 0)
             *copy = (struct copy){process, must(strndup(path, strcspn(path, "\n")))};
     }
     free(line);
-    free(name);
-    if (maps)
-        fclose(maps);
+    fclose(maps);
 }
 
-static bool is_new(const struct copy *copy)
+static bool is_release_5(const struct copy *copy)
 {
     return copy->path && strverscmp(basename(copy->path), RELEASE_5) >= 0;
 }
 
 /* Outside a container, or once the file is deleted, its path may lead to anybody's file. */
-static bool is_within_reach(const struct copy *copy)
+static bool is_same_file_here(const struct copy *copy)
 {
     char *inside = xformat("/proc/%d/root%s", copy->process, copy->path);
     struct stat theirs, ours;
@@ -91,13 +92,15 @@ static void *open_library(struct library *library)
 {
     struct copy theirs = {0}, ours = {0};
     proctree_walk(getpid(), find_copy, &theirs);
-    void *handle = is_new(&theirs) && is_within_reach(&theirs)
-                       ? dlopen(theirs.path, RTLD_NOW | RTLD_GLOBAL)
-                       : NULL;
-    handle = handle ?: open_if_usable(LIBRARY) ?: open_later_copy();
-    handle = handle ?: dlopen(LIBRARY, RTLD_LAZY); /* for dlerror() to say what is wrong with it */
+    void *handle = NULL;
+    if (is_release_5(&theirs) && is_same_file_here(&theirs))
+        handle = dlopen(theirs.path, RTLD_NOW | RTLD_GLOBAL);
+    if (!handle)
+        handle = open_if_usable(LIBRARY) ?: open_later_copy();
+    if (!handle) /* for dlerror() to say what is wrong with it */
+        handle = dlopen(LIBRARY, RTLD_LAZY);
     find_copy(&ours, getpid(), getpid());
-    library->serves_groups = is_new(&ours) == (!theirs.path || is_new(&theirs));
+    library->serves_groups = is_release_5(&ours) == (!theirs.path || is_release_5(&theirs));
     free(theirs.path);
     free(ours.path);
     return handle;
@@ -106,14 +109,15 @@ static void *open_library(struct library *library)
 int library_load(struct library *library, struct pin_error *err)
 {
     void *handle = open_library(library);
-    bool whole = handle != NULL;
-#define LOOK_UP(name) whole = whole && (library->name = dlsym(handle, #name));
+    bool has_all = handle != NULL;
+#define LOOK_UP(name) has_all = has_all && (library->name = dlsym(handle, #name));
     LIBRARY_FUNCTIONS(LOOK_UP)
 #undef LOOK_UP
-    return whole ? 0
-                 : pin_fail(err, PIN_SYSTEM,
-                            "the program needs PMIx, but %s; install PMIx 4 or later (libpmix2)",
-                            dlerror());
+    if (has_all)
+        return 0;
+    return pin_fail(err, PIN_SYSTEM,
+                    "the program needs PMIx, but %s; install PMIx 4 or later (libpmix2)",
+                    dlerror());
 }
 
 const pmix_value_t *info_find(const pmix_info_t info[], size_t count, const char *key)

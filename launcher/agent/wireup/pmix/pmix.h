@@ -1,4 +1,4 @@
-/* The PMIx server, which Open MPI speaks to. There is one in a process, as the library has it,
+/* The PMIx server, which Open MPI speaks to. There is one in a process, as the library demands,
  * and it lasts until the process exits. */
 #ifndef PINRUN_AGENT_WIREUP_PMIX_PMIX_H
 #define PINRUN_AGENT_WIREUP_PMIX_PMIX_H
@@ -13,7 +13,8 @@
 /* Of the job's secret and a world's number, which Open MPI 5 reads after the "@". */
 #define PMIX_NAMESPACE_FORMAT "%s@%zu"
 
-/* The least arg of this server's FRAME_ASKs. Those below it are local ranks, who ask over PMI. */
+/* The least arg of this server's FRAME_REQUESTs. Those below it are local ranks, who ask over PMI.
+ */
 enum { PMIX_FIRST_TICKET = PIN_MAX_HOST_RANKS };
 
 struct pmix_config {
@@ -28,15 +29,15 @@ struct pmix_config {
 };
 
 /* Loads the library and registers the job. Returns its loopback port. What the configuration
- * points to is borrowed for good. */
+ * points to must stay valid. */
 int pmix_start(const struct pmix_config *config, struct pin_error *err);
 
 /* After the start, for each connection to that port. The first takes the bytes that it has sent so
  * far, and returns its local rank if they tell it, or else -1. */
-int pmix_client_greeted(const char *bytes, size_t length);
+int pmix_client_identify(const char *bytes, size_t length);
 void pmix_client_closed(size_t local_rank);
 
-/* Passes on to the listener whatever the library's thread has heard so far. */
+/* Passes on to the listener whatever the library's thread has received so far. */
 void pmix_catch_up(void);
 
 /* Takes a frame whose tag has been cut from its body; a FRAME_ANSWER's tag is its arg in decimal. A

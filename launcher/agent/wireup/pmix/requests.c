@@ -1,4 +1,4 @@
-/* What ranks ask of the head: to keep names, and to spawn. */
+/* What ranks ask of the head: MPI's name service, and MPI_Comm_spawn. */
 #include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,7 +68,7 @@ static void finish_spawn(struct upcall *call, const struct frame *frame)
 {
     size_t world = (size_t)pin_get_int(frame->json, "world", MAX_WORLDS - 1, NULL);
     if (frame->json)
-        server_introduce(world);
+        server_register_other_world(world);
     call->done.spawn(frame->json ? PMIX_SUCCESS : PMIX_ERR_JOB_FAILED_TO_LAUNCH,
                      server_proc(world, 0).nspace, call->done_data);
     upcall_free(call);
@@ -88,16 +88,16 @@ static uint32_t hash_of(const char *text)
 
 static bool is_own_number(unsigned long number)
 {
-    uint32_t family = hash_of(server.config.part->jobspec->secret);
-    bool found = number >> 16 == ((family ^ family >> 16) & 0xffff); /* Open MPI 5 */
-    for (size_t world = 0; !found && world < MAX_WORLDS; world++)    /* Open MPI 4 */
+    uint32_t job_hash = hash_of(server.config.part->jobspec->secret);
+    bool found = number >> 16 == ((job_hash ^ job_hash >> 16) & 0xffff); /* Open MPI 5 */
+    for (size_t world = 0; !found && world < MAX_WORLDS; world++)        /* Open MPI 4 */
         found = number == (hash_of(server_proc(world, 0).nspace) & ~0x8000U);
     return found;
 }
 
 /* Open MPI connects to a port by waiting ten minutes for "JOB.RANK:NUMBER:accept". A spawned rank's
- * parent is beyond doubt, however its release numbers jobs. */
-static bool calls_another_job(const char *name)
+ * parent is always of this job, however its release numbers jobs. */
+static bool connects_to_another_job(const char *name)
 {
     const struct segment *segment = server.config.part->of_rank[0]->segment;
     const char *parent = env_get(&segment->settings, "OMPI_PARENT_PORT");
@@ -150,8 +150,6 @@ static json_object *program_to_json(const pmix_app_t *app, const pmix_info_t inf
         {"hints", hints});
 }
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters): the library dictates these signatures */
 
 /* MPI publishes and looks up one value at a time. It comes before the directives. */
@@ -173,7 +171,7 @@ static pmix_status_t on_lookup(const pmix_proc_t *proc, char **keys, const pmix_
     if (!keys || !keys[0] || keys[1])
         return PMIX_ERR_NOT_SUPPORTED;
     bool wait = info_find(info, ninfo, PMIX_WAIT);
-    if (wait && calls_another_job(*keys)) {
+    if (wait && connects_to_another_job(*keys)) {
         upcall_post_event(proc, MPI_EVENT_UNSUPPORTED, 0,
                           "Open MPI's MPI_Comm_connect to a port of another job");
         return PMIX_SUCCESS;
@@ -211,9 +209,8 @@ static pmix_status_t on_spawn(const pmix_proc_t *proc, const pmix_info_t info[],
 }
 
 /* NOLINTEND(misc-unused-parameters) */
-#pragma GCC diagnostic pop
 
-void requests_offer(pmix_server_module_t *module)
+void requests_add_callbacks(pmix_server_module_t *module)
 {
     module->publish = on_publish;
     module->lookup = on_lookup;

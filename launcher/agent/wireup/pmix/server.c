@@ -8,7 +8,8 @@
 struct server server;
 
 static int channel[2] = {-1, -1};
-static struct upcall *unanswered; /* the loop's alone, oldest first */
+/* Only the loop's thread uses this. The oldest is first. */
+static TAILQ_HEAD(, upcall) unanswered = TAILQ_HEAD_INITIALIZER(unanswered);
 
 void pmix_catch_up(void)
 {
@@ -51,7 +52,7 @@ void upcall_post(struct upcall fields, const char *bytes, size_t length)
 
 static void handle_event(struct upcall *call)
 {
-    clients_notice(&call->event);
+    clients_on_event(&call->event);
     upcall_free(call);
 }
 
@@ -67,21 +68,17 @@ void upcall_post_event(const pmix_proc_t *proc, enum mpi_event_kind kind, int co
 
 void upcall_await(struct upcall *call)
 {
-    struct upcall **last = &unanswered;
-    while (*last)
-        last = &(*last)->next;
-    *last = call;
+    TAILQ_INSERT_TAIL(&unanswered, call, link);
 }
 
 void upcall_answer(const char *tag, const struct frame *frame)
 {
-    struct upcall **found = &unanswered;
-    while (*found && strcmp((*found)->tag, tag) != 0)
-        found = &(*found)->next;
-    struct upcall *call = *found;
+    struct upcall *call = TAILQ_FIRST(&unanswered);
+    while (call && strcmp(call->tag, tag) != 0)
+        call = TAILQ_NEXT(call, link);
     if (!call)
         return;
-    *found = call->next;
+    TAILQ_REMOVE(&unanswered, call, link);
     call->finish(call, frame);
 }
 
@@ -112,12 +109,12 @@ size_t server_world_of(const pmix_proc_t *proc)
 {
     const char *at = strrchr(proc->nspace, '@');
     size_t world = at ? strtoul(at + 1, NULL, 10) : MAX_WORLDS;
-    return strcmp(proc->nspace, server_proc(world, 0).nspace) == 0 ? MIN(world, MAX_WORLDS)
-                                                                   : MAX_WORLDS;
+    bool is_of_job = strcmp(proc->nspace, server_proc(world, 0).nspace) == 0;
+    return is_of_job ? MIN(world, MAX_WORLDS) : MAX_WORLDS;
 }
 
-/* Its ranks have a server of their own, so even those on this host count as far away. */
-void server_introduce(size_t world)
+/* Its ranks have a server of their own, so even those on this host count as remote. */
+void server_register_other_world(size_t world)
 {
     static bool known[MAX_WORLDS];
     if (world == server.config.layout->world_info.world || known[world])

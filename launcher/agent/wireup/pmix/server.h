@@ -1,15 +1,23 @@
-/* What the server's parts share. The library calls them on a thread of its own, which only reads
- * this, and posts an upcall to have the rest done on the loop's thread. */
+/* What the server's files have in common. The library calls them on a thread of its own, which only
+ * reads this, and posts an upcall to have the rest done on the loop's thread. */
 #ifndef PINRUN_AGENT_WIREUP_PMIX_SERVER_H
 #define PINRUN_AGENT_WIREUP_PMIX_SERVER_H
+
+#include <sys/queue.h>
 
 #include "launcher/agent/wireup/pmix/library.h"
 #include "launcher/agent/wireup/pmix/pmix.h"
 
-/* The library's callbacks carry no context. */
+/* The library dictates its callbacks' parameters, and they carry no context. */
+#pragma GCC diagnostic ignored "-Wunused-parameter"
 extern struct server {
     struct pmix_config config;
     struct library library;
+    /* By local rank, for the loop's thread. A script's programs may overlap, so these count. */
+    struct client {
+        size_t connections;
+        size_t joined; /* and not yet finalized */
+    } * clients;
 } server;
 
 struct upcall {
@@ -31,7 +39,7 @@ struct upcall {
         pmix_spawn_cbfunc_t spawn;
     } done;
     void *done_data;
-    struct upcall *next;
+    TAILQ_ENTRY(upcall) link;
 };
 
 int upcalls_open(struct pin_error *err);
@@ -52,16 +60,15 @@ size_t server_world_of(const pmix_proc_t *proc); /* MAX_WORLDS if it is not of t
 int server_local_rank(pmix_rank_t rank);         /* -1 if it is on another host */
 
 /* Tells the library of another world, whose data it may then ask for. On the loop's thread. */
-void server_introduce(size_t world);
+void server_register_other_world(size_t world);
 
 pmix_status_t world_register(void);
 
-void clients_begin(void);
-void clients_notice(const struct mpi_event *event); /* on its way to the listener */
+void clients_on_event(const struct mpi_event *event); /* on its way to the listener */
 
 /* Each adds its callbacks. */
-void exchange_offer(pmix_server_module_t *module);
-void requests_offer(pmix_server_module_t *module);
+void exchange_add_callbacks(pmix_server_module_t *module);
+void requests_add_callbacks(pmix_server_module_t *module);
 
 /* Answers the fetches that came before the library was started. */
 void exchange_begin(void);

@@ -1,13 +1,11 @@
-/* Starting the server. */
+/* Starting the server, and hearing of ranks that connect, finalize or abort. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/agent/setup/topology.h"
 #include "launcher/agent/wireup/pmix/server.h"
+#include "launcher/agent/wireup/topology.h"
 
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wunused-parameter"
 /* NOLINTBEGIN(misc-unused-parameters): the library dictates these signatures */
 
 static pmix_status_t on_connected(const pmix_proc_t *proc, void *object, pmix_op_cbfunc_t done,
@@ -34,7 +32,6 @@ static pmix_status_t on_abort(const pmix_proc_t *proc, void *object, int status,
 }
 
 /* NOLINTEND(misc-unused-parameters) */
-#pragma GCC diagnostic pop
 
 static pmix_status_t init_server(void)
 {
@@ -47,11 +44,10 @@ static pmix_status_t init_server(void)
                           .abort = on_abort}};
     static pmix_topology_t topology = {.source = (char *)"hwloc"};
     const struct pmix_config *config = &server.config;
-    exchange_offer(&module.known);
-    requests_offer(&module.known);
-    topology.topology =
-        topology_of_host();            /* with which the library starts in a tenth of the time */
-    setenv("PMIX_MCA_gds", "hash", 1); /* what clients of any release can read */
+    exchange_add_callbacks(&module.known);
+    requests_add_callbacks(&module.known);
+    topology.topology = topology_of_host(); /* the library then starts ten times as fast */
+    setenv("PMIX_MCA_gds", "hash", 1);      /* what clients of any release can read */
     pmix_info_t info[] = {
         INFO_TEXT(PMIX_SERVER_NSPACE, PMIX_SERVER_NAME),
         INFO(PMIX_SERVER_RANK, PMIX_PROC_RANK, rank, 0),
@@ -68,18 +64,6 @@ static pmix_status_t init_server(void)
 static bool succeeded(pmix_status_t status)
 {
     return status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED;
-}
-
-static pmix_status_t register_job(void)
-{
-    const struct pmix_config *config = &server.config;
-    pmix_status_t status = world_register();
-    for (size_t i = 0; succeeded(status) && i < config->part->nranks; i++) {
-        pmix_proc_t proc = server_own_proc((pmix_rank_t)config->part->ranks[i]);
-        status = server.library.PMIx_server_register_client(&proc, geteuid(), getegid(), NULL, NULL,
-                                                            NULL);
-    }
-    return status;
 }
 
 /* The library tells its port only as part of a client's environment. */
@@ -99,12 +83,17 @@ static int find_port(void)
 int pmix_start(const struct pmix_config *config, struct pin_error *err)
 {
     server.config = *config;
-    clients_begin();
+    server.clients = xcalloc(config->part->nranks, sizeof *server.clients);
     if (library_load(&server.library, err) < 0 || upcalls_open(err) < 0)
         return -1;
     pmix_status_t status = init_server();
     if (succeeded(status))
-        status = register_job();
+        status = world_register();
+    for (size_t i = 0; succeeded(status) && i < config->part->nranks; i++) {
+        pmix_proc_t proc = server_own_proc((pmix_rank_t)config->part->ranks[i]);
+        status = server.library.PMIx_server_register_client(&proc, geteuid(), getegid(), NULL, NULL,
+                                                            NULL);
+    }
     int port = succeeded(status) ? find_port() : -1;
     if (port <= 0)
         return pin_fail(err, PIN_SYSTEM,

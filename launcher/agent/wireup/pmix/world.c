@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/agent/setup/apps.h"
-#include "launcher/agent/setup/topology.h"
+#include "launcher/agent/wireup/apps.h"
 #include "launcher/agent/wireup/pmix/server.h"
+#include "launcher/agent/wireup/topology.h"
 
 /* It owns its texts and the lists within it. */
 struct list {
@@ -59,15 +59,18 @@ static void free_info(pmix_info_t info[], size_t count) /* NOLINT(misc-no-recurs
 }
 
 /* The hosts as "a,b", and their ranks as "0,1;2,3". */
-static void write_maps(const struct layout *layout, struct evbuffer *hosts, struct evbuffer *ranks)
+static void describe_hosts(struct list *job, const struct layout *layout)
 {
+    struct evbuffer *hosts = must(evbuffer_new()), *ranks = must(evbuffer_new());
     size_t nhosts = layout->names.count;
     struct evbuffer **lists = xcalloc(nhosts, sizeof *lists);
     for (size_t rank = 0; rank < layout->size; rank++) {
         struct evbuffer **list = &lists[layout_run_of(layout, rank)->node_id];
-        const char *comma = *list ? "," : "";
-        *list = *list ? *list : must(evbuffer_new());
-        evbuffer_add_printf(*list, "%s%zu", comma, rank);
+        if (*list)
+            evbuffer_add(*list, ",", 1);
+        else
+            *list = must(evbuffer_new());
+        evbuffer_add_printf(*list, "%zu", rank);
     }
     for (size_t i = 0; i < nhosts; i++) {
         evbuffer_add_printf(hosts, "%s%c", layout->names.items[i], i + 1 < nhosts ? ',' : '\0');
@@ -75,17 +78,11 @@ static void write_maps(const struct layout *layout, struct evbuffer *hosts, stru
         evbuffer_add(ranks, i + 1 < nhosts ? ";" : "", 1);
         evbuffer_free(lists[i]);
     }
-    free(lists);
-}
-
-static void describe_hosts(struct list *job)
-{
-    struct evbuffer *hosts = must(evbuffer_new()), *ranks = must(evbuffer_new());
-    write_maps(server.config.layout, hosts, ranks);
     ADD_TEXT(job, PMIX_NODE_MAP, xstrdup(buffer_bytes(hosts)));
     ADD_TEXT(job, PMIX_PROC_MAP, xstrdup(buffer_bytes(ranks)));
     evbuffer_free(hosts);
     evbuffer_free(ranks);
+    free(lists);
 }
 
 static void describe_job(struct list *job)
@@ -162,7 +159,7 @@ pmix_status_t world_register(void)
     const struct layout *layout = config->layout;
     struct apps apps = apps_count(layout, config->part->jobspec->job.nsegments);
     struct list job = {0};
-    describe_hosts(&job);
+    describe_hosts(&job, layout);
     describe_job(&job);
     describe_apps(&job, &apps);
     size_t *seen = xcalloc(layout->names.count, sizeof *seen);

@@ -1,4 +1,4 @@
-#include "launcher/fabric/board.h"
+#include "launcher/fabric/kvs.h"
 
 #include <stdarg.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 /* In hexadecimal, with its key, a piece still fits the shortest line that servers take. */
 enum { PIECE = 256, LINE = 1024 };
 
-_Noreturn static void give_up(const char *reason)
+_Noreturn static void fail(const char *reason)
 {
     fprintf(stderr, "pinrun: fabric probe: %s\n", reason);
     exit(EXIT_LAUNCHER);
@@ -19,21 +19,21 @@ _Noreturn static void give_up(const char *reason)
 /* Returns the value of `field` (such as " value=") in the reply, or NULL if no field is wanted.
  * The caller frees it. */
 PIN_PRINTF(3, 4)
-static char *ask(const struct board *board, const char *field, const char *format, ...)
+static char *ask(const struct kvs *kvs, const char *field, const char *format, ...)
 {
     char reply[LINE];
     va_list args;
     va_start(args, format);
-    int written = vdprintf(fileno(board->replies), format, args);
+    int written = vdprintf(fileno(kvs->replies), format, args);
     va_end(args);
-    if (written < 0 || !fgets(reply, sizeof reply, board->replies))
-        give_up("the launcher is gone");
+    if (written < 0 || !fgets(reply, sizeof reply, kvs->replies))
+        fail("the launcher is gone");
     reply[strcspn(reply, "\n")] = '\0';
 
     const char *status = strstr(reply, " rc=");
     const char *value = field ? strstr(reply, field) : reply;
     if (!value || (status && status[strlen(" rc=")] != '0'))
-        give_up(pin_make_printable(reply));
+        fail(pin_make_printable(reply));
     if (!field)
         return NULL;
     value += strlen(field);
@@ -44,50 +44,49 @@ static size_t setting(const char *name)
 {
     const char *text = getenv(name);
     if (!text)
-        give_up("it is not run by hand, but by pinrun --check-fabric");
+        fail("it is not run by hand, but by pinrun --check-fabric");
     return strtoul(text, NULL, 10);
 }
 
-void board_open(struct board *board)
+void kvs_open(struct kvs *kvs)
 {
-    board->rank = setting("PMI_RANK");
-    board->size = setting("PMI_SIZE");
-    board->replies = fdopen((int)setting("PMI_FD"), "r");
-    if (!board->replies || board->rank >= board->size)
-        give_up("PMI_FD, PMI_RANK and PMI_SIZE do not describe a job");
-    ask(board, NULL, "cmd=init pmi_version=1 pmi_subversion=1\n");
-    board->name = ask(board, " kvsname=", "cmd=get_my_kvsname\n");
+    kvs->rank = setting("PMI_RANK");
+    kvs->size = setting("PMI_SIZE");
+    kvs->replies = fdopen((int)setting("PMI_FD"), "r");
+    if (!kvs->replies || kvs->rank >= kvs->size)
+        fail("PMI_FD, PMI_RANK and PMI_SIZE do not describe a job");
+    ask(kvs, NULL, "cmd=init pmi_version=1 pmi_subversion=1\n");
+    kvs->name = ask(kvs, " kvsname=", "cmd=get_my_kvsname\n");
 }
 
-void board_close(struct board *board)
+void kvs_close(struct kvs *kvs)
 {
-    ask(board, NULL, "cmd=finalize\n");
-    fclose(board->replies);
-    free(board->name);
+    ask(kvs, NULL, "cmd=finalize\n");
+    fclose(kvs->replies);
+    free(kvs->name);
 }
 
-void board_post(const struct board *board, const char *topic, const void *record, size_t size)
+void kvs_put(const struct kvs *kvs, const char *key, const void *record, size_t size)
 {
     const unsigned char *bytes = record;
     for (size_t start = 0; start < size; start += PIECE) {
         char text[2 * PIECE + 1];
         for (size_t i = 0; i < MIN(PIECE, size - start); i++)
             sprintf(&text[2 * i], "%02x", bytes[start + i]);
-        ask(board, NULL, "cmd=put kvsname=%s key=%s-%zu-%zu value=%s\n", board->name, topic,
-            board->rank, start, text);
+        ask(kvs, NULL, "cmd=put kvsname=%s key=%s-%zu-%zu value=%s\n", kvs->name, key, kvs->rank,
+            start, text);
     }
 }
 
-void board_read(const struct board *board, const char *topic, size_t rank, void *record,
-                size_t size)
+void kvs_get(const struct kvs *kvs, const char *key, size_t rank, void *record, size_t size)
 {
     unsigned char *bytes = record;
     for (size_t start = 0; start < size; start += PIECE) {
         size_t length = MIN(PIECE, size - start);
-        char *text = ask(board, " value=", "cmd=get kvsname=%s key=%s-%zu-%zu\n", board->name,
-                         topic, rank, start);
+        char *text =
+            ask(kvs, " value=", "cmd=get kvsname=%s key=%s-%zu-%zu\n", kvs->name, key, rank, start);
         if (strlen(text) != 2 * length)
-            give_up("the hosts run different builds of Pin");
+            fail("the hosts run different builds of Pin");
         for (size_t i = 0; i < length; i++) {
             char digits[] = {text[2 * i], text[2 * i + 1], '\0'};
             bytes[start + i] = (unsigned char)strtoul(digits, NULL, 16);
@@ -96,7 +95,7 @@ void board_read(const struct board *board, const char *topic, size_t rank, void 
     }
 }
 
-void board_barrier(const struct board *board)
+void kvs_barrier(const struct kvs *kvs)
 {
-    ask(board, NULL, "cmd=barrier_in\n");
+    ask(kvs, NULL, "cmd=barrier_in\n");
 }

@@ -1,6 +1,6 @@
 /* A world's segments as MPI_INFO_ENV describes them, where they are called apps. */
-#ifndef PINRUN_AGENT_SETUP_APPS_H
-#define PINRUN_AGENT_SETUP_APPS_H
+#ifndef PINRUN_AGENT_WIREUP_APPS_H
+#define PINRUN_AGENT_WIREUP_APPS_H
 
 #include "launcher/job/layout.h"
 
@@ -16,5 +16,9 @@ void apps_clear(struct apps *apps);
  * caller frees the result. */
 char *apps_list(const struct apps *apps, const size_t numbers[]);
 char *apps_command_line(const struct segment *segment, size_t first_word);
+
+/* Open MPI 4 fills MPI_INFO_ENV from these variables, where 5 asks the server. */
+void apps_export(const struct layout *layout, size_t nsegments, struct strings *env);
+void apps_export_command(const struct segment *segment, struct strings *env);
 
 #endif

@@ -1,4 +1,4 @@
-#include "launcher/agent/setup/topology.h"
+#include "launcher/agent/wireup/topology.h"
 
 #include <stdlib.h>
 
@@ -21,8 +21,9 @@ const char *topology_xml(void)
 {
     static char *xml;
     int length;
-    return xml || hwloc_topology_export_xmlbuffer(topology_of_host(), &xml, &length, 0) == 0 ? xml
-                                                                                             : NULL;
+    if (!xml && hwloc_topology_export_xmlbuffer(topology_of_host(), &xml, &length, 0) < 0)
+        return NULL;
+    return xml;
 }
 
 const char *topology_file_in(const char *folder)
