@@ -120,10 +120,10 @@ load dialects
     refused 'nolocal' --map-by core:nolocal true
 }
 
-@test "with no -n, mpirun alone starts a rank a core" {
+@test "with no -n, the links in front of Open MPI start a rank a core" {
     export ON='package:1 core:4 pu:2'
     gives rank '0' true
-    AS=mpiexec gives rank '0' true
+    AS=mpiexec gives rank '0 1 2 3' true
     AS=mpirun gives rank '0 1 2 3' true
     AS=mpirun gives rank '0 1' --map-by slot:PE=2 true
     AS=mpirun gives rank '0 1 2' --exclude-cpus 0 true

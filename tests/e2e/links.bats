@@ -92,7 +92,7 @@ END
     exits 0 mpiexec -n 2 -l "${SPEAK[@]}"
     holds out '[0] out 0' '[1] out 1'
     holds err '[0] err 0' '[1] err 1'
-    exits 0 mpiexec -H localhost -prepend-pattern '%h/%r 100%% ' "${SPEAK[@]}"
+    exits 0 mpiexec -n 1 -H localhost -prepend-pattern '%h/%r 100%% ' "${SPEAK[@]}"
     holds out 'localhost/0 100% out 0'
     exits 0 mpirun -n 1 --tag-output "${SPEAK[@]}"
     holds out '[1,0]<stdout>:out 0'
@@ -112,7 +112,7 @@ END
     holds o.0 'out 0'
     holds o.1 'out 1'
     holds e 'err 0' 'err 1'
-    exits 125 mpiexec -outfile-pattern e/%r "${SPEAK[@]}"
+    exits 125 mpiexec -n 1 -outfile-pattern e/%r "${SPEAK[@]}"
     says err 'cannot write to e/0'
 }
 

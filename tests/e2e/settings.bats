@@ -128,7 +128,10 @@ defaults_are_accepted() {
     gets_port mpirun -mca plm_rsh_args '-p 12345'
     gets_port mpirun --prtemca plm_ssh_args '-p 12345'
     gets_port mpiexec -bootstrap=ssh -bootstrap-exec-args '-p 12345'
+    behind_is mpiexec.mpich
     HYDRA_LAUNCHER_EXTRA_ARGS='-p 12345' gets_port mpiexec
+    install -D /dev/null intel/bin/mpiexec.hydra && touch intel/bin/hydra_bstrap_proxy
+    behind_is "$WORK/intel/bin/mpiexec.hydra"
     I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS='-p 12345' gets_port mpirun
     behind_is mpirun.openmpi
     mkdir .openmpi
@@ -138,13 +141,14 @@ defaults_are_accepted() {
 
 @test "the launcher's keys in Open MPI's files count, but variables beat them" {
     behind_is mpirun.openmpi
+    export AS=mpirun
     mkdir .openmpi
     write hosts x y
     printf '\xef\xbb\xbf# mine\r\n\r\nrmaps_base_mapping_policy\t= core\r\norte_default_hostfile=hosts\r\n' \
         >.openmpi/mca-params.conf
     cpus_are '0 1 0 1' -n 4 true
     OMPI_MCA_rmaps_base_mapping_policy=socket cpus_are '0 6 0 6' -n 4 true
-    SLURM_JOB_NODELIST=a hosts_are a true
+    SLURM_JOB_NODELIST=a hosts_are a -n 1 true
     write other 'rmaps_base_mapping_policy = dist:span'
     OMPI_MCA_mca_base_param_files=other cpus_are '0 6' -n 2 true
     one_message err 'warning: ignoring rmaps_base_mapping_policy = dist:span'
@@ -167,6 +171,7 @@ defaults_are_accepted() {
 }
 
 @test "Hydra's file of options serves every launch, but the command line beats it" {
+    behind_is mpiexec.mpich
     printf '\xef\xbb\xbf-genv A file\r\n\r\n-genv\tB file\r\n' >.mpiexec.hydra.conf
     quietly mpiexec -genv B typed printenv A B
     same "$(xargs <out)" 'file typed'
