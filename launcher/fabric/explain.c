@@ -98,9 +98,12 @@ static enum side side_with_cause(const struct link_record *link)
     return caller->size < echo->size ? CALLER : ECHO;
 }
 
+/* The caller's next message can fail while the echo still waits for its last reply to complete. */
 uint32_t link_failing_size(const struct link_record *link)
 {
-    return link->outcomes[side_with_cause(link)].size;
+    const struct outcome *cause = &link->outcomes[side_with_cause(link)];
+    bool failed_to_receive = cause->ending == END_COMPLETION && !cause->sending;
+    return failed_to_receive ? MAX(cause->size, link->outcomes[CALLER].size) : cause->size;
 }
 
 static void print_outcome(FILE *out, const char *host, const struct outcome *outcome)
@@ -158,13 +161,14 @@ void link_explain(FILE *out, const struct link_record *link)
     enum side side = side_with_cause(link);
     const struct outcome *cause = &link->outcomes[side];
     enum side sender = cause->sending ? side : !side;
-    if (cause->size == 0)
+    uint32_t size = link_failing_size(link);
+    if (size == 0)
         fprintf(out, "Fault: %s cannot connect to %s.\n", link->hosts[side]->name,
                 link->hosts[!side]->name);
     else
         fprintf(out, "Fault: messages from %s to %s fail at %s%s.\n", link->hosts[sender]->name,
-                link->hosts[!sender]->name, pin_size_text((int64_t)cause->size).text,
-                cause->size > 1 ? "; smaller ones pass" : "");
+                link->hosts[!sender]->name, pin_size_text(size).text,
+                size > 1 ? "; smaller ones pass" : "");
     print_outcome(out, link->hosts[side]->name, cause);
     if (significance(&link->outcomes[!side]) > 1)
         print_outcome(out, link->hosts[!side]->name, &link->outcomes[!side]);

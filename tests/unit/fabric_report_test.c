@@ -80,6 +80,17 @@ static void a_local_length_error_is_blamed_before_its_consequence(void **state)
     assert_says("change of cards");
 }
 
+static void a_failed_receive_has_the_size_that_the_caller_sent(void **state)
+{
+    (void)state;
+    tested.outcomes[CALLER] =
+        (struct outcome){END_COMPLETION, IBV_WC_REM_INV_REQ_ERR, .size = 2048, .sending = true};
+    tested.outcomes[ECHO] = (struct outcome){END_COMPLETION, IBV_WC_REM_INV_REQ_ERR, .size = 1024};
+    assert_int_equal(count_faults(), 1);
+    assert_says("fails at 2 KiB");
+    assert_says("from n1 to n2 fail at 2 KiB");
+}
+
 static void of_two_stalls_the_earlier_is_blamed(void **state)
 {
     (void)state;
@@ -109,6 +120,7 @@ int main(void)
         cmocka_unit_test_setup(speeds_are_for_one_way, set_up),
         cmocka_unit_test_setup(unlike_cards_are_noted_and_unlike_ports_are_faults, set_up),
         cmocka_unit_test_setup(a_local_length_error_is_blamed_before_its_consequence, set_up),
+        cmocka_unit_test_setup(a_failed_receive_has_the_size_that_the_caller_sent, set_up),
         cmocka_unit_test_setup(of_two_stalls_the_earlier_is_blamed, set_up),
         cmocka_unit_test_setup(every_status_has_words, set_up),
     };
