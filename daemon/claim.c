@@ -94,11 +94,9 @@ static int read_record(struct claim *claim, json_object *record, struct pin_erro
 
 struct claim *claim_new(struct pin_error *err)
 {
-    struct claim *claim = calloc(1, sizeof *claim);
+    struct claim *claim = pin_calloc(1, sizeof *claim, err);
     if (claim)
         claim->locks = claim->notify_fd = -1;
-    else
-        pin_fail_memory(err);
     return claim;
 }
 

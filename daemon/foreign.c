@@ -73,10 +73,9 @@ static bool is_exempt_in_reservations(const struct pin_process *process, hwloc_c
            is_accounted_for(foreign, process, mask, false);
 }
 
-int foreign_init(struct foreign *foreign, const struct ledger *ledger, int lock_file,
-                 enum foreign_scope scope, struct pin_error *err)
+int foreign_init(struct foreign *foreign, const struct ledger *ledger, const struct pin_topo *topo,
+                 int lock_file, enum foreign_scope scope, struct pin_error *err)
 {
-    const struct pin_topo *topo = ledger->topo;
     size_t ncpus = (size_t)hwloc_bitmap_last(topo->cpus) + 1;
     *foreign = (struct foreign){
         .ledger = ledger,
@@ -84,8 +83,7 @@ int foreign_init(struct foreign *foreign, const struct ledger *ledger, int lock_
         .daemon = getpid(),
         .scan = {.machine = topo->cpus,
                  .is_exempt =
-                     scope == FOREIGN_TO_NODE ? is_exempt_on_node : is_exempt_in_reservations,
-                 .context = foreign},
+                     scope == FOREIGN_TO_NODE ? is_exempt_on_node : is_exempt_in_reservations},
         .taken = hwloc_bitmap_alloc(),
         .penalties = calloc(topo->ncores, sizeof *foreign->penalties),
         .occupants = calloc(topo->ncores, sizeof *foreign->occupants),
@@ -129,6 +127,7 @@ static void sample_cpus(struct foreign *foreign, int64_t now)
 int foreign_scan(struct foreign *foreign, pid_t client, struct pin_error *err)
 {
     int64_t now = pin_now();
+    foreign->scan.context = foreign;
     foreign->client = client;
     foreign->client_parent = client ? pin_proc_parent(client) : 0;
     if (pin_procscan_update(&foreign->scan, now, err) < 0)

@@ -26,8 +26,8 @@ struct foreign {
 enum foreign_scope { FOREIGN_TO_NODE, FOREIGN_IN_RESERVATIONS };
 
 /* Borrows the ledger and the file. The caller clears *foreign whatever the result. */
-int foreign_init(struct foreign *foreign, const struct ledger *ledger, int lock_file,
-                 enum foreign_scope scope, struct pin_error *err);
+int foreign_init(struct foreign *foreign, const struct ledger *ledger, const struct pin_topo *topo,
+                 int lock_file, enum foreign_scope scope, struct pin_error *err);
 void foreign_clear(struct foreign *foreign);
 
 /* Scans the machine's threads. `client` may be 0. */

@@ -20,18 +20,12 @@ static int machine_read(struct machine *machine, const struct node *node, struct
     /* The cores are numbered anew, so all are kept for the waiters as if just freed. */
     for (size_t core = 0; core < machine->topo->ncores; core++)
         machine->vacancies[core] = (struct vacancy){node->ledger.next_ticket, pin_now()};
-    struct ledger ledger = {.topo = machine->topo};
-    if (foreign_init(&machine->foreign, &ledger, node->lock_file, FOREIGN_TO_NODE, err) < 0)
-        return -1;
-    return foreign_init(&machine->foreign_in_reservations, &ledger, node->lock_file,
-                        FOREIGN_IN_RESERVATIONS, err);
-}
 
-static void take_foreign(struct foreign *own, const struct foreign *fresh, struct ledger *ledger)
-{
-    *own = *fresh;
-    own->ledger = ledger;
-    own->scan.context = own;
+    if (foreign_init(&machine->foreign, &node->ledger, machine->topo, node->lock_file,
+                     FOREIGN_TO_NODE, err) < 0)
+        return -1;
+    return foreign_init(&machine->foreign_in_reservations, &node->ledger, machine->topo,
+                        node->lock_file, FOREIGN_IN_RESERVATIONS, err);
 }
 
 static int replace_machine(struct node *node, struct pin_error *err)
@@ -43,8 +37,8 @@ static int replace_machine(struct node *node, struct pin_error *err)
                               node->foreign_in_reservations};
         node->ledger.topo = node->topo = spare.topo;
         node->ledger.vacancies = spare.vacancies;
-        take_foreign(&node->foreign, &spare.foreign, &node->ledger);
-        take_foreign(&node->foreign_in_reservations, &spare.foreign_in_reservations, &node->ledger);
+        node->foreign = spare.foreign;
+        node->foreign_in_reservations = spare.foreign_in_reservations;
         spare = old;
     }
     foreign_clear(&spare.foreign);

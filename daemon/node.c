@@ -220,8 +220,9 @@ int node_init(struct node *node, struct event_base *base, struct pin_topo *topo,
         return pin_fail_memory(err);
     if (ledger_init(&node->ledger, topo, err) < 0 ||
         drains_load(&node->drains, topo, dir, config->state_dir ?: ".", err) < 0 ||
-        foreign_init(&node->foreign, &node->ledger, node->lock_file, FOREIGN_TO_NODE, err) < 0 ||
-        foreign_init(&node->foreign_in_reservations, &node->ledger, node->lock_file,
+        foreign_init(&node->foreign, &node->ledger, topo, node->lock_file, FOREIGN_TO_NODE, err) <
+            0 ||
+        foreign_init(&node->foreign_in_reservations, &node->ledger, topo, node->lock_file,
                      FOREIGN_IN_RESERVATIONS, err) < 0)
         return -1;
     node->ledger.max_user_cores = config->max_cores;

@@ -23,7 +23,7 @@ struct node {
     struct drains drains;
     struct foreign foreign, foreign_in_reservations;
     struct event *service;    /* serves the waiters: when cores come free, and each second */
-    struct event *idle_timer; /* a timer, or NULL; see node_exit_when_idle() */
+    struct event *idle_timer; /* or NULL; see node_exit_when_idle() */
     int64_t grants, waited;   /* since it started; the second in milliseconds */
 };
 

@@ -128,11 +128,9 @@ static int start_listening(struct server *server, struct pin_error *err)
 
 struct server *server_create(struct node *node, int dir, struct pin_error *err)
 {
-    struct server *server = calloc(1, sizeof *server);
-    if (!server) {
-        pin_fail_memory(err);
+    struct server *server = pin_calloc(1, sizeof *server, err);
+    if (!server)
         return NULL;
-    }
     *server = (struct server){.node = node, .dir = dir, .socket = -1, .clients.node = node};
     if (start_listening(server, err) == 0)
         return server;

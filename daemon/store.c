@@ -212,7 +212,7 @@ static int by_ticket(const void *left, const void *right)
 {
     int64_t a = ((const struct stored *)left)->claim->ticket;
     int64_t b = ((const struct stored *)right)->claim->ticket;
-    return (a > b) - (a < b);
+    return PIN_COMPARE(a, b);
 }
 
 int store_load(int store, struct stored **claims, size_t *count, struct pin_error *err)

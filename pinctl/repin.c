@@ -54,10 +54,8 @@ static int read_options(struct repin_options *options, char **args)
     while (pids[count])
         count++;
     struct pin_error err;
-    if (!(options->named = calloc(count + 1, sizeof *options->named))) {
-        pin_fail_memory(&err);
+    if (!(options->named = pin_calloc(count + 1, sizeof *options->named, &err)))
         return ctl_refuse(&err);
-    }
     for (size_t i = 0; status == 0 && i < count; i++)
         status = name_process(options, pids[i]);
     return status;

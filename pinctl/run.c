@@ -18,11 +18,9 @@ static void exec_pinrun(const struct ctl_option options[], size_t noptions, char
     size_t nwords = 0, at = PIN_COUNT(start);
     while (command[nwords])
         nwords++;
-    const char **argv = calloc(at + 2 * noptions + 1 + nwords + 1, sizeof *argv);
-    if (!argv) {
-        pin_fail_memory(err);
+    const char **argv = pin_calloc(at + 2 * noptions + 1 + nwords + 1, sizeof *argv, err);
+    if (!argv)
         return;
-    }
     memcpy(argv, start, sizeof start);
     for (size_t i = 0; i < noptions; i++) {
         if (options[i].value)

@@ -86,11 +86,9 @@ pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error *err)
                  PIN_MAX_CPUS);
         return NULL;
     }
-    pin_claim_t *claim = calloc(1, sizeof *claim);
-    if (!claim) {
-        pin_fail_memory(err);
+    pin_claim_t *claim = pin_calloc(1, sizeof *claim, err);
+    if (!claim)
         return NULL;
-    }
     pin_job_id(claim->job);
     claim->group = (struct pin_group){.nranks = 1, .width = ncores};
     claim->request = (struct pin_request){.groups = &claim->group,

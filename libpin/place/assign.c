@@ -29,9 +29,7 @@ static struct pin_span everywhere(const struct assignment *state)
 static int least_held_first(const void *left, const void *right)
 {
     const struct visit *a = left, *b = right;
-    if (a->holders != b->holders)
-        return a->holders < b->holders ? -1 : 1;
-    return a->span.first < b->span.first ? -1 : 1;
+    return PIN_COMPARE(a->holders, b->holders) ?: PIN_COMPARE(a->span.first, b->span.first);
 }
 
 static size_t list_objects(struct assignment *state, enum pin_level level)
@@ -135,7 +133,7 @@ static bool assign_rule(struct assignment *state, const struct pin_rule *rule)
 static int compare_ranks(const void *left, const void *right)
 {
     size_t a = *(const size_t *)left, b = *(const size_t *)right;
-    return (a > b) - (a < b);
+    return PIN_COMPARE(a, b);
 }
 
 /* Widens the ranks, which have one unit each, to equal parts of the objects that they are in. */

@@ -120,11 +120,6 @@ static size_t room_of(const struct pin_picker *picker, size_t c)
     return picker->rule->by_thread ? vacant : vacant > 0 && candidate->ngiven == 0;
 }
 
-static int compare(size_t a, size_t b)
-{
-    return (a > b) - (a < b);
-}
-
 /* A domain that has to straddle takes from the emptiest objects, so as to touch few. */
 static int emptiest_first(const struct pin_picker *picker, size_t a, size_t b)
 {
@@ -134,9 +129,11 @@ static int emptiest_first(const struct pin_picker *picker, size_t a, size_t b)
         const struct pin_candidate *x = object_of(picker, a, boundary),
                                    *y = object_of(picker, b, boundary);
         if (x != y)
-            return compare(y->object_room[boundary], x->object_room[boundary]) ?: compare(a, b);
+            return PIN_COMPARE(y->object_room[boundary], x->object_room[boundary])
+                       ?: PIN_COMPARE(a, b);
     }
-    return compare(picker->candidates[a].penalty.tiebreak, picker->candidates[b].penalty.tiebreak);
+    return PIN_COMPARE(picker->candidates[a].penalty.tiebreak,
+                       picker->candidates[b].penalty.tiebreak);
 }
 
 static int best_first(const void *left, const void *right, void *context)
@@ -144,12 +141,14 @@ static int best_first(const void *left, const void *right, void *context)
     const struct pin_picker *picker = context;
     size_t a = *(const size_t *)left, b = *(const size_t *)right;
     const struct pin_candidate *x = &picker->candidates[a], *y = &picker->candidates[b];
-    return compare(x->contested, y->contested) ?: compare(x->penalty.holders, y->penalty.holders)
-        ?: compare(x->gpu_distance, y->gpu_distance)
-        ?: compare(picker->topo->cores[a].slowness, picker->topo->cores[b].slowness)
-        ?: compare(x->penalty.noise, y->penalty.noise)
-        ?: (is_balanced(picker) ? emptiest_first(picker, a, b) : 0)
-        ?: compare(a, b);
+    int order = PIN_COMPARE(x->contested, y->contested);
+    order = order ?: PIN_COMPARE(x->penalty.holders, y->penalty.holders);
+    order = order ?: PIN_COMPARE(x->gpu_distance, y->gpu_distance);
+    order = order ?: PIN_COMPARE(picker->topo->cores[a].slowness, picker->topo->cores[b].slowness);
+    order = order ?: PIN_COMPARE(x->penalty.noise, y->penalty.noise);
+    if (order == 0 && is_balanced(picker))
+        order = emptiest_first(picker, a, b);
+    return order ?: PIN_COMPARE(a, b);
 }
 
 /* Lists the cores that have room, best first, and returns how many there are. */
@@ -186,7 +185,7 @@ static bool repeats_a_level(const struct pin_core *core, size_t level)
 static int narrowest_first(const void *left, const void *right)
 {
     const struct pin_region *a = left, *b = right;
-    return compare(a->straddle, b->straddle);
+    return PIN_COMPARE(a->straddle, b->straddle);
 }
 
 void pin_picker_begin(struct pin_picker *picker, const struct pin_rule *rule)

@@ -163,11 +163,9 @@ static void *get_room(json_object *json, const char *key, size_t most, size_t si
         pin_fail(err, PIN_INVALID, "the list '%s' is longer than %zu", key, most);
     if (length == 0 || err->code)
         return NULL;
-    void *items = calloc(length, size);
+    void *items = pin_calloc(length, size, err);
     if (items)
         *count = length;
-    else
-        pin_fail_memory(err);
     return items;
 }
 

@@ -68,15 +68,11 @@ static int add_ranks(struct pin_rule *rule, size_t first, size_t count, struct p
 static int hardest_first(const void *left, const void *right)
 {
     const struct pin_rule *a = left, *b = right;
-    if (a->pool_cores != b->pool_cores)
-        return a->pool_cores < b->pool_cores ? -1 : 1;
-    if (a->by_thread != b->by_thread)
-        return a->by_thread ? 1 : -1;
-    if (a->width != b->width)
-        return a->width > b->width ? -1 : 1;
-    if (a->group->gpus != b->group->gpus)
-        return a->group->gpus > b->group->gpus ? -1 : 1;
-    return a->group < b->group ? -1 : 1;
+    int order = PIN_COMPARE(a->pool_cores, b->pool_cores);
+    order = order ?: PIN_COMPARE(a->by_thread, b->by_thread);
+    order = order ?: PIN_COMPARE(b->width, a->width);
+    order = order ?: PIN_COMPARE(b->group->gpus, a->group->gpus);
+    return order ?: PIN_COMPARE(a->group, b->group);
 }
 
 static int find_contested(const struct pin_rules *rules, struct pin_rule *rule)
@@ -200,9 +196,7 @@ struct numbered {
 static int compare_numbered(const void *left, const void *right)
 {
     const struct numbered *a = left, *b = right;
-    if (a->round != b->round)
-        return a->round < b->round ? -1 : 1;
-    return (a->thread > b->thread) - (a->thread < b->thread);
+    return PIN_COMPARE(a->round, b->round) ?: PIN_COMPARE(a->thread, b->thread);
 }
 
 static size_t first_thread(const struct pin_topo *topo, hwloc_const_bitmap_t cpus)

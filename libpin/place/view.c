@@ -20,8 +20,7 @@ bool pin_view_is_taken(const struct pin_view *view, size_t core, hwloc_const_bit
     return false;
 }
 
-/* The first core from `core` on that has a CPU in `cpus`, or topo->ncores. */
-static size_t next_core(const struct pin_topo *topo, size_t core, hwloc_const_bitmap_t cpus)
+size_t pin_next_core(const struct pin_topo *topo, size_t core, hwloc_const_bitmap_t cpus)
 {
     while (core < topo->ncores && pin_count_threads(topo, core, cpus) == 0)
         core++;
@@ -34,7 +33,7 @@ size_t pin_count_objects(const struct pin_topo *topo, enum pin_level level,
     if (level == PIN_LEVEL_THREAD)
         return (size_t)hwloc_bitmap_weight(cpus);
     size_t count = 0;
-    for (size_t c = 0; (c = next_core(topo, c, cpus)) < topo->ncores; count++)
+    for (size_t c = 0; (c = pin_next_core(topo, c, cpus)) < topo->ncores; count++)
         c = topo->cores[c].span[level].end;
     return count;
 }
@@ -123,7 +122,7 @@ static int find_package(const struct pin_view *view, unsigned package, struct pi
 {
     const struct pin_topo *topo = view->topo;
     unsigned count = 0;
-    for (size_t c = 0; (c = next_core(topo, c, view->allowed)) < topo->ncores; c = span->end) {
+    for (size_t c = 0; (c = pin_next_core(topo, c, view->allowed)) < topo->ncores; c = span->end) {
         *span = topo->cores[c].span[PIN_LEVEL_PACKAGE];
         if (count++ == package)
             return 0;

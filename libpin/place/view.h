@@ -29,6 +29,9 @@ bool pin_view_is_taken(const struct pin_view *view, size_t core, hwloc_const_bit
 /* How many of a core's threads are in `cpus`. */
 size_t pin_count_threads(const struct pin_topo *topo, size_t core, hwloc_const_bitmap_t cpus);
 
+/* The first core from `core` on that has a CPU in `cpus`, or topo->ncores. */
+size_t pin_next_core(const struct pin_topo *topo, size_t core, hwloc_const_bitmap_t cpus);
+
 /* How many objects of the level have a CPU in `cpus`. */
 size_t pin_count_objects(const struct pin_topo *topo, enum pin_level level,
                          hwloc_const_bitmap_t cpus);

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/random.h>
 #include <sys/utsname.h>
@@ -37,6 +38,14 @@ int pin_fail_errno(struct pin_error *err, const char *format, ...)
 int pin_fail_memory(struct pin_error *err)
 {
     return pin_fail(err, PIN_SYSTEM, "out of memory");
+}
+
+void *pin_calloc(size_t count, size_t size, struct pin_error *err)
+{
+    void *memory = calloc(count, size);
+    if (!memory)
+        pin_fail_memory(err);
+    return memory;
 }
 
 int64_t pin_now(void)

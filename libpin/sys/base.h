@@ -19,6 +19,7 @@
 
 #define PIN_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PIN_PRINTF(format_at, first_at) __attribute__((format(printf, format_at, first_at)))
+#define PIN_COMPARE(a, b) (((a) > (b)) - ((a) < (b))) /* for qsort(); chain them with ?: */
 #define PIN_PLURAL(count) ((count) == 1 ? "" : "s")
 
 /* Records a failure in *err, which may be NULL, and returns -1. */
@@ -28,6 +29,8 @@ int pin_fail(struct pin_error *err, enum pin_status code, const char *format, ..
 int pin_fail_errno(struct pin_error *err, const char *format, ...) PIN_PRINTF(2, 3);
 
 int pin_fail_memory(struct pin_error *err);
+
+void *pin_calloc(size_t count, size_t size, struct pin_error *err); /* NULL sets *err */
 
 /* Milliseconds on the monotonic clock. */
 int64_t pin_now(void);

@@ -12,6 +12,8 @@ enum {
     FIELD_PARENT = 4,
     FIELD_SESSION = 6,
     FIELD_FLAGS = 9,
+    FIELD_FAULTS = 10,
+    FIELD_MAJOR_FAULTS = 12,
     FIELD_USER_TIME = 14,
     FIELD_SYSTEM_TIME = 15,
     FIELD_THREADS = 20,
@@ -28,10 +30,8 @@ static ssize_t read_thread_file(pid_t thread, const char *name, char *text, size
     return pin_read_text(AT_FDCWD, path, text, size);
 }
 
-int pin_proc_read(pid_t thread, struct pin_proc *proc)
+int pin_proc_parse(char *text, struct pin_proc *proc)
 {
-    char text[1024];
-    read_thread_file(thread, "stat", text, sizeof text);
     char *open = strchr(text, '('), *close = strrchr(text, ')');
     if (!open || !close || strlen(close) < sizeof ") S")
         return -1;
@@ -46,10 +46,20 @@ int pin_proc_read(pid_t thread, struct pin_proc *proc)
                               .ticks = fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME],
                               .kernel = fields[FIELD_FLAGS] & PF_KTHREAD,
                               .nthreads = fields[FIELD_THREADS],
-                              .cpu = (int)fields[FIELD_CPU]};
+                              .cpu = (int)fields[FIELD_CPU],
+                              .system_ticks = fields[FIELD_SYSTEM_TIME],
+                              .faults = fields[FIELD_FAULTS],
+                              .major_faults = fields[FIELD_MAJOR_FAULTS]};
     snprintf(proc->command, sizeof proc->command, "%.*s", (int)(close - open - 1), open + 1);
     pin_make_printable(proc->command);
     return 0;
+}
+
+int pin_proc_read(pid_t thread, struct pin_proc *proc)
+{
+    char text[1024];
+    read_thread_file(thread, "stat", text, sizeof text);
+    return pin_proc_parse(text, proc);
 }
 
 pid_t pin_proc_parent(pid_t pid)

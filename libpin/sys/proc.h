@@ -16,10 +16,12 @@ struct pin_proc {
     bool kernel;
     long nthreads;
     int cpu; /* where it last ran */
+    int64_t system_ticks, faults, major_faults;
 };
 
 /* Of one thread; a process's id gives its first. Returns -1 if it is gone or hidden. */
 int pin_proc_read(pid_t thread, struct pin_proc *proc);
+int pin_proc_parse(char *text, struct pin_proc *proc); /* the same, from any stat file */
 
 /* The parent of a process, or 0. */
 pid_t pin_proc_parent(pid_t pid);

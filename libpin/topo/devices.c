@@ -67,11 +67,8 @@ static struct pin_device *add_device(struct pin_devices *devices, const struct p
 static int compare_gpus(const void *left, const void *right)
 {
     const struct pin_device *a = left, *b = right;
-    if (a->vendor != b->vendor)
-        return a->vendor < b->vendor ? -1 : 1;
-    if (a->number != b->number)
-        return a->number < b->number ? -1 : 1;
-    return strcmp(a->name.text, b->name.text);
+    int order = PIN_COMPARE(a->vendor, b->vendor) ?: PIN_COMPARE(a->number, b->number);
+    return order ?: strcmp(a->name.text, b->name.text);
 }
 
 static int find_gpus(struct pin_topo *topo, hwloc_topology_t hwloc)

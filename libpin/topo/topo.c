@@ -276,11 +276,9 @@ static int flatten(struct pin_topo *topo, struct pin_error *err)
 
 struct pin_topo *pin_topo_load(const char *description, struct pin_error *err)
 {
-    struct pin_topo *topo = calloc(1, sizeof *topo);
-    if (!topo) {
-        pin_fail_memory(err);
+    struct pin_topo *topo = pin_calloc(1, sizeof *topo, err);
+    if (!topo)
         return NULL;
-    }
     topo->pretend = description != NULL;
     /* A description's devices cost next to nothing, and it may not be there to read again. */
     topo->hwloc = pin_hwloc_read(description, topo->pretend, err);

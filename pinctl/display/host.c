@@ -230,11 +230,9 @@ static size_t most_rows(const struct snapshot *snapshot)
 static void draw_section(const struct screen *screen, const struct snapshot *snapshot,
                          const struct section *section, struct pin_error *err)
 {
-    struct table_row *rows = calloc(most_rows(snapshot), sizeof *rows);
-    if (!rows) {
-        pin_fail_memory(err);
+    struct table_row *rows = pin_calloc(most_rows(snapshot), sizeof *rows, err);
+    if (!rows)
         return;
-    }
     size_t nrows = section->list(rows, snapshot, err);
     if (nrows) {
         screen_print(screen, NULL, "\n");

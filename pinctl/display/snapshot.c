@@ -119,9 +119,7 @@ static struct snapshot_core read_core(const struct snapshot *snapshot, size_t in
 static int by_place(const void *left, const void *right)
 {
     const struct snapshot_core *a = left, *b = right;
-    if (a->package != b->package)
-        return a->package - b->package;
-    return a->numa != b->numa ? a->numa - b->numa : a->index - b->index;
+    return (a->package - b->package) ?: (a->numa - b->numa) ?: (a->index - b->index);
 }
 
 int snapshot_read(struct snapshot *snapshot, json_object *status, struct pin_error *err)

@@ -1,6 +1,5 @@
 /* Checks of running jobs: polling, paging, far memory, and jobs that are stopped. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "pinctl/doctor/checks.h"
 

@@ -1,7 +1,6 @@
 #include "pinctl/repin/move.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
 

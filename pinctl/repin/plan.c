@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "libpin/place/place.h"
+#include "libpin/place/view.h"
 #include "pinctl/sample/stacks.h"
 
 enum { NOISE_STEP_PERCENT = 10 };
@@ -89,14 +90,6 @@ int plan_choose(const struct sample *sample, const struct process *process,
     return result;
 }
 
-/* The first core at or after `core` that has one of these CPUs, or topo->ncores. */
-static size_t next_core(const struct pin_topo *topo, hwloc_const_bitmap_t cpus, size_t core)
-{
-    while (core < topo->ncores && !hwloc_bitmap_intersects(topo->cores[core].cpus, cpus))
-        core++;
-    return core;
-}
-
 int plan_translate(const struct sample *sample, const struct process *process,
                    hwloc_const_bitmap_t to, hwloc_bitmap_t mask)
 {
@@ -107,11 +100,13 @@ int plan_translate(const struct sample *sample, const struct process *process,
         return hwloc_bitmap_copy(mask, to);
     hwloc_bitmap_t cores = hwloc_bitmap_alloc();
     int result = cores ? 0 : -1;
-    for (size_t old = next_core(topo, from, 0), new = next_core(topo, to, 0);
-         result == 0 && old < topo->ncores;
-         old = next_core(topo, from, old + 1), new = next_core(topo, to, new + 1)) {
-        if (hwloc_bitmap_intersects(topo->cores[old].cpus, mask))
-            result = pin_set_add(cores, topo->cores[new].cpus);
+    size_t target = 0;
+    for (size_t source = 0;
+         result == 0 && (source = pin_next_core(topo, source, from)) < topo->ncores;
+         source++, target++) {
+        target = pin_next_core(topo, target, to);
+        if (hwloc_bitmap_intersects(topo->cores[source].cpus, mask))
+            result = pin_set_add(cores, topo->cores[target].cpus);
     }
     if (result == 0)
         result = hwloc_bitmap_and(mask, cores, to);

@@ -62,7 +62,8 @@ static enum reason reason_to_stay(const struct round *round, const struct proces
         return NOT_NAMED;
     if (process->job || (process->by_pin && !named))
         return PINS_OWN;
-    if (round->sample->caller != 0 && round->sample->caller != process->uid)
+    uid_t caller = round->sample->caller;
+    if (caller != 0 && caller != process->uid)
         return NOT_YOURS;
     return named || process_is_rank(process) ? NO_ROOM : NO_RANK;
 }
@@ -133,7 +134,7 @@ static int consider(struct round *round, struct process *process, struct pin_err
 static int youngest_first(const void *left, const void *right)
 {
     const struct process *a = left, *b = right;
-    return a->started != b->started ? (a->started < b->started ? 1 : -1) : b->pid - a->pid;
+    return PIN_COMPARE(b->started, a->started) ?: PIN_COMPARE(b->pid, a->pid);
 }
 
 /* Returns how many there are. */

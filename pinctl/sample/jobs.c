@@ -51,10 +51,8 @@ static void read_ranks(struct job *job, json_object *json, struct pin_error *err
 static void read_jobs(struct sample *sample, struct pin_error *err)
 {
     size_t count = pin_get_length(sample->status, "jobs", err);
-    if (!(sample->jobs = calloc(count + 1, sizeof *sample->jobs))) {
-        pin_fail_memory(err);
+    if (!(sample->jobs = pin_calloc(count + 1, sizeof *sample->jobs, err)))
         return;
-    }
     for (; sample->njobs < count; sample->njobs++) {
         json_object *json = pin_get_item(sample->status, "jobs", sample->njobs);
         struct job *job = &sample->jobs[sample->njobs];

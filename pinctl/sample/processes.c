@@ -1,7 +1,6 @@
 /* From a scan of /proc to the processes that matter, and who started them. */
 
 #include <fnmatch.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -163,8 +162,7 @@ int processes_add(struct sample *sample, const struct pin_procscan *scan, struct
     return 0;
 }
 
-/* Where a site keeps some cores apart, with isolcpus say, everything inherits the rest from init.
- */
+/* With isolcpus and the like, every process inherits a narrower mask from init. */
 static bool is_inherited(const struct pin_procscan *scan, hwloc_const_bitmap_t mask)
 {
     const struct pin_process *init = find(scan, 1);

@@ -9,16 +9,6 @@
 #include "libpin/sys/proc.h"
 #include "pinctl/sample/sources.h"
 
-/* The fields of a stat file, numbered as in proc(5). */
-enum {
-    FIELD_PARENT = 4,
-    FIELD_FAULTS = 10,
-    FIELD_MAJOR_FAULTS = 12,
-    FIELD_USER = 14,
-    FIELD_SYSTEM = 15,
-    FIELD_STARTED = 22,
-};
-
 struct page {
     char text[8192];
 };
@@ -44,21 +34,16 @@ static int64_t number_after(const char *text, const char *key, int64_t otherwise
 struct usage procfs_totals(const struct process *process)
 {
     struct page stat = read_page(process->pid, "stat");
-    char *at = strrchr(stat.text, ')');
-    if (!at || strlen(at) < sizeof ") S")
+    struct pin_proc info;
+    if (pin_proc_parse(stat.text, &info) < 0 || info.started != process->started)
         return (struct usage){0};
-    at += sizeof ") S";
-    int64_t fields[FIELD_STARTED + 1];
-    for (int i = FIELD_PARENT; i <= FIELD_STARTED; i++)
-        fields[i] = strtoll(at, &at, 10);
-    if (fields[FIELD_STARTED] != process->started)
-        return (struct usage){0};
+
     struct page io = read_page(process->pid, "io");
     return (struct usage){
-        .user = fields[FIELD_USER],
-        .system = fields[FIELD_SYSTEM],
-        .faults = fields[FIELD_FAULTS],
-        .major_faults = fields[FIELD_MAJOR_FAULTS],
+        .user = info.ticks - info.system_ticks,
+        .system = info.system_ticks,
+        .faults = info.faults,
+        .major_faults = info.major_faults,
         .runnable = pin_proc_runnable(process->pid) / 1000000,
         .io = number_after(io.text, "rchar:", 0) + number_after(io.text, "wchar:", 0),
     };

@@ -126,7 +126,7 @@ struct sample {
 int sample_init(struct sample *sample, const struct pin_topo *topo, struct pin_error *err);
 void sample_clear(struct sample *sample);
 
-/* The result lasts until the next suspect is added. NULL if memory ran out. */
+/* The result lasts until the next process is added. NULL if memory ran out. */
 struct process *sample_add_process(struct sample *sample, pid_t pid);
 
 /* These return -1 if memory ran out. */
