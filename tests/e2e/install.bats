@@ -19,8 +19,8 @@ make_goal() {
 # install_pin [VARIABLE=VALUE...]
 install_pin() {
     prefix="$WORK/moved here"
-    make_goal install PREFIX="$WORK/first place" "$@"
-    mv "first place" "$prefix"
+    make_goal install PREFIX="$WORK/1st prefix" "$@"
+    mv "1st prefix" "$prefix"
     installed_path=$prefix/bin:${PATH//"$BUILD/bin:"/}
 }
 
@@ -63,7 +63,7 @@ daemon_is_the_installed_one() {
 
 @test "libpin's example builds with pkg-config's flags, and starts its own tree's daemon" {
     for lib in lib lib64 lib/x86_64-linux-gnu; do
-        install_pin LIBDIR="$WORK/first place/$lib"
+        install_pin LIBDIR="$WORK/1st prefix/$lib"
         export PKG_CONFIG_PATH=$prefix/$lib/pkgconfig
         # Unlike a shell's $(...), xargs heeds the backslash before a blank.
         pkg-config --cflags --libs pin | quietly xargs cc -Wall -o claim "$ROOT/examples/libpin/claim.c"
@@ -103,13 +103,13 @@ daemon_is_the_installed_one() {
     strip --strip-debug "$prefix"/bin/pin* "$prefix/lib/libpin.so.0"
     same "$(grep -rlF -e "$ROOT/" -e "$BUILD/" "$prefix")" ""
     same "$(find "$prefix" -xtype l -o -lname '/*')" ""
-    same "$(cd "$prefix" && grep -rl --exclude-dir=hooks "first place")" lib/systemd/system/pind.service
+    same "$(cd "$prefix" && grep -rl --exclude-dir=hooks "1st prefix")" lib/systemd/system/pind.service
 }
 
 @test "an installed hook calls the pinctl of its tree, and a copy calls that of the prefix" {
     install_pin
-    mkdir -p "first place/bin"
-    for tree in "first place" "moved here"; do
+    mkdir -p "1st prefix/bin"
+    for tree in "1st prefix" "moved here"; do
         printf '#!/bin/sh\necho %s\n' "$tree" | install /dev/stdin "$tree/bin/pinctl"
     done
     for hook in "$prefix"/libexec/pin/hooks/{slurm,torque}/*; do
@@ -117,7 +117,7 @@ daemon_is_the_installed_one() {
         same "$(<out)" "moved here"
         cp "$hook" copy
         quietly ./copy true
-        same "$(<out)" "first place"
+        same "$(<out)" "1st prefix"
     done
     quietly env prefix=mine "$prefix/libexec/pin/hooks/torque/job_starter" printenv prefix
     says out '^mine$'
