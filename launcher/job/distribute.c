@@ -3,30 +3,31 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The ranks that a machine takes at one place in the list, each time round. */
-struct turn {
+/* The ranks that a machine takes at one place in the list, in each round. */
+struct block {
     size_t machine;
     size_t ranks;
 };
 
-/* A round goes through `turns` until each has had its ranks. Dealing by host takes several passes
- * a round, and each pass keeps only the turns that want more, so the work is linear. */
-struct distributor {
-    const struct segment *segment; /* the first that it served */
-    struct turn *turns;
-    size_t nturns;
-    struct turn *pass;
-    size_t npass, at, kept;
+/* Gives the machine of each next rank. A round goes through `blocks` until each has had its ranks.
+ * DIST_BY_HOST takes one rank from each, and keeps only those that have more, so the work is
+ * linear. */
+struct cursor {
+    const struct segment *segment; /* the first that it is for */
+    struct block *blocks;
+    size_t nblocks;
+    struct block *pending; /* what is left of them in this round */
+    size_t npending, at, kept;
 };
 
 struct machine {
     size_t ranks;
     size_t max_slots;   /* 0 for no limit */
-    size_t turn;        /* scratch: one more than the index of its turn */
-    size_t slots, room; /* scratch */
+    size_t scratch;     /* 0 between uses */
+    size_t slots, room; /* for shorten_for_width() */
 };
 
-struct table {
+struct context {
     const struct job *job;
     const struct host_facts *facts;
     struct machine *machines;
@@ -45,7 +46,7 @@ static bool counts_cores(const struct job *job, const struct segment *segment)
 }
 
 /* Whether the hosts' slots may hold more such ranks than their CPUs do. A width that is only a
- * guess moves ranks to other hosts, but does not lessen them. */
+ * guess moves ranks to other hosts, but does not reduce their number. */
 static bool may_outgrow_slots(const struct job *job, const struct segment *segment)
 {
     const struct pin_group *group = &segment->group;
@@ -103,10 +104,10 @@ static size_t ranks_to_fill(const struct pin_group *group, size_t width,
     return MAX(units / width, 1);
 }
 
-static size_t ranks_of_entry(const struct table *table, const struct segment *segment,
+static size_t ranks_of_entry(const struct context *context, const struct segment *segment,
                              const struct host_entry *entry)
 {
-    const struct pin_shape *shape = &table->facts[table->facts[entry->host].same_as].shape;
+    const struct pin_shape *shape = &context->facts[context->facts[entry->host].same_as].shape;
     const struct dist_rule *rule = &segment->distribution;
     const struct pin_group *group = &segment->group;
     if (rule->quota && rule->per >= PIN_LEVEL_CORE && group->pool.numbers)
@@ -115,118 +116,121 @@ static size_t ranks_of_entry(const struct table *table, const struct segment *se
         return rule->quota * (rule->per == PIN_LEVEL_MACHINE ? 1 : MAX(shape->count[rule->per], 1));
     if (rule->order == DIST_ONE_BY_ENTRY)
         return 1;
-    if (!entry->slots && counts_cores(table->job, segment))
+    if (!entry->slots && counts_cores(context->job, segment))
         return ranks_to_fill(group, group->width_is_guess ? 1 : MAX(group->width, 1), shape);
     return MAX(entry->slots, 1);
 }
 
 /* Returns the ranks of one round. */
-static size_t distributor_list_turns(struct distributor *distributor, const struct table *table,
-                                     const struct segment *segment)
+static size_t list_blocks(struct cursor *cursor, const struct context *context,
+                          const struct segment *segment)
 {
-    const struct host_list *list = list_of(table->job, segment);
-    bool by_cores = counts_cores(table->job, segment);
+    const struct host_list *list = list_of(context->job, segment);
+    bool by_cores = counts_cores(context->job, segment);
     size_t total = 0;
-    *distributor = (struct distributor){.segment = segment,
-                                        .turns = xcalloc(list->count, sizeof(struct turn))};
+    *cursor =
+        (struct cursor){.segment = segment, .blocks = xcalloc(list->count, sizeof(struct block))};
     for (size_t i = 0; i < list->count; i++) {
         const struct host_entry *entry = &list->entries[i];
-        size_t machine = table->facts[entry->host].same_as;
-        size_t *turn = &table->machines[machine].turn;
-        if (*turn && (segment->distribution.quota || (by_cores && !entry->slots)))
+        size_t machine = context->facts[entry->host].same_as;
+        size_t *block = &context->machines[machine].scratch; /* its latest, counted from 1 */
+        if (*block && (segment->distribution.quota || (by_cores && !entry->slots)))
             continue;
-        if (!*turn || segment->distribution.order != DIST_BY_HOST) {
-            distributor->turns[distributor->nturns].machine = machine;
-            *turn = ++distributor->nturns;
+        if (!*block || segment->distribution.order != DIST_BY_HOST) {
+            cursor->blocks[cursor->nblocks].machine = machine;
+            *block = ++cursor->nblocks;
         }
-        size_t ranks = ranks_of_entry(table, segment, entry);
-        distributor->turns[*turn - 1].ranks += ranks;
+        size_t ranks = ranks_of_entry(context, segment, entry);
+        cursor->blocks[*block - 1].ranks += ranks;
         total += ranks;
     }
-    for (size_t i = 0; i < distributor->nturns; i++)
-        table->machines[distributor->turns[i].machine].turn = 0;
+    for (size_t i = 0; i < cursor->nblocks; i++)
+        context->machines[cursor->blocks[i].machine].scratch = 0;
     return total;
 }
 
 /* Slots count ranks where the host's CPUs hold that many, and otherwise they count CPUs. */
-static size_t ranks_in_slots(const struct table *table, size_t machine,
+static size_t ranks_in_slots(const struct context *context, size_t machine,
                              const struct pin_group *group, size_t width)
 {
-    const struct pin_shape *shape = &table->facts[machine].shape;
-    size_t slots = table->machines[machine].slots, cpus = batch_cpus_of(table->job, machine);
-    size_t room = cpus                           ? cpus / width
-                  : shape->count[PIN_LEVEL_CORE] ? ranks_to_fill(group, width, shape)
-                                                 : slots;
+    const struct pin_shape *shape = &context->facts[machine].shape;
+    size_t slots = context->machines[machine].slots, cpus = batch_cpus_of(context->job, machine);
+    size_t room = slots;
+    if (cpus)
+        room = cpus / width;
+    else if (shape->count[PIN_LEVEL_CORE])
+        room = ranks_to_fill(group, width, shape);
     return slots <= room ? slots : MAX((cpus ?: slots) / width, 1);
 }
 
 /* Sets each machine's `room` for ranks of this width, and returns the sum. */
-static size_t measure_room(const struct distributor *distributor, const struct table *table,
+static size_t measure_room(const struct cursor *cursor, const struct context *context,
                            const struct pin_group *group, size_t width)
 {
     size_t total = 0;
-    for (size_t i = 0; i < distributor->nturns; i++)
-        table->machines[distributor->turns[i].machine].room = 0;
-    for (size_t i = 0; i < distributor->nturns; i++) {
-        size_t machine = distributor->turns[i].machine, *room = &table->machines[machine].room;
-        if (!*room)
-            total += *room = ranks_in_slots(table, machine, group, width);
+    for (size_t i = 0; i < cursor->nblocks; i++)
+        context->machines[cursor->blocks[i].machine].room = 0;
+    for (size_t i = 0; i < cursor->nblocks; i++) {
+        size_t machine = cursor->blocks[i].machine;
+        if (context->machines[machine].room)
+            continue;
+        context->machines[machine].room = ranks_in_slots(context, machine, group, width);
+        total += context->machines[machine].room;
     }
     return total;
 }
 
-/* Shortens the turns so that wide ranks leave a host before they crowd it. If `nranks` of them do
- * not fit anyway, they count as just so much narrower that they do. Returns a round's ranks. */
-static size_t distributor_allow_for_width(struct distributor *distributor,
-                                          const struct table *table, const struct pin_group *group,
-                                          size_t nranks)
+/* Shortens the blocks so that a host gets no more wide ranks than it has CPUs for. If `nranks` of
+ * them do not fit anyway, they count as the greatest width at which they do. Returns a round's
+ * ranks. */
+static size_t shorten_for_width(struct cursor *cursor, const struct context *context,
+                                const struct pin_group *group, size_t nranks)
 {
     size_t width = group->width, total = 0;
-    for (size_t i = 0; i < distributor->nturns; i++)
-        table->machines[distributor->turns[i].machine].slots = 0;
-    for (size_t i = 0; i < distributor->nturns; i++)
-        table->machines[distributor->turns[i].machine].slots += distributor->turns[i].ranks;
+    for (size_t i = 0; i < cursor->nblocks; i++)
+        context->machines[cursor->blocks[i].machine].slots = 0;
+    for (size_t i = 0; i < cursor->nblocks; i++)
+        context->machines[cursor->blocks[i].machine].slots += cursor->blocks[i].ranks;
     for (size_t fits = 1; fits < width;) {
         size_t middle = (fits + width + 1) / 2;
-        if (measure_room(distributor, table, group, middle) >= nranks)
+        if (measure_room(cursor, context, group, middle) >= nranks)
             fits = middle;
         else
             width = middle - 1;
     }
-    measure_room(distributor, table, group, width);
-    for (struct turn *turn = distributor->turns; turn < distributor->turns + distributor->nturns;
-         turn++) {
-        size_t *room = &table->machines[turn->machine].room;
-        turn->ranks = width > 1 ? MIN(turn->ranks, *room) : turn->ranks;
-        *room -= MIN(turn->ranks, *room);
-        total += turn->ranks;
+    measure_room(cursor, context, group, width);
+    for (struct block *block = cursor->blocks; block < cursor->blocks + cursor->nblocks; block++) {
+        size_t *room = &context->machines[block->machine].room;
+        block->ranks = width > 1 ? MIN(block->ranks, *room) : block->ranks;
+        *room -= MIN(block->ranks, *room);
+        total += block->ranks;
     }
     return total;
 }
 
-static void distributor_clear(struct distributor *distributor)
+static void cursor_clear(struct cursor *cursor)
 {
-    free(distributor->turns);
-    free(distributor->pass);
-    *distributor = (struct distributor){0};
+    free(cursor->blocks);
+    free(cursor->pending);
+    *cursor = (struct cursor){0};
 }
 
 /* No entry has a count, and no name repeats. */
-static bool is_bare(const struct table *table, const struct host_list *list)
+static bool has_no_counts(const struct context *context, const struct host_list *list)
 {
     size_t seen = 0;
     for (; seen < list->count; seen++) {
         const struct host_entry *entry = &list->entries[seen];
-        if (entry->slots || table->machines[entry->host].turn)
+        if (entry->slots || context->machines[entry->host].scratch)
             break;
-        table->machines[entry->host].turn = 1;
+        context->machines[entry->host].scratch = 1;
     }
     for (size_t i = 0; i < seen; i++)
-        table->machines[list->entries[i].host].turn = 0;
+        context->machines[list->entries[i].host].scratch = 0;
     return seen == list->count;
 }
 
-/* Segments on the job's hosts go on where the one before stopped, if they are dealt alike. */
+/* Segments on the job's hosts go on where the one before stopped, if their rules are the same. */
 static bool distributed_alike(const struct job *job, const struct segment *a,
                               const struct segment *b)
 {
@@ -236,40 +240,40 @@ static bool distributed_alike(const struct job *job, const struct segment *a,
            counts_cores(job, a) == counts_cores(job, b);
 }
 
-/* The ranks that the dealer which starts at this segment will deal, and the widest's segment. */
-static size_t ranks_of_run(const struct table *table, size_t first, const struct segment **widest)
+/* The ranks of this segment and of those that go on after it, and the segment with the widest. */
+static size_t ranks_of_run(const struct context *context, size_t first,
+                           const struct segment **widest)
 {
-    const struct job *job = table->job;
+    const struct job *job = context->job;
     *widest = &job->segments[first];
-    size_t total = table->counts[first];
+    size_t total = context->counts[first];
     for (size_t i = first + 1; i < job->nsegments && !job->segments[first].hosts.count; i++) {
         if (job->segments[i].hosts.count)
             continue;
         if (!distributed_alike(job, &job->segments[first], &job->segments[i]))
             break;
-        total += table->counts[i];
+        total += context->counts[i];
         if (job->segments[i].group.width > (*widest)->group.width)
             *widest = &job->segments[i];
     }
     return total;
 }
 
-static void distributor_start(struct distributor *distributor, const struct table *table,
-                              size_t index)
+static void cursor_start(struct cursor *cursor, const struct context *context, size_t index)
 {
-    const struct segment *segment = &table->job->segments[index], *widest;
-    distributor_clear(distributor);
-    distributor_list_turns(distributor, table, segment);
-    distributor->pass = xcalloc(distributor->nturns, sizeof *distributor->pass);
-    size_t total = ranks_of_run(table, index, &widest);
-    if (may_outgrow_slots(table->job, widest))
-        distributor_allow_for_width(distributor, table, &widest->group, total);
+    const struct segment *segment = &context->job->segments[index], *widest;
+    cursor_clear(cursor);
+    list_blocks(cursor, context, segment);
+    cursor->pending = xcalloc(cursor->nblocks, sizeof *cursor->pending);
+    size_t total = ranks_of_run(context, index, &widest);
+    if (may_outgrow_slots(context->job, widest))
+        shorten_for_width(cursor, context, &widest->group, total);
     if (segment->distribution.order != DIST_FILLING || segment->distribution.quota ||
-        counts_cores(table->job, segment) || !is_bare(table, list_of(table->job, segment)))
+        counts_cores(context->job, segment) ||
+        !has_no_counts(context, list_of(context->job, segment)))
         return;
-    for (size_t i = 0; i < distributor->nturns; i++)
-        distributor->turns[i].ranks =
-            total / distributor->nturns + (i < total % distributor->nturns);
+    for (size_t i = 0; i < cursor->nblocks; i++)
+        cursor->blocks[i].ranks = total / cursor->nblocks + (i < total % cursor->nblocks);
 }
 
 static bool has_room(const struct machine *machine)
@@ -277,135 +281,137 @@ static bool has_room(const struct machine *machine)
     return !machine->max_slots || machine->ranks < machine->max_slots;
 }
 
-static void distributor_begin_round(struct distributor *distributor, const struct table *table)
+static void begin_round(struct cursor *cursor, const struct context *context)
 {
-    distributor->npass = 0;
-    for (size_t i = 0; i < distributor->nturns; i++) {
-        if (has_room(&table->machines[distributor->turns[i].machine]))
-            distributor->turns[distributor->npass++] = distributor->turns[i];
+    cursor->npending = 0;
+    for (size_t i = 0; i < cursor->nblocks; i++) {
+        if (has_room(&context->machines[cursor->blocks[i].machine]))
+            cursor->blocks[cursor->npending++] = cursor->blocks[i];
     }
-    distributor->nturns = distributor->npass;
-    memcpy(distributor->pass, distributor->turns, distributor->nturns * sizeof *distributor->turns);
+    cursor->nblocks = cursor->npending;
+    memcpy(cursor->pending, cursor->blocks, cursor->nblocks * sizeof *cursor->blocks);
 }
 
 /* A segment with a rule of its own starts past the hosts that the earlier ones have used. */
-static void distributor_skip_used(struct distributor *distributor, const struct table *table)
+static void skip_used_hosts(struct cursor *cursor, const struct context *context)
 {
-    distributor_begin_round(distributor, table);
-    while (distributor->at < distributor->npass &&
-           table->machines[distributor->pass[distributor->at].machine].ranks)
-        distributor->at++;
+    begin_round(cursor, context);
+    while (cursor->at < cursor->npending &&
+           context->machines[cursor->pending[cursor->at].machine].ranks)
+        cursor->at++;
 }
 
 /* False once every machine is at its max_slots. */
-static bool distributor_next(struct distributor *distributor, const struct table *table,
-                             size_t *machine)
+static bool cursor_next(struct cursor *cursor, const struct context *context, size_t *machine)
 {
-    while (distributor->nturns) {
-        if (distributor->at == distributor->npass) {
-            distributor->npass = distributor->kept;
-            distributor->at = distributor->kept = 0;
-            if (!distributor->npass)
-                distributor_begin_round(distributor, table);
+    while (cursor->nblocks) {
+        if (cursor->at == cursor->npending) {
+            cursor->npending = cursor->kept;
+            cursor->at = cursor->kept = 0;
+            if (!cursor->npending)
+                begin_round(cursor, context);
             continue;
         }
-        struct turn *turn = &distributor->pass[distributor->at];
-        if (!turn->ranks || !has_room(&table->machines[turn->machine])) {
-            distributor->at++;
+        struct block *block = &cursor->pending[cursor->at];
+        if (!block->ranks || !has_room(&context->machines[block->machine])) {
+            cursor->at++;
             continue;
         }
-        *machine = turn->machine;
-        table->machines[*machine].ranks++;
-        if (--turn->ranks && distributor->segment->distribution.order == DIST_BY_HOST)
-            distributor->pass[distributor->kept++] = distributor->pass[distributor->at++];
+        *machine = block->machine;
+        context->machines[*machine].ranks++;
+        block->ranks--;
+        if (block->ranks && cursor->segment->distribution.order == DIST_BY_HOST)
+            cursor->pending[cursor->kept++] = cursor->pending[cursor->at++];
         return true;
     }
     return false;
 }
 
-/* Within a list a machine's max_slots add up; of several lists, the most generous holds. */
-static void note_max_slots(const struct table *table, const struct host_list *list)
+/* Within a list a machine's max_slots add up; of several lists, the highest counts. */
+static void note_max_slots(const struct context *context, const struct host_list *list)
 {
     for (size_t i = 0; i < list->count; i++)
-        table->machines[table->facts[list->entries[i].host].same_as].turn +=
+        context->machines[context->facts[list->entries[i].host].same_as].scratch +=
             list->entries[i].max_slots;
     for (size_t i = 0; i < list->count; i++) {
-        struct machine *machine = &table->machines[table->facts[list->entries[i].host].same_as];
-        machine->max_slots = MAX(machine->max_slots, machine->turn);
-        machine->turn = 0;
+        struct machine *machine = &context->machines[context->facts[list->entries[i].host].same_as];
+        machine->max_slots = MAX(machine->max_slots, machine->scratch);
+        machine->scratch = 0;
     }
 }
 
-static int distribute_by_lists(const struct table *table, struct assignment assignments[],
+static int distribute_by_lists(const struct context *context, struct assignment assignments[],
                                struct pin_error *err)
 {
-    const struct job *job = table->job;
-    struct distributor common = {0}, own = {0};
+    const struct job *job = context->job;
+    struct cursor common = {0}, own = {0};
     size_t rank = 0;
     int result = 0;
-    note_max_slots(table, &job->entries);
+    note_max_slots(context, &job->entries);
     for (size_t i = 0; i < job->nsegments && result == 0; i++) {
         const struct segment *segment = &job->segments[i];
-        struct distributor *distributor = segment->hosts.count ? &own : &common;
-        bool resumes = distributor == &common && common.segment;
-        note_max_slots(table, &segment->hosts);
+        struct cursor *cursor = segment->hosts.count ? &own : &common;
+        bool resumes = cursor == &common && common.segment;
+        note_max_slots(context, &segment->hosts);
         if (!resumes || !distributed_alike(job, common.segment, segment)) {
-            distributor_start(distributor, table, i);
+            cursor_start(cursor, context, i);
             if (resumes)
-                distributor_skip_used(distributor, table);
+                skip_used_hosts(cursor, context);
         }
-        for (size_t n = 0; n < table->counts[i] && result == 0; n++, rank++) {
-            if (!distributor_next(distributor, table, &assignments[rank].machine))
+        for (size_t n = 0; n < context->counts[i] && result == 0; n++, rank++) {
+            if (!cursor_next(cursor, context, &assignments[rank].machine))
                 result = pin_fail(err, PIN_INVALID,
                                   "the hosts' max_slots leave no room for rank %zu; "
                                   "ask for fewer ranks, or add hosts",
                                   rank);
         }
     }
-    distributor_clear(&common);
-    distributor_clear(&own);
+    cursor_clear(&common);
+    cursor_clear(&own);
     return result;
 }
 
-static int distribute_by_locations(const struct table *table, struct assignment assignments[],
+static int distribute_by_locations(const struct context *context, struct assignment assignments[],
                                    size_t size, struct pin_error *err)
 {
-    const struct job *job = table->job;
+    const struct job *job = context->job;
     if (size > job->nlocations)
         return pin_fail(err, PIN_INVALID,
                         "the job has %zu ranks, but the rank file ends at rank %zu; "
                         "add a line for each rank",
                         size, job->nlocations - 1);
     for (size_t rank = 0; rank < size; rank++)
-        assignments[rank].machine = table->facts[job->locations[rank].host].same_as;
+        assignments[rank].machine = context->facts[job->locations[rank].host].same_as;
     return 0;
 }
 
-static size_t ranks_of_round(const struct table *table, const struct segment *segment)
+static size_t ranks_of_round(const struct context *context, const struct segment *segment)
 {
-    struct distributor distributor;
-    size_t count = distributor_list_turns(&distributor, table, segment);
-    if (may_outgrow_slots(table->job, segment))
-        count = distributor_allow_for_width(&distributor, table, &segment->group, 0);
-    distributor_clear(&distributor);
+    struct cursor cursor;
+    size_t count = list_blocks(&cursor, context, segment);
+    if (may_outgrow_slots(context->job, segment))
+        count = shorten_for_width(&cursor, context, &segment->group, 0);
+    cursor_clear(&cursor);
     return count;
 }
 
 /* Fills table->counts, and returns their sum. */
-static size_t count_ranks(const struct table *table)
+static size_t count_ranks(const struct context *context)
 {
-    const struct job *job = table->job;
+    const struct job *job = context->job;
     size_t total = 0;
-    for (size_t i = 0; i < job->nsegments; i++)
-        total += table->counts[i] = job->segments[i].group.nranks;
+    for (size_t i = 0; i < job->nsegments; i++) {
+        context->counts[i] = job->segments[i].group.nranks;
+        total += context->counts[i];
+    }
     for (size_t i = 0; i < job->nsegments && total <= JOB_MAX_RANKS; i++) {
-        if (table->counts[i])
+        if (context->counts[i])
             continue;
         if (job->nlocations)
-            table->counts[i] = job->nlocations > total ? job->nlocations - total : 1;
+            context->counts[i] = job->nlocations > total ? job->nlocations - total : 1;
         else
-            table->counts[i] = ranks_of_round(table, &job->segments[i]);
-        total += table->counts[i];
+            context->counts[i] = ranks_of_round(context, &job->segments[i]);
+        total += context->counts[i];
     }
     return total;
 }
@@ -413,10 +419,10 @@ static size_t count_ranks(const struct table *table)
 struct assignment *distribute_ranks(const struct job *job, const struct host_facts facts[],
                                     size_t *size, struct pin_error *err)
 {
-    struct table table = {job, facts, xcalloc(job->hosts.count, sizeof *table.machines),
-                          xcalloc(job->nsegments, sizeof *table.counts)};
+    struct context context = {job, facts, xcalloc(job->hosts.count, sizeof *context.machines),
+                              xcalloc(job->nsegments, sizeof *context.counts)};
     struct assignment *assignments = NULL;
-    *size = count_ranks(&table);
+    *size = count_ranks(&context);
     if (*size > JOB_MAX_RANKS) {
         pin_fail(err, PIN_INVALID, "the job has %zu ranks, and the most is %d; give a smaller -n",
                  *size, JOB_MAX_RANKS);
@@ -424,16 +430,16 @@ struct assignment *distribute_ranks(const struct job *job, const struct host_fac
     }
     assignments = xcalloc(*size, sizeof *assignments);
     for (size_t i = 0, rank = 0; i < job->nsegments; i++) {
-        for (size_t n = 0; n < table.counts[i]; n++)
+        for (size_t n = 0; n < context.counts[i]; n++)
             assignments[rank++].segment = i;
     }
-    if (job->nlocations ? distribute_by_locations(&table, assignments, *size, err)
-                        : distribute_by_lists(&table, assignments, err)) {
+    if (job->nlocations ? distribute_by_locations(&context, assignments, *size, err)
+                        : distribute_by_lists(&context, assignments, err)) {
         free(assignments);
         assignments = NULL;
     }
 done:
-    free(table.machines);
-    free(table.counts);
+    free(context.machines);
+    free(context.counts);
     return assignments;
 }

@@ -1,4 +1,4 @@
-/* Dealing ranks to hosts. A machine is the first of job->hosts that names it. */
+/* Distributes ranks to hosts. A machine is the first of job->hosts that names it. */
 #ifndef PINRUN_JOB_DISTRIBUTE_H
 #define PINRUN_JOB_DISTRIBUTE_H
 
@@ -19,10 +19,10 @@ struct assignment {
 /* Whether the number of ranks on a host depends on its hardware. */
 bool dist_needs_shapes(const struct job *job);
 
-/* If not, it is enough to learn the shapes of the hosts that got ranks, and to deal again. */
+/* If not, it is enough to learn the shapes of the hosts that got ranks, and to distribute again. */
 bool dist_needs_all_shapes(const struct job *job);
 
-/* Returns a hand for each of the *size ranks, which the caller frees, or NULL. */
+/* Returns an assignment for each of the *size ranks, which the caller frees, or NULL. */
 struct assignment *distribute_ranks(const struct job *job, const struct host_facts facts[],
                                     size_t *size, struct pin_error *err);
 

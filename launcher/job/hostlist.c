@@ -10,7 +10,7 @@
 
 enum { NAME_SIZE = 256, LARGEST_IN_RANGE = 999999999, MAX_RANGES = 8 };
 
-/* Writing out more would take seconds. */
+/* Expanding more would take seconds. */
 enum { MAX_RANGED = 4 * JOB_MAX_HOSTS };
 
 void host_names_clear(struct host_names *known)
@@ -26,7 +26,7 @@ bool host_name_is_valid(const char *name)
     while (isalnum((unsigned char)name[length]) ||
            (length && name[length] && strchr("-._@", name[length])))
         length++;
-    /* A bare number is a count that has strayed, though ssh would take it for an address. */
+    /* A bare number is a misplaced count, though ssh would take it for an address. */
     return !name[length] && length < NAME_SIZE && strspn(name, "0123456789") < length &&
            !strstr(name, "@-");
 }
@@ -101,13 +101,13 @@ static size_t count_names(const char *pattern)
 }
 
 static int expand(struct host_list *list, struct host_names *known, const char *pattern,
-                  struct host_entry model, struct pin_error *err)
+                  struct host_entry counts, struct pin_error *err)
 {
     const char *open = strchr(pattern, '['), *close = open ? strchr(open, ']') : NULL;
     if (!open || open - pattern >= NAME_SIZE) {
-        if (host_names_add(known, pattern, &model.host, err) < 0)
+        if (host_names_add(known, pattern, &counts.host, err) < 0)
             return -1;
-        host_list_append(list, model);
+        host_list_append(list, counts);
         return 0;
     }
     for (const char *at = open; at != close;) {
@@ -117,7 +117,7 @@ static int expand(struct host_list *list, struct host_names *known, const char *
         for (size_t number = first; number <= last; number++) {
             char *name =
                 xformat("%.*s%0*zu%s", (int)(open - pattern), pattern, digits, number, close + 1);
-            int result = expand(list, known, name, model, err);
+            int result = expand(list, known, name, counts, err);
             free(name);
             if (result < 0)
                 return -1;
@@ -127,7 +127,7 @@ static int expand(struct host_list *list, struct host_names *known, const char *
 }
 
 int host_list_add(struct host_list *list, struct host_names *known, const char *pattern,
-                  struct host_entry model, struct pin_error *err)
+                  struct host_entry counts, struct pin_error *err)
 {
     size_t count = count_names(pattern);
     if (count == 0)
@@ -138,7 +138,7 @@ int host_list_add(struct host_list *list, struct host_names *known, const char *
     known->nranged += strchr(pattern, '[') ? count : 0;
     if (list->count + count > JOB_MAX_RANKS || known->nranged > MAX_RANGED)
         return host_list_refuse_size(err);
-    return expand(list, known, pattern, model, err);
+    return expand(list, known, pattern, counts, err);
 }
 
 static int read_slots(const char *text, size_t *slots, struct pin_error *err)
@@ -193,8 +193,8 @@ int host_list_read(struct host_list *list, struct host_names *known, const char 
     return result;
 }
 
-/* Closes up "a : 4" and "slots = 4". */
-static void close_up(char *line)
+/* Removes the spaces in "a : 4" and "slots = 4". */
+static void remove_spaces(char *line)
 {
     char *out = line;
     for (const char *at = line; *at; at++) {
@@ -251,16 +251,16 @@ struct host_file {
 static int read_entry(void *context, char *line, size_t number, struct pin_error *err)
 {
     const struct host_file *file = context;
-    struct host_line said = {0};
-    struct host_entry *entry = &said.entry;
+    struct host_line fields = {0};
+    struct host_entry *entry = &fields.entry;
     (void)number;
     char *rest = without_comment(line);
-    close_up(rest);
+    remove_spaces(rest);
     char *name = strsep(&rest, " \t");
     if (cut_count(name, entry, err) < 0)
         return -1;
     while (rest) {
-        if (read_field(strsep(&rest, " \t"), &said, err) < 0)
+        if (read_field(strsep(&rest, " \t"), &fields, err) < 0)
             return -1;
     }
     if (entry->max_slots && entry->slots > entry->max_slots)
@@ -270,9 +270,9 @@ static int read_entry(void *context, char *line, size_t number, struct pin_error
         return refuse(err, "'%.60s' is not a host name; write one host a line, as HOST or HOST:4",
                       name);
     entry->slots = entry->slots ?: entry->max_slots;
-    char *login = said.user && !host_is_here(name) ? xformat("%s@%s", said.user, name) : NULL;
+    char *login = fields.user && !host_is_here(name) ? xformat("%s@%s", fields.user, name) : NULL;
     int result =
-        said.unused ? 0 : host_list_add(file->list, file->known, login ?: name, *entry, err);
+        fields.unused ? 0 : host_list_add(file->list, file->known, login ?: name, *entry, err);
     free(login);
     return result;
 }

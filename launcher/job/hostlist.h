@@ -1,4 +1,4 @@
-/* Host entries as people write them: in lists, with ranges, and in host files. */
+/* Reads host lists, with their ranges and counts, and host files. */
 #ifndef PINRUN_JOB_HOSTLIST_H
 #define PINRUN_JOB_HOSTLIST_H
 
@@ -27,9 +27,9 @@ int host_list_refuse_size(struct pin_error *err);
 
 /* These add to the list. Their entries' hosts are indexes in known->names. */
 
-/* One name, or one with ranges such as "n[01-04,07]", with the counts of `model`. */
+/* One name, or one with ranges such as "n[01-04,07]", with the counts of `counts`. */
 int host_list_add(struct host_list *list, struct host_names *known, const char *pattern,
-                  struct host_entry model, struct pin_error *err);
+                  struct host_entry counts, struct pin_error *err);
 
 /* "a,b:4,n[01-04]" */
 int host_list_read(struct host_list *list, struct host_names *known, const char *text,

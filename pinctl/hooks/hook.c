@@ -12,15 +12,15 @@
 #include "libpin/client/rundir.h"
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
-#include "pinctl/hooks/batch.h"
+#include "pinctl/hooks/system.h"
 
 /* The batch system's commands get the first part of the time, so that some is left for pind. */
-enum { ASKING_SECONDS = 5, TOTAL_SECONDS = 8 };
+enum { COMMAND_SECONDS = 5, TOTAL_SECONDS = 8 };
 
 struct hook {
-    const struct batch_system *system;
+    const struct hook_system *system;
     const struct event *event;
-    struct batch_job job;
+    struct hook_job job;
 };
 
 struct event {
@@ -30,7 +30,7 @@ struct event {
     void (*run)(struct hook *hook);
 };
 
-PIN_PRINTF(2, 3) static void tell(const struct hook *hook, const char *format, ...)
+PIN_PRINTF(2, 3) static void log_warning(const struct hook *hook, const char *format, ...)
 {
     char text[1024];
     int length = snprintf(text, sizeof text, "job %.200s ", hook->job.wanted.job);
@@ -49,9 +49,9 @@ static void enter(struct hook *hook)
     json_object *reply =
         reservation_enter(hook->job.wanted.job, hook->job.pid, hook->job.attached, &err);
     if (!reply)
-        tell(hook, "has process %d outside its cores: %s", hook->job.pid, err.text);
-    else if (hook->system->greet)
-        hook->system->greet(&hook->job);
+        log_warning(hook, "has process %d outside its cores: %s", hook->job.pid, err.text);
+    else if (hook->system->after_enter)
+        hook->system->after_enter(&hook->job);
     json_object_put(reply);
 }
 
@@ -59,7 +59,7 @@ static void enter(struct hook *hook)
 static void extend_path(void)
 {
     char *path;
-    if (asprintf(&path, "%s:/usr/local/bin", batch_variable("PATH", "/usr/bin:/bin")) < 0)
+    if (asprintf(&path, "%s:/usr/local/bin", hook_variable("PATH", "/usr/bin:/bin")) < 0)
         return;
     setenv("PATH", path, 1);
     free(path);
@@ -67,14 +67,14 @@ static void extend_path(void)
 
 static json_object *reserve(struct hook *hook, struct pin_error *err)
 {
-    struct batch_job *job = &hook->job;
+    struct hook_job *job = &hook->job;
     extend_path();
-    if (hook->system->find_share(job, err) < 0)
+    if (hook->system->find_cpus(job, err) < 0)
         return NULL;
     job->wanted.alive_at = pin_now();
     job->wanted.alive = hook->system->list_jobs(job, err);
     if (err->code)
-        tell(hook, "leaves ended jobs' reservations in place: %s", err->text);
+        log_warning(hook, "leaves ended jobs' reservations in place: %s", err->text);
     return reservation_make(&job->wanted, err);
 }
 
@@ -83,11 +83,11 @@ static void begin(struct hook *hook)
     struct pin_error err = {0};
     json_object *reply = reserve(hook, &err);
     if (!reply)
-        tell(hook, "runs without cores of its own: %s", err.text);
+        log_warning(hook, "runs without cores of its own: %s", err.text);
     if (*pin_get_text(reply, "warning", NULL))
-        tell(hook, "%s", pin_get_text(reply, "warning", NULL));
+        log_warning(hook, "%s", pin_get_text(reply, "warning", NULL));
     if (pin_get_bool(reply, "shared", NULL))
-        tell(hook, "shares cores: %s", pin_get_text(reply, "reason", NULL));
+        log_warning(hook, "shares cores: %s", pin_get_text(reply, "reason", NULL));
     if (reply && hook->job.pid)
         enter(hook);
     json_object_put(reply);
@@ -99,13 +99,15 @@ static void end(struct hook *hook)
     struct pin_error err = {0};
     json_object *reply = reservation_release(hook->job.wanted.job, &err);
     if (!reply)
-        tell(hook, "keeps any reservation until the next job begins: %s", err.text);
+        log_warning(hook, "keeps any reservation until the next job begins: %s", err.text);
     json_object_put(reply);
 }
 
 static const struct event events[] = {
     {"begin", 2, false, begin}, {"enter", 1, true, enter}, {"end", 1, false, end}};
-static const struct batch_system *const systems[] = {&batch_torque, &batch_openpbs, &batch_slurm};
+
+extern const struct hook_system torque_hook, openpbs_hook, slurm_hook;
+static const struct hook_system *const systems[] = {&torque_hook, &openpbs_hook, &slurm_hook};
 
 /* Further operands are ignored, so that a prologue can pass on all its arguments. */
 static int parse_job(struct hook *hook, char **args)
@@ -146,16 +148,16 @@ static bool parse(struct hook *hook, char **args)
     return false;
 }
 
-static void give_up(int signal_number)
+static void on_alarm(int signal_number)
 {
     (void)signal_number;
     _exit(0);
 }
 
-/* The work is done in a child, so that neither a crash nor a hung name service gets further. */
+/* The work is done in a child, so that neither a crash nor a hung name service fails the job. */
 int ctl_hook(char **args)
 {
-    struct hook hook = {.job.deadline = pin_now() + ASKING_SECONDS * 1000};
+    struct hook hook = {.job.deadline = pin_now() + COMMAND_SECONDS * 1000};
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -166,20 +168,21 @@ int ctl_hook(char **args)
     /* A hook that runs as the user has the job's variables, which are not meant for it. */
     if (geteuid() != 0 && pin_rundir_has_system())
         unsetenv("PIND_DIR");
-    pid_t worker = fork();
-    if (worker == 0) {
+    pid_t child = fork();
+    if (child == 0) {
         signal(SIGALRM, SIG_DFL);
         alarm(TOTAL_SECONDS);
         hook.event->run(&hook);
         exit(0);
     }
     int status;
-    signal(SIGALRM, give_up);
+    signal(SIGALRM, on_alarm);
     alarm(TOTAL_SECONDS + 1); /* the log may hang too */
-    if (worker < 0 || waitpid(worker, &status, 0) < 0)
-        tell(&hook, "missed the hook's '%s': %s", hook.event->name, strerror(errno));
+    if (child < 0 || waitpid(child, &status, 0) < 0)
+        log_warning(&hook, "missed the hook's '%s': %s", hook.event->name, strerror(errno));
     else if (WIFSIGNALED(status))
-        tell(&hook, "missed the hook's '%s': %s", hook.event->name,
-             WTERMSIG(status) == SIGALRM ? "it ran out of time" : strsignal(WTERMSIG(status)));
+        log_warning(&hook, "missed the hook's '%s': %s", hook.event->name,
+                    WTERMSIG(status) == SIGALRM ? "it ran out of time"
+                                                : strsignal(WTERMSIG(status)));
     return 0;
 }

@@ -1,10 +1,10 @@
-/* Slurm: a job's share of this host, and the jobs that are here. */
+/* Slurm: a job's CPUs on this host, and the jobs that are here. */
 #include <ctype.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "pinctl/hooks/batch.h"
+#include "pinctl/hooks/system.h"
 
 /* Where `host` stands among the numbers in brackets at *at, as in "n[01-04,7]", which `stem`
  * begins; -1 if nowhere. Adds to *count how many there are, and moves *at past the name. */
@@ -14,10 +14,12 @@ static long find_in_ranges(const char *stem, const char **at, const char *host, 
     const char *suffix = strchrnul(*at, ']');
     suffix += *suffix == ']';
     int suffix_length = (int)strcspn(suffix, ", \n");
-    long number = strtol(host + strnlen(host, (size_t)stem_length), NULL, 10), found = -1;
+    long number = strtol(host + strnlen(host, (size_t)stem_length), NULL, 10);
+    long found = -1;
     for (char *end = (char *)*at; (*end == '[' || *end == ',') && isdigit(end[1]);) {
         int width = (int)strspn(end + 1, "0123456789");
-        long low = strtol(end + 1, &end, 10), high = *end == '-' ? strtol(end + 1, &end, 10) : low;
+        long low = strtol(end + 1, &end, 10);
+        long high = *end == '-' ? strtol(end + 1, &end, 10) : low;
         char name[256];
         snprintf(name, sizeof name, "%.*s%0*ld%.*s", stem_length, stem, width, number,
                  suffix_length, suffix);
@@ -61,13 +63,13 @@ static long count_at(const char *counts, long index)
 
 static const char *this_host(void)
 {
-    return batch_variable("SLURMD_NODENAME", "");
+    return hook_variable("SLURMD_NODENAME", "");
 }
 
 static int count_slots(struct reservation *wanted, struct pin_error *err)
 {
-    const char *hosts = batch_variable("SLURM_JOB_NODELIST", batch_variable("SLURM_NODELIST", ""));
-    const char *counts = batch_variable("SLURM_JOB_CPUS_PER_NODE", "");
+    const char *hosts = hook_variable("SLURM_JOB_NODELIST", hook_variable("SLURM_NODELIST", ""));
+    const char *counts = hook_variable("SLURM_JOB_CPUS_PER_NODE", "");
     wanted->slots = count_at(counts, find_host(hosts, this_host()));
     if (wanted->slots)
         return 0;
@@ -78,14 +80,14 @@ static int count_slots(struct reservation *wanted, struct pin_error *err)
 
 static bool setting_has(const char *config, const char *key, const char *word)
 {
-    const char *value = batch_setting(config, key);
+    const char *value = hook_find_setting(config, key);
     return value && memmem(value, strcspn(value, "\n"), word, strlen(word));
 }
 
-/* Returns 1, 0 or -1. No guess: CPUs of Pin's choosing would fight Slurm's binding. */
-static int confines_jobs(const struct batch_job *job, struct pin_error *err)
+/* Returns 1, 0 or -1. It does not guess, since CPUs that Pin chose would conflict with Slurm's. */
+static int confines_jobs(const struct hook_job *job, struct pin_error *err)
 {
-    char *config = batch_ask(job, (const char *[]){"scontrol", "show", "config", NULL}, err);
+    char *config = hook_run_command(job, (const char *[]){"scontrol", "show", "config", NULL}, err);
     if (!config)
         return -1;
     bool confines = setting_has(config, "TaskPlugin", "affinity") ||
@@ -136,17 +138,17 @@ static hwloc_bitmap_t cpus_numbered(hwloc_const_bitmap_t ids, long most_cores,
         most_cores -= hwloc_bitmap_intersects(threads, cpus) != 0;
         hwloc_bitmap_free(threads);
     }
-    if (most_cores < 0 && !err->code) /* a job's name can pose as lines of that listing */
+    if (most_cores < 0 && !err->code) /* a job's name can imitate lines of that listing */
         pin_fail(err, PIN_INVALID, "scontrol shows more cores than the job has CPUs here");
     json_object_put(status);
     return cpus;
 }
 
 /* The Prolog runs before the job has a cpuset or a task, so only slurmctld knows its CPUs. */
-static int adopt(struct batch_job *job, struct pin_error *err)
+static int adopt(struct hook_job *job, struct pin_error *err)
 {
     const char *argv[] = {"scontrol", "--details", "show", "job", job->wanted.job, NULL};
-    char *details = batch_ask(job, argv, err);
+    char *details = hook_run_command(job, argv, err);
     hwloc_bitmap_t ids = details ? read_cpu_ids(find_record(details, job->wanted.job), err) : NULL;
     job->wanted.cpus = ids ? cpus_numbered(ids, job->wanted.slots, err) : NULL;
     job->wanted.adopted = true;
@@ -155,7 +157,7 @@ static int adopt(struct batch_job *job, struct pin_error *err)
     return err->code ? -1 : 0;
 }
 
-static int find_share(struct batch_job *job, struct pin_error *err)
+static int find_cpus(struct hook_job *job, struct pin_error *err)
 {
     int confines = confines_jobs(job, err);
     if (confines < 0 || count_slots(&job->wanted, err) < 0)
@@ -164,10 +166,10 @@ static int find_share(struct batch_job *job, struct pin_error *err)
 }
 
 /* slurmd's folder knows only the jobs that have a step here at the moment. */
-static json_object *list_jobs(const struct batch_job *job, struct pin_error *err)
+static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
 {
     const char *argv[] = {"squeue", "--noheader", "--all", "-o", "%A", "-w", this_host(), NULL};
-    char *listing = batch_ask(job, argv, err), *rest = listing;
+    char *listing = hook_run_command(job, argv, err), *rest = listing;
     json_object *ids = listing ? json_object_new_array() : NULL;
     for (char *id; ids && (id = strtok_r(NULL, " \n", &rest));)
         pin_json_append(&ids, pin_json_text(id));
@@ -180,7 +182,7 @@ static json_object *list_jobs(const struct batch_job *job, struct pin_error *err
 }
 
 /* A Prolog's output is lost, but a TaskProlog can have a line printed for the job's script. */
-static void greet(const struct batch_job *job)
+static void after_enter(const struct hook_job *job)
 {
     json_object *status = getenv("SLURM_STEP_ID") ? NULL : reservation_status(NULL);
     for (size_t i = 0; i < pin_get_length(status, "jobs", NULL); i++) {
@@ -193,4 +195,4 @@ static void greet(const struct batch_job *job)
     json_object_put(status);
 }
 
-const struct batch_system batch_slurm = {"slurm", find_share, list_jobs, greet};
+const struct hook_system slurm_hook = {"slurm", find_cpus, list_jobs, after_enter};

@@ -1,4 +1,4 @@
-/* Torque: a job's share of this host, and the jobs that are here. */
+/* Torque: a job's CPUs on this host, and the jobs that are here. */
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,17 +6,17 @@
 #include <unistd.h>
 
 #include "pinctl/args.h"
-#include "pinctl/hooks/batch.h"
+#include "pinctl/hooks/system.h"
 
 static const char *home(void)
 {
-    return batch_variable("PBS_HOME", "/var/spool/torque");
+    return hook_variable("PBS_HOME", "/var/spool/torque");
 }
 
 /* This host's place among the job's hosts, from 0. */
 static int64_t node_number(void)
 {
-    return ctl_number(batch_variable("PBS_NODENUM", "0"), INT32_MAX);
+    return ctl_number(hook_variable("PBS_NODENUM", "0"), INT32_MAX);
 }
 
 static const char *usual_node_file(const char *job, char path[PATH_MAX])
@@ -29,14 +29,14 @@ static const char *usual_node_file(const char *job, char path[PATH_MAX])
 static int count_node_file(struct reservation *wanted, struct pin_error *err)
 {
     char usual[PATH_MAX], first[512] = "", line[sizeof first];
-    const char *path = batch_variable("PBS_NODEFILE", usual_node_file(wanted->job, usual));
+    const char *path = hook_variable("PBS_NODEFILE", usual_node_file(wanted->job, usual));
     FILE *file = fopen(path, "re");
     if (!file)
         return pin_fail_errno(err, "cannot read the node file %s", path);
     while (fscanf(file, "%511s", line) == 1) {
         if (!*first)
             memcpy(first, line, sizeof first);
-        wanted->slots += batch_same_host(first, line);
+        wanted->slots += hook_same_host(first, line);
     }
     fclose(file);
     return wanted->slots ? 0 : pin_fail(err, PIN_INVALID, "the node file %s is empty", path);
@@ -54,7 +54,7 @@ static long count_slots(const char *exec_host, const char *host)
     long slots = 0;
     for (const char *entry = exec_host; entry; entry = next_entry(entry)) {
         char list[4096];
-        if (!batch_same_host(entry, host) || sscanf(entry, "%*[^/+\n]/%4095[0-9,-]", list) != 1)
+        if (!hook_same_host(entry, host) || sscanf(entry, "%*[^/+\n]/%4095[0-9,-]", list) != 1)
             continue;
         hwloc_bitmap_t numbers = pin_set_parse(list, NULL);
         slots += numbers ? hwloc_bitmap_weight(numbers) : 0;
@@ -67,7 +67,7 @@ static const char *host_numbered(const char *exec_host, int64_t number)
 {
     for (const char *entry = exec_host; entry; entry = next_entry(entry)) {
         const char *first = exec_host;
-        while (first != entry && !batch_same_host(first, entry))
+        while (first != entry && !hook_same_host(first, entry))
             first = next_entry(first);
         if (first == entry && number-- == 0)
             return entry;
@@ -75,10 +75,10 @@ static const char *host_numbered(const char *exec_host, int64_t number)
     return "";
 }
 
-static int ask_server(struct batch_job *job, struct pin_error *err)
+static int ask_server(struct hook_job *job, struct pin_error *err)
 {
     char *listing =
-        batch_ask(job, (const char *[]){"qstat", "-f", "-1", job->wanted.job, NULL}, err);
+        hook_run_command(job, (const char *[]){"qstat", "-f", "-1", job->wanted.job, NULL}, err);
     if (!listing)
         return pin_fail(err, err->code,
                         "%s; on sister hosts it must be in PATH, trqauthd must run, and the server "
@@ -86,7 +86,7 @@ static int ask_server(struct batch_job *job, struct pin_error *err)
                         err->text);
     char host[256];
     pin_host_name(host, sizeof host);
-    const char *exec_host = batch_setting(listing, "exec_host");
+    const char *exec_host = hook_find_setting(listing, "exec_host");
     job->wanted.slots = count_slots(exec_host, host);
     if (!job->wanted.slots) /* Torque may know this host by another interface's name */
         job->wanted.slots = count_slots(exec_host, host_numbered(exec_host, node_number()));
@@ -96,25 +96,25 @@ static int ask_server(struct batch_job *job, struct pin_error *err)
     return 0;
 }
 
-static int find_share(struct batch_job *job, struct pin_error *err)
+static int find_cpus(struct hook_job *job, struct pin_error *err)
 {
     bool sister = node_number() != 0;
     if (sister)
         job->pid = 0; /* there, a prologue's parent is pbs_mom itself */
-    if (batch_adopt_cpuset(job, "torque"))
+    if (pbs_adopt_cpuset(job, "torque"))
         return 0;
     return sister ? ask_server(job, err) : count_node_file(&job->wanted, err);
 }
 
 /* A job may be recorded only after its prologue, but pbs_mom starts no other in between. On the
  * first host, the node file proves that the folder is that of the pbs_mom that runs. */
-static json_object *list_jobs(const struct batch_job *job, struct pin_error *err)
+static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
 {
     char path[PATH_MAX];
     if (node_number() != 0 || access(usual_node_file(job->wanted.job, path), F_OK) == 0)
-        return batch_spooled_jobs(job, home(), err);
+        return pbs_list_jobs(job, home(), err);
     pin_fail_errno(err, "set PBS_HOME in the hook, since it cannot find %s", path);
     return NULL;
 }
 
-const struct batch_system batch_torque = {"torque", find_share, list_jobs, NULL};
+const struct hook_system torque_hook = {"torque", find_cpus, list_jobs, NULL};

@@ -6,7 +6,7 @@ import subprocess
 import pbs  # type: ignore[import-not-found, unused-ignore]
 
 PINCTL = "@PREFIX@/bin/pinctl"
-PATIENCE = 12  # seconds: more than pinctl allows itself, and less than the hook's alarm
+TIMEOUT = 12  # seconds: more than pinctl allows itself, and less than the hook's alarm
 
 
 def host_of(vnode: str) -> str:
@@ -43,16 +43,16 @@ def run_pinctl() -> str:
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
-        timeout=PATIENCE,
+        timeout=TIMEOUT,
     ).stdout.decode(errors="replace")
 
 
 def main() -> None:
     try:
-        said = run_pinctl()
+        output = run_pinctl()
     except Exception as fault:  # one that escaped would requeue or end the job
-        said = f"Pin's hook failed, and the job goes on: {fault!r}"
-    for line in said.splitlines():
+        output = f"Pin's hook failed, and the job goes on: {fault!r}"
+    for line in output.splitlines():
         pbs.logmsg(pbs.LOG_WARNING, line)
     pbs.event().accept()
 

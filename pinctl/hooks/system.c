@@ -1,4 +1,4 @@
-#include "pinctl/hooks/batch.h"
+#include "pinctl/hooks/system.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,13 +9,13 @@
 
 #include "pinctl/capture.h"
 
-const char *batch_variable(const char *name, const char *otherwise)
+const char *hook_variable(const char *name, const char *otherwise)
 {
     const char *value = getenv(name);
     return value && *value ? value : otherwise;
 }
 
-char *batch_ask(const struct batch_job *job, const char *const argv[], struct pin_error *err)
+char *hook_run_command(const struct hook_job *job, const char *const argv[], struct pin_error *err)
 {
     int status;
     char *text = ctl_capture(argv, job->deadline, &status, err);
@@ -26,7 +26,7 @@ char *batch_ask(const struct batch_job *job, const char *const argv[], struct pi
     return NULL;
 }
 
-const char *batch_setting(const char *listing, const char *key)
+const char *hook_find_setting(const char *listing, const char *key)
 {
     for (const char *at = listing; *at; at = strchrnul(at, '\n')) {
         at += strspn(at, " \t\n");
@@ -40,16 +40,16 @@ const char *batch_setting(const char *listing, const char *key)
     return NULL;
 }
 
-bool batch_same_host(const char *one, const char *other)
+bool hook_same_host(const char *one, const char *other)
 {
-    /* The dots of an address begin no domain. */
+    /* In an IP address, a dot does not start a domain. */
     bool address = strspn(one, "0123456789.") == strcspn(one, "/ \t\r\n");
     const char *ends = address ? "/ \t\r\n" : "./ \t\r\n";
     size_t length = strcspn(one, ends);
     return length && length == strcspn(other, ends) && strncasecmp(one, other, length) == 0;
 }
 
-bool batch_adopt_cpuset(struct batch_job *job, const char *parent)
+bool pbs_adopt_cpuset(struct hook_job *job, const char *parent)
 {
     static const struct {
         const char *mount, *file;
@@ -91,8 +91,7 @@ static void add_record(json_object **ids, const char *name, const char *server)
     pin_json_append(ids, pin_json_text(pin_make_printable(id)));
 }
 
-json_object *batch_spooled_jobs(const struct batch_job *job, const char *home,
-                                struct pin_error *err)
+json_object *pbs_list_jobs(const struct hook_job *job, const char *home, struct pin_error *err)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/mom_priv/jobs", home);

@@ -1,0 +1,44 @@
+/* To add a batch system's hook, define a struct hook_system in a new file here, and list it in
+ * hook.c. Its scripts go into daemon/hooks, and the variable with its job id into
+ * pin_batch_job_id(). */
+#ifndef PINCTL_HOOKS_SYSTEM_H
+#define PINCTL_HOOKS_SYSTEM_H
+
+#include "pinctl/hooks/reservation.h"
+
+struct hook_job {
+    struct reservation wanted;
+    pid_t pid;        /* a process to put into the reservation, or 0 */
+    bool attached;    /* the job's user named that process */
+    int64_t deadline; /* for the batch system's own commands */
+};
+
+struct hook_system {
+    const char *name;
+    /* Sets job->wanted's slots or CPUs to what the job has on this host. */
+    int (*find_cpus)(struct hook_job *job, struct pin_error *err);
+    /* The ids of the jobs on this host, of which none may be missing, or NULL. */
+    json_object *(*list_jobs)(const struct hook_job *job, struct pin_error *err);
+    /* Called, unless NULL, once a process of the job has entered. */
+    void (*after_enter)(const struct hook_job *job);
+};
+
+/* The variable's value, unless it is unset or empty. */
+const char *hook_variable(const char *name, const char *otherwise);
+
+/* What one of the batch system's commands prints, if it succeeds in time. The caller frees it. */
+char *hook_run_command(const struct hook_job *job, const char *const argv[], struct pin_error *err);
+
+/* The rest of the line in a listing of "KEY = VALUE" lines, or NULL. */
+const char *hook_find_setting(const char *listing, const char *key);
+
+/* Whether both name one host, domains and letter case aside. A name ends at '/' or a blank. */
+bool hook_same_host(const char *one, const char *other);
+
+/* Torque and OpenPBS: adopts the CPUs of the cpuset PARENT/JOB, if there is one. */
+bool pbs_adopt_cpuset(struct hook_job *job, const char *parent);
+
+/* Torque and OpenPBS: the jobs of which pbs_mom keeps a record under its home folder. */
+json_object *pbs_list_jobs(const struct hook_job *job, const char *home, struct pin_error *err);
+
+#endif
