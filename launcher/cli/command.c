@@ -91,6 +91,8 @@ static int read_option(struct reader *reader)
     struct given_option given = {
         .spelling = *reader->at++, .file = reader->file, .line = reader->line};
     given.option = option_find(given.spelling);
+    if (!given.option && reader->p->is_link)
+        given.option = option_find_abbreviated(given.spelling);
     if (!given.option)
         return option_refuse_unknown(given.spelling, err);
     enum special special = given.option->special;

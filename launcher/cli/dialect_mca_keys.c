@@ -154,6 +154,7 @@ const struct variable mca_keys[] = {
 
     {{MCA("mca_base_env_list")}, export_list, .top_level = true},
     {{MCA("orte_fork_agent"), MCA("odls_base_exec_agent")}, set_exec_agent, .top_level = true},
+    {{MCA("orte_set_max_sys_limits"), MCA("opal_set_max_sys_limits")}, set_limits, .neutral = "0"},
     {{MCA("orte_do_not_launch")}, set_dry_run, .preset = "yes"},
     {{MCA("orte_enable_recovery"), MCA("state_base_recoverable")}, set_keep_going, .preset = "yes"},
     {{MCA("orte_abort_on_non_zero_status"), MCA("state_base_error_non_zero_exit")},
@@ -187,7 +188,6 @@ const struct variable mca_keys[] = {
       MCA("ras_slurm_use_entire_allocation")},
      .neutral = "cores 0 false no",
      .refusal = "give the ranks a host with -ppn, or as slots= in the host file"},
-    {{MCA("orte_set_max_sys_limits")}, .refusal = "raise the limits with ulimit"},
     {{MCA("hwloc_base_topo_file"), MCA("hwloc_use_topo_file"), MCA("rmaps_base_topology"),
       MCA("ras_simulator_num_nodes")},
      .refusal = "use --dry-run --topology"},

@@ -1,11 +1,15 @@
 /* Pin's own options and variables, and those that every launcher has. Add a new option here. */
 #include <limits.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "launcher/cli/dialect.h"
 
 static int set_ranks(struct parser *p, const char *value)
 {
+    p->segment->group.nranks = 0;
+    if (p->is_link && p->variables_of & OPEN_MPI && strcmp(value, "0") == 0)
+        return 0; /* as many as there are slots */
     if (read_count(value, JOB_MAX_RANKS, &p->segment->group.nranks, p->err) < 0)
         return refuse(p->err, "give -n a number of ranks from 1 to %d", JOB_MAX_RANKS);
     return 0;
@@ -116,7 +120,7 @@ static int set_stdin(struct parser *p, const char *value)
     else if (scan_number(&value, INT_MAX, &rank) && !*value)
         p->job->stdin_rank = (int)rank;
     else
-        return refuse(p->err, "write one rank's number, all or none");
+        return refuse(p->err, "write one rank's number, all or none; for several ranks, write all");
     return 0;
 }
 

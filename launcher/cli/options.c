@@ -31,6 +31,25 @@ const struct option *option_find(const char *word)
     return NULL;
 }
 
+const struct option *option_find_abbreviated(const char *word)
+{
+    if (!word[1 + strspn(word + 1, "qdv")])
+        return option_find("-q");
+    const struct option *found = NULL;
+    for (const struct dialect *const *dialect = dialects; *dialect; dialect++) {
+        for (const struct option *option = (*dialect)->options; *option->names; option++) {
+            for (const char *const *name = option->names; *name; name++) {
+                if (word[1] != '-' || strncmp(*name, word, strcspn(word, "=")) != 0)
+                    continue;
+                if (found && found != option)
+                    return NULL;
+                found = option;
+            }
+        }
+    }
+    return found;
+}
+
 int option_refuse_unknown(const char *word, struct pin_error *err)
 {
     char typed[80];

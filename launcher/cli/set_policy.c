@@ -6,6 +6,29 @@
 
 #define OBJECTS "hwthread core l1cache l2cache l3cache numa socket package"
 
+static const char *const policies[] = {"hwthread", "core",   "l1cache",  "l2cache", "l3cache",
+                                       "numa",     "socket", "package",  "slot",    "node",
+                                       "seq",      "none",   "rankfile", NULL};
+static const char *const modifiers[] = {
+    "oversubscribe", "nooversubscribe",  "hwtcpus",      "corecpus", "nolocal", "report", "ordered",
+    "span",          "overload-allowed", "if-supported", NULL};
+
+/* Under another launcher's name, a word may be cut short if only one choice starts so. */
+static const char *in_full(const struct parser *p, const char *word, const char *const choices[])
+{
+    const char *full = NULL;
+    size_t matches = 0;
+    for (; p->is_link && *choices; choices++) {
+        if (abbreviates(word, *choices)) {
+            full = *choices;
+            matches++;
+        }
+    }
+    if (matches == 1)
+        return full;
+    return is_one_of(word, "skt") ? "socket" : word;
+}
+
 void set_core_order(struct parser *p, enum pin_order order, enum pin_level level)
 {
     p->affinity.core_order = (struct core_order){.is_set = true, .order = order, .level = level};
@@ -131,7 +154,7 @@ static int read_modifiers(struct parser *p, char *const fields[])
         }
         struct strings words = split(*fields, ",");
         for (size_t i = 0; i < words.count && result == 0; i++)
-            result = read_modifier(p, words.items[i]);
+            result = read_modifier(p, in_full(p, words.items[i], modifiers));
         strings_clear(&words);
     }
     return result;
@@ -147,7 +170,7 @@ static int read_ppr(struct parser *p, char *const fields[])
     char *comma = strchr(fields[1], ',');
     if (comma)
         *comma = '\0';
-    enum pin_level level = level_named(fields[1]);
+    enum pin_level level = level_named(in_full(p, fields[1], policies));
     if (level == PIN_LEVELS)
         return refuse_object(p, fields[1], OBJECTS " node");
     map_per_object(p, count, level);
@@ -202,6 +225,9 @@ static int read_fields(struct parser *p, const char *value,
                        int (*read)(struct parser *p, char *const fields[]))
 {
     struct strings fields = split(value, ":");
+    char *policy = xstrdup(in_full(p, fields.items[0], policies));
+    free(fields.items[0]);
+    fields.items[0] = policy;
     int result = read(p, fields.items);
     strings_clear(&fields);
     return result;

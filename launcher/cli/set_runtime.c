@@ -2,9 +2,21 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "launcher/cli/dialect.h"
 #include "launcher/cli/variables.h"
+
+/* Stops at the first item of the list that fails. */
+static int set_each(struct parser *p, const char *list, int (*set)(struct parser *, char *))
+{
+    struct strings words = split(list, ",");
+    int result = 0;
+    for (size_t i = 0; i < words.count && result == 0; i++)
+        result = set(p, words.items[i]);
+    strings_clear(&words);
+    return result;
+}
 
 /* A sweep's log must not call a task a success because of a file that was meant for single jobs. */
 static int tolerate(struct parser *p, struct tolerance tolerance)
@@ -47,7 +59,34 @@ int set_dry_run(struct parser *p, const char *value)
     return read_switch(value, &p->job->dry_run, p->err);
 }
 
-static bool is_forwarded(const char *word)
+/* "stacksize", "stacksize:unlimited" or "openfiles:4096". The ranks get pinrun's own limits. */
+static int set_limit(struct parser *p, char *value)
+{
+    static const char *const names[RLIM_NLIMITS] = {
+        [RLIMIT_CORE] = "core",       [RLIMIT_FSIZE] = "filesize",
+        [RLIMIT_AS] = "maxmem",       [RLIMIT_NOFILE] = "openfiles",
+        [RLIMIT_STACK] = "stacksize", [RLIMIT_NPROC] = "maxchildren"};
+    const char *name = strsep(&value, ":"), *at = value ?: "max";
+    size_t wanted = SIZE_MAX;
+    if (!is_one_of(at, "max unlimited") && (!scan_number(&at, INT64_MAX, &wanted) || *at))
+        return refuse(p->err, "after '%.20s:', write a number or unlimited", name);
+    for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++) {
+        struct rlimit limit;
+        if (names[resource] && is_one_of(name, names[resource]) && !getrlimit(resource, &limit)) {
+            limit.rlim_cur = MIN(wanted, limit.rlim_max);
+            setrlimit(resource, &limit);
+            return 0;
+        }
+    }
+    return refuse_word(name, "core filesize maxmem openfiles stacksize maxchildren", p->err);
+}
+
+int set_limits(struct parser *p, const char *value)
+{
+    return set_each(p, is_one_of(value, "1") ? "openfiles,maxchildren,filesize" : value, set_limit);
+}
+
+static int check_signal(struct parser *p, char *word)
 {
     static const struct {
         const char *name;
@@ -59,23 +98,16 @@ static bool is_forwarded(const char *word)
     for (size_t i = 0; i < PIN_COUNT(signals); i++) {
         if (is_one_of(after_prefix(word, "SIG") ?: word, signals[i].name) ||
             strtol(word, NULL, 10) == signals[i].number)
-            return true;
+            return 0;
     }
-    return is_one_of(word, "all");
+    if (is_one_of(word, "all"))
+        return 0;
+    return refuse(p->err, "pinrun cannot forward '%.20s' to the ranks; leave it out", word);
 }
 
 int check_forwarded_signals(struct parser *p, const char *value)
 {
-    struct strings words = split(value, ",");
-    int result = 0;
-    for (size_t i = 0; i < words.count && result == 0; i++) {
-        if (!is_forwarded(words.items[i]))
-            result = refuse(p->err,
-                            "pinrun cannot forward '%.20s' to the ranks; leave it out of the list",
-                            words.items[i]);
-    }
-    strings_clear(&words);
-    return result;
+    return set_each(p, value, check_signal);
 }
 
 /* A row that neither sets nor refuses is ignored. */
@@ -112,10 +144,5 @@ static int read_directive(struct parser *p, char *value)
 
 int set_runtime_options(struct parser *p, const char *value)
 {
-    struct strings words = split(value, ",");
-    int result = 0;
-    for (size_t i = 0; i < words.count && result == 0; i++)
-        result = read_directive(p, words.items[i]);
-    strings_clear(&words);
-    return result;
+    return set_each(p, value, read_directive);
 }

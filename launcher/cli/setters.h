@@ -66,7 +66,7 @@ void remote_clear(struct remote *remote);
 
 setter set_runtime_options; /* the list of --runtime-options */
 setter set_keep_going;      /* whether the other ranks go on, however one fails */
-setter set_status_is_fatal, set_finalize_optional, set_exec_agent, set_dry_run;
+setter set_status_is_fatal, set_finalize_optional, set_exec_agent, set_dry_run, set_limits;
 setter check_forwarded_signals; /* refuses a list with a signal that pinrun does not pass on */
 
 #endif

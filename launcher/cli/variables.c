@@ -43,6 +43,14 @@ const char *variable_value(const struct parser *p, const char *name)
     return value;
 }
 
+/* As in Open MPI, "~/" at the start of a key's value is the home folder. */
+static char *expand_home(const struct parser *p, const char *name, const char *value)
+{
+    const char *home = env_get(&p->layers[LAYER_INHERITED], "HOME");
+    bool expands = home && strstr(name, "_MCA_") && after_prefix(value, "~/");
+    return expands ? xformat("%s%s", home, value + 1) : xstrdup(value);
+}
+
 /* Skips a variable that a stronger layer has too. */
 static void add_setting(struct settings *settings, const struct parser *p, const char *assignment,
                         size_t prefix)
@@ -55,7 +63,7 @@ static void add_setting(struct settings *settings, const struct parser *p, const
     }
     settings->items = xgrow(settings->items, settings->count, sizeof *settings->items);
     settings->items[settings->count++] = (struct setting){
-        name, xstrdup(assignment + length + 1),
+        name, expand_home(p, name, assignment + length + 1),
         xformat("%s%s", prefixes[prefix].in_table, name + strlen(prefixes[prefix].typed))};
 }
 

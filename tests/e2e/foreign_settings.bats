@@ -56,9 +56,9 @@ has_ranks() {
     refused I_MPI_OFFLOAD_DEVICES true
     refused I_MPI_OFFLOAD_DEVICES -genv I_MPI_OFFLOAD_DEVICES 0 "$OPEN_MPI"
     unset I_MPI_OFFLOAD_DEVICES
-    export OMPI_MCA_orte_set_max_sys_limits=1
+    export OMPI_MCA_orte_xml_output=1
     plan "$MPICH"
-    refused orte_set_max_sys_limits "$OPEN_MPI"
+    refused orte_xml_output "$OPEN_MPI"
 }
 
 @test "Intel MPI's variables count for a program that links it" {
@@ -87,4 +87,29 @@ has_ranks() {
         AS=$name has_ranks 1 "$MPICH"
     done
     has_ranks 1 "$OPEN_MPI"
+}
+
+@test "a key's value may start with ~/" {
+    write hosts a
+    write .openmpi/mca-params.conf 'orte_default_hostfile = ~/hosts'
+    hosts_are a -n 1 "$OPEN_MPI"
+}
+
+@test "opal_set_max_sys_limits sets the ranks' limits" {
+    quietly mpirun -n 1 -mca opal_set_max_sys_limits stacksize:4194304,openfiles:200 \
+        sh -c 'ulimit -s; ulimit -n'
+    same "$(xargs <out)" '4096 200'
+    refused stacksize -mca opal_set_max_sys_limits stacksise true
+    refused 'a number or unlimited' -mca opal_set_max_sys_limits core:big true
+}
+
+@test "the links take Open MPI's -np 0 and its abbreviations, and pinrun does not" {
+    export AS=mpirun
+    has_ranks 3 -np 0 -H a:3 -qd --oversub --report-bind "$OPEN_MPI"
+    cpus_are '0 1' -n 2 --map-by slot:oversub "$OPEN_MPI"
+    cpus_are '0 6' -n 2 --map-by pack "$OPEN_MPI"
+    cpus_are '0 6' --map-by ppr:1:skt "$OPEN_MPI"
+    refused 'unknown option' --report- "$OPEN_MPI"
+    refused 'give -n' -np 0 "$MPICH"
+    AS='' refused 'unknown option' --oversub "$OPEN_MPI"
 }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -113,6 +114,11 @@ STAND_IN(int, pin_affinity_set)(pid_t thread, hwloc_const_bitmap_t cpus)
 
 STAND_IN(void, confine_patrol)(const struct ledger *ledger)
 {
+}
+
+STAND_IN(int, setrlimit)(__rlimit_resource_t resource, const struct rlimit *limit)
+{
+    return 0;
 }
 
 STAND_IN(struct pin_user_name, pin_user_name)(uid_t uid)
