@@ -187,10 +187,3 @@ bool mca_files_read_for(const struct installation *mpi, const struct strings *en
     free(sysconfdir);
     return all;
 }
-
-void mca_files_read(const struct strings *env, const char *program, struct strings *settings)
-{
-    struct installation mpi = installation_find(env, program);
-    mca_files_read_for(&mpi, env, settings, settings);
-    installation_clear(&mpi);
-}

@@ -12,10 +12,8 @@ int mca_file_read(const char *path, const struct strings *env, struct strings *s
 
 /* The same for all files that Open MPI would read under `env`: the installation's, the user's,
  * and those that variables name. The variables of `env` itself are left out. The installation is
- * installation_find(env, program) if that is an Open MPI, and else the distribution's. */
-void mca_files_read(const struct strings *env, const char *program, struct strings *settings);
-
-/* The same, but the override file, which wins even over variables, goes into *fixed.
+ * `mpi` if that is an Open MPI, and else the distribution's. The override file, which wins even
+ * over variables, goes into *fixed.
  * Returns false if Open MPI may read a file that was not found here. */
 bool mca_files_read_for(const struct installation *mpi, const struct strings *env,
                         struct strings *settings, struct strings *fixed);
