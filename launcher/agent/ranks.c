@@ -93,6 +93,8 @@ static void on_exited(void *context, size_t local_rank, int status, const struct
     if (ranks->supervisor.phase != SUPERVISOR_KILLED)
         memory_on_exit(&ranks->memory, local_rank, status, used);
     failures_on_exit(&ranks->failures, local_rank, status);
+    if (supervisor_awaits_output(&ranks->supervisor))
+        uplink_send(ranks->up, FRAME_EXITED, 0, NULL);
 }
 
 static void on_wants_terminal(void *context, size_t local_rank)
@@ -266,6 +268,8 @@ void ranks_obey(struct ranks *ranks, const struct frame *frame)
         take_signal(ranks, (int)frame->arg);
     else if (frame->type == FRAME_DISOWN)
         disown_leftovers(ranks);
+    else if (frame->type == FRAME_PEER_GONE)
+        failures_on_peer_gone(&ranks->failures, frame);
     else if (frame->type == FRAME_INPUT)
         streams_input(ranks->supervisor.streams, frame->body, frame->length);
     else if (frame->type == FRAME_CREDIT)

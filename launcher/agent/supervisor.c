@@ -23,11 +23,13 @@ static bool has_members(pid_t group)
            waitid(P_PGID, (id_t)group, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
+/* A signal that is a message for the program would only kill the filter that outlives it. */
 static void signal_groups(const struct supervisor *supervisor, int signal)
 {
+    bool is_for_all = signal_ends_job(signal) || signal == SIGTSTP || signal == SIGCONT;
     for (size_t i = 0; i < supervisor->nranks; i++) {
         pid_t pid = supervisor->pids[i], group = supervisor->groups[i];
-        if (pid > 0 || has_members(group))
+        if (pid > 0 || (is_for_all && has_members(group)))
             kill(-group, signal);
         if (pid > 0 && getpgid(pid) != group)
             kill(pid, signal);

@@ -35,6 +35,7 @@ void running_start(struct running *running, struct event_base *base, const struc
                                 .scratch = must(evbuffer_new()),
                                 .time_limit = timer_new(base, on_time_limit, running),
                                 .busy_hosts = must(hwloc_bitmap_alloc()),
+                                .without_ranks = must(hwloc_bitmap_alloc()),
                                 .with_leftovers = must(hwloc_bitmap_alloc()),
                                 .owed = xcalloc(job->hosts.count, sizeof *running->owed),
                                 .most_joined = plan->world_info.awaited,
@@ -65,6 +66,7 @@ void running_clear(struct running *running)
     input_clear(&running->input);
     event_drop(&running->time_limit);
     hwloc_bitmap_free(running->busy_hosts);
+    hwloc_bitmap_free(running->without_ranks);
     hwloc_bitmap_free(running->with_leftovers);
     free(running->owed);
 }
@@ -135,17 +137,19 @@ static void take_attendance(struct running *running, const struct frame *frame)
             running->job->hosts.items[running->leavers_host]);
 }
 
-/* Once they are all that is left on any host. */
+/* Once no rank runs on any host, the job's fate is that of the processes that they have left. */
 static void settle_leftovers(struct running *running)
 {
-    if (running->nbusy == 0 ||
-        !hwloc_bitmap_isincluded(running->busy_hosts, running->with_leftovers))
+    struct ending *ending = running->ending;
+    if (running->nbusy == 0 || ending->stage != STAGE_RUNNING ||
+        !hwloc_bitmap_isincluded(running->busy_hosts, running->without_ranks))
         return;
-    hwloc_bitmap_zero(running->with_leftovers);
-    bool has_succeeded = !running->ending->decided && running->ending->stage == STAGE_RUNNING;
-    tree_send(running->tree, has_succeeded
-                                 ? &(struct frame){.type = FRAME_DISOWN, .host = ALL_HOSTS}
-                                 : &(struct frame){FRAME_SIGNAL, ALL_HOSTS, .arg = SIGKILL});
+    if (ending->decided) {
+        ending_fail(ending, FAILURE_OF_RANK, ending->status, NULL);
+    } else if (hwloc_bitmap_isincluded(running->busy_hosts, running->with_leftovers)) {
+        hwloc_bitmap_zero(running->with_leftovers);
+        tree_send(running->tree, &(struct frame){.type = FRAME_DISOWN, .host = ALL_HOSTS});
+    }
 }
 
 static void host_is_done(struct running *running, uint32_t host)
@@ -173,8 +177,15 @@ void running_receive(struct running *running, const struct frame *frame)
     case FRAME_LEFT:
         take_attendance(running, frame);
         break;
+    case FRAME_VANISHED:
+        tree_send(running->tree, &(struct frame){FRAME_PEER_GONE, ALL_HOSTS, frame->arg,
+                                                 .json = json_object_get(frame->json)});
+        break;
     case FRAME_LEFTOVERS:
         hwloc_bitmap_set(running->with_leftovers, frame->host);
+    /* fall through */
+    case FRAME_EXITED:
+        hwloc_bitmap_set(running->without_ranks, frame->host);
         settle_leftovers(running);
         break;
     case FRAME_DONE:

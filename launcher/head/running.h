@@ -17,7 +17,8 @@ struct running {
     struct event *time_limit;
 
     hwloc_bitmap_t busy_hosts;
-    hwloc_bitmap_t with_leftovers; /* and nothing else */
+    hwloc_bitmap_t without_ranks;  /* hosts where all have exited */
+    hwloc_bitmap_t with_leftovers; /* those of them whose output has closed too */
     size_t nbusy;
     size_t *owed; /* by host: bytes of output not yet acknowledged */
     bool held_back;

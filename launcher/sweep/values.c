@@ -74,7 +74,8 @@ static bool has_too_many_lines(int fd, off_t from)
 static int take_copy(struct values *values, struct pin_error *err)
 {
     const char *folder = getenv("TMPDIR") ?: "";
-    char *path = xformat("%s/pin-values-XXXXXX", access(folder, W_OK) == 0 ? folder : "/tmp");
+    char *path =
+        xformat("%s/pin-values-XXXXXX", access(folder, W_OK | X_OK) == 0 ? folder : "/tmp");
     int copy = mkostemp(path, O_CLOEXEC);
     ssize_t copied = copy < 0 ? -1 : unlink(path);
     while (copied >= 0 && (copied = sendfile(copy, values->fd, NULL, INT32_MAX / 2)) > 0)

@@ -20,6 +20,7 @@ enum frame_type {
     FRAME_LAUNCH,    /* the layout of layout.h */
     FRAME_SIGNAL,    /* arg goes to every rank */
     FRAME_DISOWN,    /* the job has succeeded, so its leftovers may live on */
+    FRAME_PEER_GONE, /* as a FRAME_VANISHED from any host */
     FRAME_INPUT,     /* bytes for stdin; none is end of file */
     FRAME_CREDIT,    /* arg more bytes of output may be sent */
     FRAME_COLLECTED, /* a tag, NUL, and the bytes of all who took part; no other has this arg */
@@ -60,6 +61,8 @@ enum frame_type {
     FRAME_REQUEST,   /* {verb, ...}: publish {name, value, once}, lookup {name, wait}, unpublish
                       * {name}, or spawn {rank, awaited, notes, programs: [{argv, n, env, hints}]} */
     FRAME_USED,      /* {...}: a rank has ended, as usage.h has it */
+    FRAME_VANISHED,  /* {text}: the arg-th MPI program of a rank has ended without MPI_Finalize */
+    FRAME_EXITED,    /* all ranks have, but other processes hold their output */
     FRAME_LEFTOVERS, /* only those are left; FRAME_DISOWN or a signal must say what becomes of them
                       */
     FRAME_DONE,      /* no process, file or claim of the job is left there */

@@ -110,6 +110,12 @@ static int leave(const struct probe *probe)
     return MPI_Barrier(MPI_COMM_WORLD);
 }
 
+static int leave_all(const struct probe *probe)
+{
+    MPI_Barrier(MPI_COMM_WORLD);
+    exit(number(probe->argument));
+}
+
 static int crash(const struct probe *probe)
 {
     if (is_last(probe)) {
@@ -152,6 +158,7 @@ static const struct mode {
     {"abort", "7", abort_job, "call MPI_Abort with this code"},
     {"leave-before", "0", leave, "exit with this status instead of calling MPI_Init"},
     {"leave-after", "0", leave, "exit with this status instead of calling MPI_Finalize"},
+    {"leave-all", "0", leave_all, "the same, on every rank"},
     {"crash", "", crash, "die of SIGSEGV"},
     {"last-words", "abort", last_words, "print a line, and then abort, crash or stay"},
     {"fail-last", "1", fail_last, "exit with this status after MPI_Finalize"},

@@ -8,17 +8,21 @@
 struct attendance {
     size_t joined; /* times: a script may run one MPI program after another */
     bool inside;
-    bool vanished; /* one of those programs has ended without MPI_Finalize */
+    size_t vanished;  /* the last of those to end without MPI_Finalize, or 0 */
+    bool is_reported; /* the head has been told of that */
 };
 
 struct failures {
     const struct uplink *up;
     const struct part *part;
+    bool is_connected;              /* to ranks of another world */
     bool has_peers;                 /* a rank is not alone in the job */
     struct attendance *attendance;  /* by local rank */
     size_t most_joined, least_left; /* as last told to the head, which compares all hosts */
     bool failed, has_tolerated;     /* only the first failure of each kind is news */
     struct event *vanished;
+    size_t broken;    /* the time of entering MPI for which a peer is gone, or 0 */
+    char *why_broken; /* the message for that */
 };
 
 void failures_init(struct failures *failures, struct event_base *base, const struct part *part,
@@ -29,6 +33,9 @@ void failures_blame(struct failures *failures, size_t local_rank, enum failure k
                     char *what);
 
 void failures_on_event(struct failures *failures, const struct mpi_event *event);
+
+/* Takes a FRAME_PEER_GONE. */
+void failures_on_peer_gone(struct failures *failures, const struct frame *frame);
 
 /* `status` is waitpid()'s. */
 void failures_on_exit(struct failures *failures, size_t local_rank, int status);

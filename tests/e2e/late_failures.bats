@@ -1,0 +1,45 @@
+#!/usr/bin/env bats
+# Failures for which no other rank waits: they neither cost results nor leave the job hanging.
+# shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+
+load helpers
+
+@test "a job that failed after MPI_Finalize does not wait for what holds its output" {
+    exits 1 pinrun -n 2 sh -c 'sleep 300 & "$0" fail-last' "$BUILD/tests/mpi/mpich4/probe"
+    says err 'status 1' 'ending what the ranks left running'
+    all_clear
+}
+
+@test "a rank that is killed after MPI_Finalize ends the others, as under the own launchers" {
+    exits 137 pinrun -n 2 sh -c '"$0"; [ $PIN_RANK = 1 ] || kill -KILL $$; exec sleep 300' \
+        "$BUILD/tests/mpi/mpich4/probe"
+    all_clear
+}
+
+@test "scripts go on when all their MPI programs have ended without MPI_Finalize" {
+    for library in openmpi4 mpich4; do
+        start $library pinrun -n 2 sh -c '"$0" leave-all; echo left
+            until [ -e go ]; do sleep 0.02; done; echo saved' "$BUILD/tests/mpi/$library/probe"
+        running $library 2
+    done
+    # By the time that this job has been ended, those would have been too.
+    exits 1 pinrun -n 2 sh -c '"$0" leave-after; sleep 300' "$BUILD/tests/mpi/mpich4/probe"
+    touch go
+    for library in openmpi4 mpich4; do
+        finishes 1 $library
+        same "$(grep -c saved $library.out)" 2
+        one_message $library.err MPI_Finalize
+    done
+}
+
+@test "a signal for the program spares the filter that has outlived it" {
+    start job pinrun bash -c 'echo $$; seq 9 > >(until [ -e go ]; do sleep 0.02; done; cat >result)' : \
+        "$BUILD/tests/programs/listener"
+    running job 2
+    eventually test ! -e "/proc/$(grep -v ' ' job.out)"
+    kill -USR1 "${pid[job]}"
+    eventually says job.out USR1
+    touch go stop
+    finishes 0 job
+    has_lines 9 result
+}
