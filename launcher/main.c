@@ -1,3 +1,6 @@
+/* pinrun: reads the command line and runs the job in its mode, or acts as one of its own helpers.
+ */
+
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
@@ -8,18 +11,17 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "launcher/agent/agent.h"
+#include "launcher/batch/pbs_callback.h"
 #include "launcher/cli/cli.h"
 #include "launcher/fabric/probe.h"
-#include "launcher/head/head.h"
+#include "launcher/head/mode.h"
 #include "launcher/head/pid_file.h"
-#include "launcher/head/preview.h"
 #include "launcher/job/task.h"
-#include "launcher/reach/gate.h"
 #include "launcher/sweep/autotune.h"
 #include "launcher/sweep/dry_run.h"
 #include "launcher/sweep/sweep.h"
 #include "launcher/sweep/task_job.h"
+#include "launcher/sweep/workers.h"
 #include "launcher/util/exit.h"
 
 /* A closed one would be taken by the next file that is opened. */
@@ -53,46 +55,48 @@ static void check_limits(void)
     }
 }
 
-static int run(struct job *job, bool census)
+static int run_in_its_mode(struct job *job, char **argv)
 {
-    for (size_t i = 0; i < job->warnings.count; i++)
-        fprintf(stderr, "pinrun: warning: %s\n", job->warnings.items[i]);
-    struct pin_error err;
-    if (job->pid_file && pid_file_write(job->pid_file, &err) < 0) {
-        fprintf(stderr, "pinrun: %s\n", err.text);
-        return EXIT_LAUNCHER;
-    }
-    if (job->sweep.values && !job->dry_run)
-        return sweep_run(job, agent_run);
-    if (job->sweep.values && sweep_dry_run(job) < 0)
-        return EXIT_LAUNCHER;
-    if (job->topology) {
-        setenv("HWLOC_PLUGINS_PATH", "", 1); /* they are slow to load, and Pin uses none */
-        return preview_pretend(job);
-    }
-    if (job->check_fabric) {
-        strings_add(&job->segments[0].argv, "pinrun");
-        strings_add(&job->segments[0].argv, "--fabric-probe");
-    }
-    return head_run(job, census, agent_run);
+    if (job->autotune_rounds)
+        return autotune_run(job, argv);
+    if (job->check_fabric)
+        return mode_fabric_check_run(job);
+    if (job->sweep.values)
+        return job->dry_run ? sweep_dry_run(job) : sweep_run(job);
+    return job->dry_run ? mode_dry_run(job) : mode_launch_run(job);
 }
 
-static int parse_and_run(int argc, char **argv, bool census)
+static int run_status(struct job *job, char **argv)
+{
+    (void)argv;
+    return mode_status_run(job);
+}
+
+static int parse_and_run(int argc, char **argv, int (*run)(struct job *, char **argv))
 {
     struct job job;
     struct pin_error err;
     int parsed = cli_parse(&job, argc, argv, environ, &err), status = EXIT_SUCCESS;
+    for (size_t i = 0; parsed == 0 && i < job.warnings.count; i++)
+        fprintf(stderr, "pinrun: warning: %s\n", job.warnings.items[i]);
+    if (parsed == 0 && job.pid_file)
+        parsed = pid_file_write(job.pid_file, &err);
     if (parsed < 0) {
         fprintf(stderr, "pinrun: %s\n", err.text);
         status = EXIT_LAUNCHER;
     } else if (parsed == 0) {
-        status = job.autotune_rounds ? autotune_run(&job, argv, agent_run) : run(&job, census);
+        status = run(&job, argv);
     }
     job_clear(&job);
     if (status != EXIT_SUCCESS || pin_check_stdout() == 0)
         return status;
     perror("pinrun: cannot write the result");
     return EXIT_LAUNCHER;
+}
+
+static void run_local_agent(int link)
+{
+    agent_run(link, false, workers_obey);
 }
 
 int main(int argc, char **argv)
@@ -105,24 +109,24 @@ int main(int argc, char **argv)
     mallopt(M_MMAP_THRESHOLD, 4 << 20);
     mallopt(M_TRIM_THRESHOLD, 8 << 20);
 
+    local_agent_main = run_local_agent;
+
     /* How Pin's own programs call pinrun. */
-    if (argc == 2 && strcmp(argv[1], "--agent") == 0)
-        agent_run_remote();
-    if (argc == 2 && strcmp(argv[1], GATE_OPTION) == 0) {
-        int link = gate_call_back();
-        agent_run(link, link, true);
-    }
-    if (argc == 2 && strcmp(argv[1], LOCAL_AGENT_OPTION) == 0) {
-        int link = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0);
+    const char *role = argc == 2 ? argv[1] : "";
+    if (strcmp(role, "--agent") == 0)
+        agent_run_remote(workers_obey);
+    if (strcmp(role, CALLBACK_OPTION) == 0)
+        agent_run(callback_connect(), true, workers_obey);
+    if (strcmp(role, LOCAL_AGENT_OPTION) == 0) {
         prctl(PR_SET_NAME, "pinrun");
-        agent_run(link, link, false);
+        run_local_agent(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));
     }
-    if (argc == 2 && strcmp(argv[1], TASK_OPTION) == 0)
-        return task_job_run(agent_run);
-    if (argc == 2 && strcmp(argv[1], "--fabric-probe") == 0)
+    if (strcmp(role, TASK_OPTION) == 0)
+        return task_job_run();
+    if (strcmp(role, "--fabric-probe") == 0)
         return fabric_probe_main();
     if (argc == 3 && strcmp(argv[1], "--census") == 0)
         return parse_and_run(
-            4, (char *[]){argv[0], (char *)"-hosts", argv[2], (char *)"true", NULL}, true);
-    return parse_and_run(argc, argv, false);
+            4, (char *[]){argv[0], (char *)"-hosts", argv[2], (char *)"true", NULL}, run_status);
+    return parse_and_run(argc, argv, run_in_its_mode);
 }

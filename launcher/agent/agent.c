@@ -9,7 +9,6 @@
 #include "launcher/agent/ranks.h"
 #include "launcher/reach/greeting.h"
 #include "launcher/reach/watchdog.h"
-#include "launcher/sweep/workers.h"
 #include "launcher/util/exit.h"
 #include "libpin/sys/proc.h"
 
@@ -25,7 +24,7 @@ struct agent {
     struct part part;
     bool has_part;
     struct ranks ranks;
-    struct workers workers; /* in a sweep, in place of `cores` and `ranks` */
+    agent_extension *extension;
 };
 
 static void set_up(void *context, const struct frame *frame)
@@ -46,7 +45,27 @@ static void set_up(void *context, const struct frame *frame)
                                   .tree = agent->tree,
                                   .part = &agent->part,
                                   .cores = &agent->cores};
-    agent->workers = (struct workers){.base = agent->base, .up = &agent->up, .part = &agent->part};
+}
+
+static void obey_with_part(struct agent *agent, const struct frame *frame)
+{
+    switch (frame->type) {
+    case FRAME_PREVIEW:
+        cores_preview(&agent->cores, &agent->part, frame);
+        break;
+    case FRAME_CLAIM:
+        if (part_can_run(&agent->part, &agent->up))
+            cores_claim(&agent->cores, &agent->part, frame);
+        break;
+    case FRAME_RELEASE:
+        cores_release(&agent->cores);
+        break;
+    case FRAME_LAUNCH:
+        ranks_launch(&agent->ranks, frame->json);
+        break;
+    default:
+        agent->extension(agent->base, &agent->up, &agent->part, frame);
+    }
 }
 
 /* An agent with no part, which only passes frames on, ignores what is meant for all. */
@@ -55,21 +74,15 @@ static void obey(void *context, const struct frame *frame)
     struct agent *agent = context;
     if (agent->ranks.launched)
         ranks_obey(&agent->ranks, frame);
-    else if (agent->jobspec.job.sweep.values && agent->has_part)
-        workers_obey(&agent->workers, frame);
+    else if (agent->has_part)
+        obey_with_part(agent, frame);
     else if (frame->type == FRAME_SURVEY)
         cores_survey(&agent->cores);
     else if (frame->type == FRAME_GET_STATUS)
-        cores_census(&agent->cores);
+        cores_send_status(&agent->cores);
     else if (frame->type == FRAME_PART)
         agent->has_part =
             part_init(&agent->part, &agent->jobspec, frame->json, agent->remote, &agent->up) == 0;
-    else if (frame->type == FRAME_CLAIM && agent->has_part)
-        cores_claim(&agent->cores, &agent->part, frame);
-    else if (frame->type == FRAME_RELEASE)
-        cores_release(&agent->cores);
-    else if (frame->type == FRAME_LAUNCH && agent->has_part)
-        ranks_launch(&agent->ranks, frame->json);
 }
 
 static void on_frame(void *context, const struct frame *frame)
@@ -117,7 +130,8 @@ static void leave_standard_streams(void)
     close(null);
 }
 
-__attribute__((noreturn)) static void serve(int in, int out, const char *mark, bool remote)
+__attribute__((noreturn)) static void serve(int in, int out, const char *mark, bool remote,
+                                            agent_extension *extension)
 {
     static const struct link_calls calls = {on_frame, on_broken};
     static struct agent agent;
@@ -130,6 +144,7 @@ __attribute__((noreturn)) static void serve(int in, int out, const char *mark, b
     if (mark && greeting_send(out, mark) < 0)
         die("cannot start the agent");
     agent.remote = remote;
+    agent.extension = extension;
     agent.base = must(event_base_new());
     agent.up.link = link_create(agent.base, in, out, NULL, &calls, &agent);
     if (mark)
@@ -138,9 +153,9 @@ __attribute__((noreturn)) static void serve(int in, int out, const char *mark, b
     die("the agent's event loop failed");
 }
 
-void agent_run(int in, int out, bool remote)
+void agent_run(int link, bool remote, agent_extension *extension)
 {
-    serve(in, out, NULL, remote);
+    serve(link, link, NULL, remote, extension);
 }
 
 /* A pipe is opened anew, or a login script's background jobs would find that it does not block. */
@@ -150,12 +165,12 @@ static int take_stdout(void)
     return out >= 0 ? out : fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
 }
 
-void agent_run_remote(void)
+void agent_run_remote(agent_extension *extension)
 {
     int in = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0), out = take_stdout();
     if (in < 0 || out < 0)
         die("cannot start the agent");
     char mark[MARK_LENGTH + 1];
     pin_random_token(mark, sizeof mark);
-    serve(in, out, mark, true);
+    serve(in, out, mark, true, extension);
 }

@@ -2,12 +2,18 @@
 #ifndef PINRUN_AGENT_H
 #define PINRUN_AGENT_H
 
-#include <stdbool.h>
+#include "launcher/agent/setup/part.h"
+#include "launcher/util/loop.h"
 
-/* Serves the head over these descriptors until they close, and then exits. */
-void agent_run(int in, int out, bool remote) __attribute__((noreturn));
+/* Takes the frames that the agent has no use for, once it has a part. That is how it serves a
+ * sweep. */
+typedef void agent_extension(struct event_base *base, const struct uplink *up, struct part *part,
+                             const struct frame *frame);
+
+/* Serves the head over this socket until it closes, and then exits. */
+void agent_run(int link, bool remote, agent_extension *extension) __attribute__((noreturn));
 
 /* `pinrun --agent`, as a remote shell runs it: greets, and serves over stdin and stdout. */
-void agent_run_remote(void) __attribute__((noreturn));
+void agent_run_remote(agent_extension *extension) __attribute__((noreturn));
 
 #endif

@@ -19,7 +19,7 @@ void cores_init(struct cores *cores, struct event_base *base, const struct jobsp
     cores->ask.shape_only = !jobspec->job.pick_hosts;
     /* An agent that came by ssh is not itself in the batch job. */
     const struct strings *inherited = &jobspec->job.segments[0].inherited;
-    cores->ask.batch_job = env_get(inherited, "PBS_JOBID") ?: env_get(inherited, "SLURM_JOB_ID") ?: cores->ask.batch_job;
+    cores->ask.batch_job = pin_batch_job_id(inherited->items) ?: cores->ask.batch_job;
     if (jobspec->job.ignore_inherited_mask)
         pin_affinity_widen();
 }
@@ -97,7 +97,7 @@ void cores_survey(struct cores *cores)
     uplink_send(cores->up, FRAME_SURVEYED, 0, must(survey));
 }
 
-void cores_census(const struct cores *cores)
+void cores_send_status(const struct cores *cores)
 {
     struct pin_reply reply;
     struct pin_error err;
@@ -118,55 +118,40 @@ static void report_grant(const struct cores *cores)
                     must(PIN_OBJECT({"spare_cores", pin_json_int(spare)})));
 }
 
-static void report_refusal(struct cores *cores, const struct pin_error *err)
+static void report_failure(const struct cores *cores, const struct pin_error *err)
 {
-    if (err->code == PIN_FULL) {
+    if (err->code == PIN_FULL)
         uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_FULL,
                     "no free cores: the job %s; try later, or use --when-full wait or share",
                     err->text);
-    } else if (err->code == PIN_INVALID || cores->jobspec->job.dry_run) {
+    else
         uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s",
                     strstr(err->text, "PIND_") ? err->text : explain_mask(cores, err->text).text);
-    } else {
-        cores->absent = *err;
-        report_grant(cores);
-    }
 }
 
-static void report_preview(struct cores *cores)
-{
-    if (!cores->ask.granted) {
-        uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_FULL, "the job would wait: it %s",
-                    cores->ask.reason);
-        return;
-    }
-    cores_warn(cores);
-    json_object *json = pin_placement_to_json(&cores->ask.placement);
-    pin_json_put(&json, "tuning", strings_to_json(&cores->part->tuning));
-    uplink_send(cores->up, FRAME_GRANTED, cores->attempt, must(json));
-}
-
-static void ask(void *context)
+/* Where no daemon can be reached, the job runs unpinned. */
+static void claim(void *context)
 {
     struct cores *cores = context;
-    struct pin_error err;
-    bool dry_run = cores->jobspec->job.dry_run;
-    event_drop(&cores->news);
-    if ((dry_run ? pin_ask_preview : pin_ask_claim)(&cores->ask, &err) < 0) {
-        report_refusal(cores, &err);
-    } else if (dry_run) {
-        report_preview(cores);
+    struct pin_error err = cores->absent; /* one wait for a daemon that hangs is enough */
+    event_drop(&cores->changed);
+    bool failed = err.code || pin_ask_claim(&cores->ask, &err) < 0;
+    if (failed && (err.code == PIN_FULL || err.code == PIN_INVALID)) {
+        report_failure(cores, &err);
+    } else if (failed) {
+        cores->absent = err;
+        report_grant(cores);
     } else if (cores->ask.granted) {
         report_grant(cores);
     } else {
         uplink_send(cores->up, FRAME_WAITING, cores->attempt,
                     must(PIN_OBJECT({"text", pin_json_text(cores->ask.reason)})));
-        cores->news = watch_new(cores->base, cores->ask.reply.connection, EV_READ, ask, cores);
-        timer_start(cores->news, cores->ask.again_ms);
+        cores->changed = watch_new(cores->base, cores->ask.reply.connection, EV_READ, claim, cores);
+        timer_start(cores->changed, cores->ask.again_ms);
     }
 }
 
-void cores_claim(struct cores *cores, struct part *part, const struct frame *frame)
+static void prepare_request(struct cores *cores, struct part *part, const struct frame *frame)
 {
     add_what_was_given(&part->request);
     cores->part = part;
@@ -176,13 +161,32 @@ void cores_claim(struct cores *cores, struct part *part, const struct frame *fra
     cores->ask.command = part->of_rank[0]->segment->argv.items[0];
     cores->ask.when_full =
         (enum pin_when_full)pin_get_choice(frame->json, "when_full", pin_when_full_names, NULL);
-    if (cores->absent.code) /* one wait for a daemon that hangs is enough */
-        report_refusal(cores, &cores->absent);
-    else
-        ask(cores);
 }
 
-int cores_hear_news(struct cores *cores)
+void cores_claim(struct cores *cores, struct part *part, const struct frame *frame)
+{
+    prepare_request(cores, part, frame);
+    claim(cores);
+}
+
+void cores_preview(struct cores *cores, struct part *part, const struct frame *frame)
+{
+    struct pin_error err = cores->absent;
+    prepare_request(cores, part, frame);
+    if (err.code || pin_ask_preview(&cores->ask, &err) < 0) {
+        report_failure(cores, &err);
+    } else if (!cores->ask.granted) {
+        uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_FULL, "the job would wait: it %s",
+                    cores->ask.reason);
+    } else {
+        cores_warn(cores);
+        json_object *json = pin_placement_to_json(&cores->ask.placement);
+        pin_json_put(&json, "tuning", strings_to_json(&part->tuning));
+        uplink_send(cores->up, FRAME_PREVIEWED, frame->arg, must(json));
+    }
+}
+
+int cores_refresh(struct cores *cores)
 {
     if (pin_ask_for_news(&cores->ask) < 0)
         return -1;
@@ -194,37 +198,48 @@ int cores_hear_news(struct cores *cores)
     return 0;
 }
 
-static void on_news(void *context)
+static void on_change(void *context)
 {
     struct cores *cores = context;
     enum { RECONNECT_MS = 30000 };
-    event_drop(&cores->news);
-    if (cores_hear_news(cores) == 0) {
+    event_drop(&cores->changed);
+    if (cores_refresh(cores) == 0) {
         cores_watch(cores);
         return;
     }
-    cores->news = timer_new(cores->base, on_news, cores);
-    timer_start(cores->news, RECONNECT_MS);
+    cores->changed = timer_new(cores->base, on_change, cores);
+    timer_start(cores->changed, RECONNECT_MS);
 }
 
 void cores_watch(struct cores *cores)
 {
     if (cores->ask.granted && cores->ask.reply.connection >= 0 &&
         cores->ask.reply.fds[PIN_FD_LIFELINE] >= 0) {
-        cores->news = watch_new(cores->base, cores->ask.reply.connection, EV_READ, on_news, cores);
-        event_add(cores->news, NULL);
+        cores->changed =
+            watch_new(cores->base, cores->ask.reply.connection, EV_READ, on_change, cores);
+        event_add(cores->changed, NULL);
     }
 }
 
 void cores_release(struct cores *cores)
 {
-    event_drop(&cores->news);
+    event_drop(&cores->changed);
     pin_ask_release(&cores->ask);
 }
 
 const struct pin_placement *cores_placement(const struct cores *cores)
 {
     return cores->ask.granted ? &cores->ask.placement : NULL;
+}
+
+const struct pin_placement *cores_claimed(const struct cores *cores)
+{
+    return cores->jobspec->job.floating ? NULL : cores_placement(cores);
+}
+
+const struct pin_placement *cores_binding(const struct cores *cores)
+{
+    return cores->ask.pretend ? NULL : cores_placement(cores);
 }
 
 static bool warn_of_quota(const struct cores *cores)

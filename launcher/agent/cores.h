@@ -1,4 +1,4 @@
-/* The agent's dealings with pind: what this host was given, and the claim on it. */
+/* The agent's requests to pind: what this host was given, and the claim on it. */
 #ifndef PINRUN_AGENT_CORES_H
 #define PINRUN_AGENT_CORES_H
 
@@ -13,16 +13,17 @@ struct cores {
     const struct part *part; /* once it is claimed for */
     size_t attempt;
     struct event *granted;   /* if set, it is made active in place of sending FRAME_GRANTED */
-    struct event *news;      /* while it waits, or may yet be shared */
+    struct event *changed;   /* while it waits, or may yet be shared */
     struct pin_error absent; /* why the job runs unpinned, if it does */
 };
 
 void cores_init(struct cores *cores, struct event_base *base, const struct jobspec *jobspec,
                 const struct uplink *up);
 
-/* Each answers the head's frame of the same name. */
+/* Each answers one of the head's frames. */
 void cores_survey(struct cores *cores);
-void cores_census(const struct cores *cores);
+void cores_send_status(const struct cores *cores);
+void cores_preview(struct cores *cores, struct part *part, const struct frame *frame);
 void cores_claim(struct cores *cores, struct part *part, const struct frame *frame);
 void cores_release(struct cores *cores);
 
@@ -31,10 +32,16 @@ void cores_watch(struct cores *cores);
 
 /* The same once, for a caller that has seen ask.reply.connection turn readable. Fails if pind is
  * gone. */
-int cores_hear_news(struct cores *cores);
+int cores_refresh(struct cores *cores);
 
 /* NULL if the job runs unpinned. */
 const struct pin_placement *cores_placement(const struct cores *cores);
+
+/* The same, but NULL too if the ranks float over cores that they have not claimed. */
+const struct pin_placement *cores_claimed(const struct cores *cores);
+
+/* The same, but NULL too on a pretend machine, where nothing is bound. */
+const struct pin_placement *cores_binding(const struct cores *cores);
 
 /* Warns of whatever the job did not get. Returns whether its ranks will compete for CPU time. */
 bool cores_warn(const struct cores *cores);

@@ -165,7 +165,7 @@ static void report_bindings(const struct ranks *ranks)
         char *cpus = env_cpu_list(placement ? &placement->domains[i] : NULL);
         uplink_note(ranks->up, "rank %d pid %d host %s cpus %s%s", ranks->part->ranks[i],
                     ranks->supervisor.pids[i], ranks->up->name, cpus,
-                    placement && !ranks->part->jobspec->job.floating ? "" : " (not pinned)");
+                    cores_claimed(ranks->cores) ? "" : " (not pinned)");
         free(cpus);
     }
 }
@@ -207,12 +207,16 @@ static void supervise(struct ranks *ranks)
 {
     static const struct supervisor_calls calls = {on_exiting, on_exited, on_wants_terminal,
                                                   on_over};
-    ranks->supervisor = (struct supervisor){.cores = ranks->cores,
-                                            .tree = ranks->tree,
-                                            .nranks = ranks->part->nranks,
-                                            .calls = &calls,
-                                            .context = ranks,
-                                            .subject = "the ranks"};
+    const struct jobspec *jobspec = ranks->part->jobspec;
+    const struct output_rules *rules = &jobspec->job.output;
+    ranks->supervisor = (struct supervisor){
+        .cores = ranks->cores,
+        .tree = ranks->tree,
+        .nranks = ranks->part->nranks,
+        .calls = &calls,
+        .context = ranks,
+        .subject = "the ranks",
+        .shows_prompts = jobspec->has_terminal || rules->line_buffered || rules->as_mpirun};
     supervisor_init(&ranks->supervisor);
     supervisor_begin(&ranks->supervisor);
 }
@@ -222,14 +226,14 @@ static void watch_usage(struct ranks *ranks)
     ranks->memory = (struct memory){.failures = &ranks->failures, .pids = ranks->supervisor.pids};
     memory_watch(&ranks->memory, ranks->base);
     if (ranks->part->jobspec->job.report)
-        ranks->meter = meter_create(ranks->base, ranks->part, cores_placement(ranks->cores),
+        ranks->meter = meter_create(ranks->base, ranks->part, cores_claimed(ranks->cores),
                                     ranks->supervisor.pids);
 }
 
 static void watch_thread_watch(struct ranks *ranks, bool bound)
 {
-    const struct pin_placement *placement = cores_placement(ranks->cores);
-    if (!placement || ranks->part->jobspec->job.floating)
+    const struct pin_placement *placement = cores_claimed(ranks->cores);
+    if (!placement)
         return;
     thread_watch_check_programs(ranks->part, ranks->up);
     ranks->thread_watch = (struct thread_watch){.up = ranks->up,
@@ -249,8 +253,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
         return;
     }
     ranks->node_id = layout_run_of(&ranks->layout, (size_t)ranks->part->ranks[0])->node_id;
-    const struct pin_placement *bound =
-        ranks->cores->ask.pretend ? NULL : cores_placement(ranks->cores);
+    const struct pin_placement *bound = cores_binding(ranks->cores);
     prepare(ranks, bound);
     supervise(ranks);
     watch_usage(ranks);

@@ -33,8 +33,7 @@ struct output {
     struct evbuffer *unfinished;
     bool is_pty;
     bool ends_block; /* that line was cut where a buffer was full, so its writer means no prompt */
-    bool shows_prompts; /* any unfinished line is taken for one */
-    bool redraws;       /* that line has a carriage return, as a progress bar has */
+    bool redraws;    /* that line has a carriage return, as a progress bar has */
     struct event *prompt;
     int64_t prompt_ms;
     bool is_queued;
@@ -58,6 +57,7 @@ struct streams {
     int64_t credit;
     TAILQ_HEAD(, output) queue; /* of those that have bytes, while there is no credit */
     size_t unfinished;          /* bytes, of all outputs */
+    bool shows_prompts;         /* any unfinished line is taken for one */
     const pid_t *pids;
 
     struct input *inputs;
@@ -99,7 +99,7 @@ static void close_output(struct output *output)
 
 static bool shows_unfinished(const struct output *output)
 {
-    return (output->shows_prompts && !output->ends_block) || output->redraws;
+    return (output->streams->shows_prompts && !output->ends_block) || output->redraws;
 }
 
 static void keep_unfinished(struct output *output, const char *bytes, size_t length)
@@ -218,7 +218,7 @@ static void acknowledge_input(struct streams *streams)
     bool wanted = false;
     for (size_t i = 0; i < streams->ninputs; i++)
         wanted |= streams->inputs[i].writable != NULL;
-    uplink_send(streams->up, FRAME_READY, wanted, NULL);
+    uplink_send(streams->up, FRAME_INPUT_TAKEN, wanted, NULL);
 }
 
 static void on_input_room(void *context)
@@ -259,8 +259,8 @@ static int open_input(struct streams *streams, int rank)
 }
 
 struct streams *streams_create(struct event_base *base, const struct jobspec *jobspec,
-                               const pid_t pids[], size_t nranks, const struct uplink *up,
-                               struct event *closed)
+                               const pid_t pids[], size_t nranks, bool shows_prompts,
+                               const struct uplink *up, struct event *closed)
 {
     struct streams *streams = xcalloc(1, sizeof *streams);
 
@@ -272,6 +272,7 @@ struct streams *streams_create(struct event_base *base, const struct jobspec *jo
                                 .noutputs = 2 * nranks,
                                 .credit = OUTPUT_WINDOW,
 
+                                .shows_prompts = shows_prompts,
                                 .pids = pids,
                                 .inputs = xcalloc(nranks, sizeof *streams->inputs),
                                 .piece = must(evbuffer_new())};
@@ -279,20 +280,12 @@ struct streams *streams_create(struct event_base *base, const struct jobspec *jo
     return streams;
 }
 
-/* Nobody could answer a task. */
-static bool is_watched(const struct jobspec *jobspec)
-{
-    const struct job *job = &jobspec->job;
-    return !job->sweep.values &&
-           (jobspec->has_terminal || job->output.line_buffered || job->output.as_mpirun);
-}
-
 int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3])
 {
     struct output *pair = &streams->outputs[2 * local_rank];
     pair[0] = (struct output){.streams = streams, .type = FRAME_STDOUT, .rank = rank};
     pair[1] = (struct output){.streams = streams, .type = FRAME_STDERR, .rank = rank};
-    pair[0].shows_prompts = pair[1].shows_prompts = is_watched(streams->jobspec);
+
     pair[0].is_pty = pty;
     if (reads_input(streams, rank))
         pair[0].reader = pair[1].reader = &streams->pids[local_rank];

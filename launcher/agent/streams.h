@@ -10,8 +10,8 @@ struct streams;
 /* `closed` is made active when the last open output has reached its end. `pids` is by local rank, 0
  * unless it is running. */
 struct streams *streams_create(struct event_base *base, const struct jobspec *jobspec,
-                               const pid_t pids[], size_t nranks, const struct uplink *up,
-                               struct event *closed);
+                               const pid_t pids[], size_t nranks, bool shows_prompts,
+                               const struct uplink *up, struct event *closed);
 
 /* Makes a rank's streams. The caller closes its three ends, whatever the result. */
 int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3]);

@@ -163,8 +163,9 @@ void supervisor_init(struct supervisor *supervisor)
     supervisor->changed = timer_new(cores->base, on_change, supervisor);
     supervisor->linger = timer_new(cores->base, conclude, supervisor);
     supervisor->notice = timer_new(cores->base, on_notice, supervisor);
-    supervisor->streams = streams_create(cores->base, cores->jobspec, supervisor->pids,
-                                         supervisor->nranks, cores->up, supervisor->changed);
+    supervisor->streams =
+        streams_create(cores->base, cores->jobspec, supervisor->pids, supervisor->nranks,
+                       supervisor->shows_prompts, cores->up, supervisor->changed);
     /* Only now: a daemon that was started for the claim must not become this process's child. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     event_add(watch_new(cores->base, SIGCHLD, EV_SIGNAL, on_child, supervisor), NULL);
@@ -273,7 +274,7 @@ void supervisor_disown(struct supervisor *supervisor)
     struct leftovers found = find_leftovers(supervisor);
     const struct pin_placement *placement = cores_placement(cores);
     /* A launch among them has cut a claim of its own from this one, and keeps those cores. */
-    if (found.count > 0 && placement && pin_ask_end(&cores->ask) == 0 && !cores->ask.pretend)
+    if (found.count > 0 && placement && pin_ask_end(&cores->ask) == 0 && cores_binding(cores))
         leftovers_unbind(&found, placement->cpus, cores->part->request.allowed);
     free(found.pids);
     let_go(supervisor);

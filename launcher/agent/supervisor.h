@@ -39,6 +39,7 @@ struct supervisor {
     const struct supervisor_calls *calls;
     void *context;
     const char *subject; /* of messages: "the ranks", or "task 3" */
+    bool shows_prompts;  /* somebody may be watching, so unfinished lines are passed on */
 
     struct streams *streams;
     pid_t *pids;            /* by local rank; 0 unless it is running */

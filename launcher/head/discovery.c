@@ -42,7 +42,7 @@ static size_t nth_host(const struct discovery *discovery, const struct plan *pla
     return discovery->facts[plan ? plan->parts[n].host : n].same_as;
 }
 
-static void start_agents(struct discovery *discovery, const struct plan *plan)
+void discovery_start_agents(struct discovery *discovery, const struct plan *plan)
 {
     const struct strings *names = &discovery->job->hosts;
     size_t count = plan ? plan->nparts : names->count, nnew = 0;
@@ -71,7 +71,7 @@ static void ask(struct discovery *discovery, const struct plan *plan, enum frame
 
 void discovery_ask_all(struct discovery *discovery, enum frame_type question)
 {
-    start_agents(discovery, NULL);
+    discovery_start_agents(discovery, NULL);
     ask(discovery, NULL, question);
 }
 
@@ -152,24 +152,9 @@ int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_er
     if (plan_make(plan, discovery->job, discovery->facts, err) < 0 ||
         check_hosts(discovery, plan, err) < 0)
         return -1;
-    start_agents(discovery, plan);
+    discovery_start_agents(discovery, plan);
     /* A lone host can be no other's twin, and needs no place in an order. */
     if (plan->nparts > 1 || dist_needs_shapes(discovery->job))
         ask(discovery, plan, FRAME_SURVEY);
     return discovery->nunheard == 0;
-}
-
-json_object *discovery_census(const struct discovery *discovery)
-{
-    json_object *hosts = json_object_new_array();
-    for (size_t host = 0; host < discovery->job->hosts.count; host++) {
-        const struct member *member = &discovery->members[host];
-        if (member->answer)
-            pin_json_append(&hosts, json_object_get(member->answer));
-        else if (member->lost)
-            pin_json_append(&hosts,
-                            PIN_OBJECT({"host", pin_json_text(discovery->job->hosts.items[host])},
-                                       {"error", pin_json_text(member->lost)}));
-    }
-    return must(PIN_OBJECT({"version", pin_json_int(1)}, {"hosts", hosts}));
 }

@@ -10,7 +10,7 @@ struct member {
     enum { MEMBER_UNASKED, MEMBER_ASKED, MEMBER_HEARD } state;
     bool started;
     char *lost;          /* why it cannot be reached, or NULL */
-    json_object *answer; /* to a survey or a census, or NULL */
+    json_object *answer; /* to FRAME_SURVEY or FRAME_GET_STATUS, or NULL */
 };
 
 struct discovery {
@@ -18,7 +18,8 @@ struct discovery {
     struct tree *tree;
     struct member *members; /* these three by host */
     struct host_facts *facts;
-    char **orders; /* the host's place in the order of acquire.h; the same for two names of one */
+    char **orders; /* the host's place in the order of acquire_state.h; the same for two names of
+                      one */
     size_t nunheard;
     bool picked;
 };
@@ -26,6 +27,9 @@ struct discovery {
 void discovery_init(struct discovery *discovery, struct job *job, struct tree *tree,
                     const struct local *local);
 void discovery_clear(struct discovery *discovery);
+
+/* On those hosts of the plan, or of the job if that is NULL, that have none. */
+void discovery_start_agents(struct discovery *discovery, const struct plan *plan);
 
 /* Sends a FRAME_SURVEY or FRAME_GET_STATUS to every host. */
 void discovery_ask_all(struct discovery *discovery, enum frame_type question);
@@ -36,8 +40,5 @@ void discovery_receive(struct discovery *discovery, const struct frame *frame);
 /* Returns 1 once *plan is final and its hosts have agents, 0 if it is to be called again when
  * `nunheard` is back at zero, or -1. The caller clears *plan. */
 int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_error *err);
-
-/* The answers to a census, as the JSON of `pinctl status --hosts`. */
-json_object *discovery_census(const struct discovery *discovery);
 
 #endif

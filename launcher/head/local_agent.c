@@ -11,6 +11,8 @@
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 
+void (*local_agent_main)(int link);
+
 static bool is_loopback(const char *name)
 {
     return strcasecmp(name, "localhost") == 0 || strcmp(name, "127.0.0.1") == 0 ||
@@ -29,7 +31,7 @@ bool local_is_named(const struct job *job, size_t host)
            (strlen(name) == stem && strncasecmp(name, system.nodename, stem) == 0);
 }
 
-void local_fork(struct local *local, const struct job *job, agent_main_t *agent_main)
+static void fork_agent(struct local *local, const struct job *job, void (*run)(int link))
 {
     *local = (struct local){.socket = -1};
     while (local->host < job->hosts.count && !local_is_named(job, local->host))
@@ -43,21 +45,30 @@ void local_fork(struct local *local, const struct job *job, agent_main_t *agent_
         die("cannot start the agent");
     if (local->pid == 0) {
         close(ends[0]);
-        agent_main(ends[1], ends[1], false);
+        run(ends[1]);
     }
     close(ends[1]);
     local->socket = ends[0];
 }
 
-void local_exec_agent(int in, int out, bool remote)
+static void exec_agent(int link)
 {
-    (void)out, (void)remote;
     setpgid(0, 0);            /* out of the way of Ctrl-C, until it blocks that */
     signal(SIGXFSZ, SIG_DFL); /* the head ignores these two, and ranks must not inherit that */
     signal(SIGTTIN, SIG_DFL);
-    if (dup2(in, STDIN_FILENO) == STDIN_FILENO)
+    if (dup2(link, STDIN_FILENO) == STDIN_FILENO)
         execl("/proc/self/exe", "pinrun", LOCAL_AGENT_OPTION, NULL);
     _exit(EXIT_LAUNCHER);
+}
+
+void local_fork(struct local *local, const struct job *job)
+{
+    fork_agent(local, job, local_agent_main);
+}
+
+void local_fork_and_exec(struct local *local, const struct job *job)
+{
+    fork_agent(local, job, exec_agent);
 }
 
 void local_stand_by(struct local *local)

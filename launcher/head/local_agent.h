@@ -5,8 +5,8 @@
 #include "launcher/job/job.h"
 #include "launcher/reach/tree.h"
 
-/* agent_run(), handed in so that head and agent share nothing but their link. */
-typedef void agent_main_t(int in, int out, bool remote);
+/* What the child runs. main() sets it, so that head and agent share nothing but their link. */
+extern void (*local_agent_main)(int link);
 
 struct local {
     pid_t pid; /* 0 if no host is this machine, or the agent is gone */
@@ -19,12 +19,12 @@ struct local {
 bool local_is_named(const struct job *job, size_t host);
 
 /* Call it before there is an event loop or a signal handler to inherit. */
-void local_fork(struct local *local, const struct job *job, agent_main_t *agent_main);
+void local_fork(struct local *local, const struct job *job);
 
 #define LOCAL_AGENT_OPTION "--local-agent"
 
-/* An agent_main_t for later on: it runs a fresh pinrun with that option, and the link as stdin. */
-void local_exec_agent(int in, int out, bool remote);
+/* For later on: the child runs a fresh pinrun with that option, and the link as stdin. */
+void local_fork_and_exec(struct local *local, const struct job *job);
 
 /* While `has_ranks`, which this sets, the head clears up if the agent cannot. */
 void local_stand_by(struct local *local);

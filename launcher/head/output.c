@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -38,15 +39,15 @@ static void on_writable(void *context)
     if (evbuffer_get_length(sink->queue) > 0)
         event_add(sink->writable, NULL);
     else
-        event_active(sink->output->news, EV_TIMEOUT, 0);
+        event_active(sink->output->changed, EV_TIMEOUT, 0);
 }
 
-void output_init(struct output *output, struct event_base *base, struct event *news)
+void output_init(struct output *output, struct event_base *base, struct event *changed)
 {
     struct stat out, err;
     bool one_file = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
                     out.st_dev == err.st_dev && out.st_ino == err.st_ino;
-    *output = (struct output){.news = news, .errors = &output->sinks[one_file ? 0 : 1]};
+    *output = (struct output){.changed = changed, .errors = &output->sinks[one_file ? 0 : 1]};
     for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         struct sink *sink = &output->sinks[fd - 1];
         *sink = (struct sink){.output = output,
@@ -89,7 +90,7 @@ void output_check(struct output *output)
             pin_check_writes(event_get_fd(sink->writable)) < 0) {
             sink->problem = errno;
             sink->has_lost_output = true;
-            event_active(output->news, EV_TIMEOUT, 0);
+            event_active(output->changed, EV_TIMEOUT, 0);
         }
         sink->is_unchecked = false;
     }
@@ -112,9 +113,12 @@ void output_add(struct output *output, int fd, struct evbuffer *bytes)
     enqueue(sink, bytes);
 }
 
-void output_add_remark(struct output *output, struct evbuffer *bytes)
+void output_add_remark(struct output *output, const char *bytes, size_t length)
 {
-    enqueue(output->errors, bytes);
+    struct evbuffer *buffer = must(evbuffer_new());
+    evbuffer_add(buffer, bytes, length);
+    enqueue(output->errors, buffer);
+    evbuffer_free(buffer);
 }
 
 void output_say(struct output *output, const char *format, ...)
@@ -124,11 +128,10 @@ void output_say(struct output *output, const char *format, ...)
     va_start(args, format);
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
-    struct evbuffer *line = must(evbuffer_new());
-    evbuffer_add_printf(line, "%spinrun: %s\n", output->errors->mid_line ? "\n" : "",
-                        pin_make_printable(text));
-    output_add_remark(output, line);
-    evbuffer_free(line);
+    char *line =
+        xformat("%spinrun: %s\n", output->errors->mid_line ? "\n" : "", pin_make_printable(text));
+    output_add_remark(output, line, strlen(line));
+    free(line);
 }
 
 void output_abandon(struct output *output)
@@ -139,7 +142,7 @@ void output_abandon(struct output *output)
     on_writable(output->errors);
 }
 
-bool output_is_news(struct output *output, const char *kind)
+bool output_is_first(struct output *output, const char *kind)
 {
     for (size_t i = 0; i < output->warned.count; i++) {
         if (strcmp(output->warned.items[i], kind) == 0)

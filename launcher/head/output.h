@@ -19,11 +19,11 @@ struct sink {
 struct output {
     struct sink sinks[2];
     struct sink *errors;
-    struct event *news; /* borrowed; made active when a queue empties or a write fails */
+    struct event *changed; /* borrowed; made active when a queue empties or a write fails */
     struct strings warned;
 };
 
-void output_init(struct output *output, struct event_base *base, struct event *news);
+void output_init(struct output *output, struct event_base *base, struct event *changed);
 void output_clear(struct output *output);
 
 size_t output_queued(const struct output *output);
@@ -39,7 +39,7 @@ void output_check(struct output *output);
 void output_add(struct output *output, int fd, struct evbuffer *bytes);
 
 /* The same for stderr, and bytes whose loss is no failure of the job. */
-void output_add_remark(struct output *output, struct evbuffer *bytes);
+void output_add_remark(struct output *output, const char *bytes, size_t length);
 
 /* A line of pinrun's own, on stderr. */
 void output_say(struct output *output, const char *format, ...) PIN_PRINTF(2, 3);
@@ -48,6 +48,6 @@ void output_say(struct output *output, const char *format, ...) PIN_PRINTF(2, 3)
 void output_abandon(struct output *output);
 
 /* True the first time for each kind of warning. */
-bool output_is_news(struct output *output, const char *kind);
+bool output_is_first(struct output *output, const char *kind);
 
 #endif

@@ -16,7 +16,7 @@ enum { SHARED_WINDOW = 1 << 20 };
 static void on_time_limit(void *context)
 {
     struct running *running = context;
-    if (running->ending->stage >= STAGE_OVER) /* only its reader is late */
+    if (running->ending->state.stage >= STAGE_OVER) /* only its reader is late */
         return;
     ending_interrupt(running->ending, SIGTERM, running->job->kill_after);
     ending_fail(running->ending, FAILURE_ON_PURPOSE, EXIT_TIMEOUT,
@@ -48,7 +48,7 @@ void running_start(struct running *running, struct event_base *base, const struc
     for (size_t i = 0; i < plan->nparts; i++)
         hwloc_bitmap_set(running->busy_hosts, (unsigned)plan->parts[i].host);
     running->nbusy = plan->nparts;
-    ending->stage = STAGE_RUNNING;
+    ending_state_launch(&ending->state);
     tree_send(running->tree,
               &(struct frame){FRAME_LAUNCH, ALL_HOSTS, .json = layout_to_json(plan, job)});
     tree_send(running->tree,
@@ -94,10 +94,10 @@ void running_resume_output(struct running *running)
     running->held_back = false;
 }
 
-/* That is news even of a job that has failed already. */
+/* That is worth saying even of a job that has failed already. */
 static void lose_output(struct running *running, const struct pin_error *err)
 {
-    if (output_is_news(running->ending->output, "file"))
+    if (output_is_first(running->ending->output, "file"))
         output_say(running->ending->output, "%s", err->text);
     ending_fail(running->ending, FAILURE_OF_HOST, EXIT_LAUNCHER, NULL);
 }
@@ -141,11 +141,11 @@ static void take_attendance(struct running *running, const struct frame *frame)
 static void settle_leftovers(struct running *running)
 {
     struct ending *ending = running->ending;
-    if (running->nbusy == 0 || ending->stage != STAGE_RUNNING ||
+    if (running->nbusy == 0 || ending->state.stage != STAGE_RUNNING ||
         !hwloc_bitmap_isincluded(running->busy_hosts, running->without_ranks))
         return;
-    if (ending->decided) {
-        ending_fail(ending, FAILURE_OF_RANK, ending->status, NULL);
+    if (ending->state.has_failed) {
+        ending_fail(ending, FAILURE_OF_RANK, ending->state.status, NULL);
     } else if (hwloc_bitmap_isincluded(running->busy_hosts, running->with_leftovers)) {
         hwloc_bitmap_zero(running->with_leftovers);
         tree_send(running->tree, &(struct frame){.type = FRAME_DISOWN, .host = ALL_HOSTS});
@@ -170,7 +170,7 @@ void running_receive(struct running *running, const struct frame *frame)
     case FRAME_STDERR:
         take_output(running, frame, frame->type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO);
         break;
-    case FRAME_READY:
+    case FRAME_INPUT_TAKEN:
         input_taken(&running->input, frame->host, frame->arg);
         break;
     case FRAME_JOINED:

@@ -38,7 +38,7 @@ static void on_signal(void *context)
         return;
     signals->last = signal;
     signals->last_time = now;
-    if (signal == SIGINT && signals->had_interrupt && ending->stage < STAGE_OVER)
+    if (signal == SIGINT && signals->had_interrupt && ending->state.stage < STAGE_OVER)
         ending_kill(ending);
     else
         ending_interrupt(ending, signal, signals->kill_after);

@@ -4,56 +4,7 @@
 #include <string.h>
 
 #include "launcher/job/hostlist.h"
-
-static char *copy_text(const char *text)
-{
-    return text && *text ? xstrdup(text) : NULL;
-}
-
-static hwloc_bitmap_t copy_set(hwloc_const_bitmap_t set)
-{
-    return set ? must(hwloc_bitmap_dup(set)) : NULL;
-}
-
-/* Its parent holds cores and waits for it, so it must never wait for cores. The first world's time
- * limit ends it too. */
-static struct job inherit_settings(const struct job *first)
-{
-    const struct output_rules *output = &first->output;
-    return (struct job){
-        .when_full = PIN_WHEN_FULL_SHARE,
-        .share_after = NO_LIMIT,
-        .wait_timeout = first->wait_timeout,
-        .timeout = NO_LIMIT,
-        .kill_after = first->kill_after,
-        .mem_limit = first->mem_limit,
-        .report = first->report,
-        .crowding = first->crowding,
-        .floating = first->floating,
-        .excluded = copy_set(first->excluded),
-        .ignore_inherited_mask = first->ignore_inherited_mask,
-        .memory_policy = first->memory_policy,
-        .memory_nodes = copy_set(first->memory_nodes),
-        .tolerates = first->tolerates,
-        .pmi_port = first->pmi_port,
-        .no_tuning = first->no_tuning,
-        .fabric = first->fabric,
-        .fabric_is_preference = first->fabric_is_preference,
-        .interface = copy_text(first->interface),
-        .remote_shell = strings_copy(&first->remote_shell),
-        .starter = first->starter,
-        .connect_timeout = first->connect_timeout,
-        .link_timeout = first->link_timeout,
-        .fanout = first->fanout,
-        .stdin_rank = STDIN_NONE,
-        .output = {.line_buffered = output->line_buffered,
-                   .as_mpirun = output->as_mpirun,
-                   .merge_stderr = output->merge_stderr,
-                   .label = copy_text(output->label),
-                   .files = {copy_text(output->files[0]), copy_text(output->files[1])},
-                   .files_copy = output->files_copy},
-        .report_bindings = first->report_bindings};
-}
+#include "launcher/job/settings.h"
 
 /* Open MPI hands on all of the parent's parameters, among them some that are the parent's alone.
  * As inherited variables, those are dropped like any enclosing launcher's. */
@@ -72,7 +23,7 @@ static char *find_directory(const char *wanted, const struct segment *parent)
 {
     if (*wanted && *wanted != '/' && parent->directory)
         return xformat("%s/%s", parent->directory, wanted);
-    return copy_text(*wanted ? wanted : parent->directory);
+    return xstrdup_unless_empty(*wanted ? wanted : parent->directory);
 }
 
 static int describe_segment(struct segment *segment, json_object *program,
@@ -80,17 +31,18 @@ static int describe_segment(struct segment *segment, json_object *program,
                             struct pin_error *err)
 {
     json_object *hints = pin_get(program, "hints");
-    *segment = (struct segment){
-        .argv = strings_from_json(program, "argv"),
-        .directory = find_directory(pin_get_text(hints, "wdir", NULL), parent),
-        .path = copy_text(pin_get_text(hints, "path", NULL)) ?: copy_text(parent->path),
-        .inherited = strings_copy(&parent->inherited),
-        .settings = strings_copy(&parent->settings),
-        .group = {.nranks = (size_t)pin_get_int(program, "n", JOB_MAX_RANKS, NULL),
-                  .width = parent->group.width,
-                  .unit = parent->group.unit,
-                  .width_is_guess = parent->group.width_is_guess,
-                  .pool = named_copy(&parent->group.pool)}};
+    *segment =
+        (struct segment){.argv = strings_from_json(program, "argv"),
+                         .directory = find_directory(pin_get_text(hints, "wdir", NULL), parent),
+                         .path = xstrdup_unless_empty(pin_get_text(hints, "path", NULL))
+                                     ?: xstrdup_unless_empty(parent->path),
+                         .inherited = strings_copy(&parent->inherited),
+                         .settings = strings_copy(&parent->settings),
+                         .group = {.nranks = (size_t)pin_get_int(program, "n", JOB_MAX_RANKS, NULL),
+                                   .width = parent->group.width,
+                                   .unit = parent->group.unit,
+                                   .width_is_guess = parent->group.width_is_guess,
+                                   .pool = named_copy(&parent->group.pool)}};
     add_variables(segment, program);
     if (segment->argv.count == 0 || segment->group.nranks == 0)
         return pin_fail(err, PIN_INVALID, "give each program a name, and from 1 to %d processes",
@@ -121,7 +73,13 @@ static int offer_hosts(struct job *job, const struct job *first, struct host_nam
 int spawn_describe_job(struct job *job, json_object *request, const struct segment *parent,
                        const struct job *first, struct pin_error *err)
 {
-    *job = inherit_settings(first);
+    /* Its parent holds cores and waits for it, so it must never wait for cores. The first world's
+     * time limit ends it too. */
+    *job = (struct job){.when_full = PIN_WHEN_FULL_SHARE,
+                        .share_after = NO_LIMIT,
+                        .timeout = NO_LIMIT,
+                        .stdin_rank = STDIN_NONE};
+    settings_inherit(job, first);
     size_t count = pin_get_length(request, "programs", NULL);
     if (count == 0 || count > JOB_MAX_SEGMENTS)
         return pin_fail(err, PIN_INVALID, "name from 1 to %d programs", JOB_MAX_SEGMENTS);

@@ -1,61 +1,51 @@
-/* One world from its description to its end: finding its hosts, acquiring cores, and running. */
+/* One MPI_COMM_WORLD at the head, and what every mode does with it: starting its agents, planning
+ * its ranks, and showing what the agents say. */
 #ifndef PINRUN_HEAD_WORLD_H
 #define PINRUN_HEAD_WORLD_H
 
-#include "launcher/head/acquire.h"
 #include "launcher/head/discovery.h"
-#include "launcher/head/report.h"
-#include "launcher/head/running.h"
-
-/* Work that has the agents, the output and the signals of a head, in place of its one launch. */
-struct errand {
-    void (*start)(struct errand *, struct event_base *, struct ending *, const struct discovery *);
-    void (*receive)(struct errand *, const struct frame *); /* all but the agents' messages */
-    void (*resume)(struct errand *); /* the output's queue has emptied, or the job is over */
-    void (*stop)(struct errand *);   /* the loop has ended */
-};
-
-struct world;
-
-struct world_calls {
-    void (*launched)(void *context, struct world *world);
-    /* A FRAME_REQUEST, FRAME_COLLECT, FRAME_FETCH or FRAME_FETCHED, which may concern other worlds.
-     */
-    void (*passed_on)(void *context, struct world *world, const struct frame *frame);
-};
+#include "launcher/head/ending.h"
 
 struct world {
     struct job *job;
-    struct world_info world_info;
-    bool census;
-    struct errand *errand; /* or NULL */
+    struct world_info info;
     struct local local;
     struct event_base *base;
-    struct ending *ending; /* of the whole job; its `news` tells when this world is over */
-    struct report *report; /* of the whole job too */
-    const struct world_calls *calls;
+    struct ending *ending;                                     /* of the whole job */
+    void (*receive)(void *context, const struct frame *frame); /* gets every frame, parsed */
     void *context;
 
+    json_object *jobspec; /* belongs to the tree */
     struct tree *tree;
-    size_t *spare_cores; /* by host */
-    /* In turn. */
     struct discovery discovery;
     struct plan plan;
-    struct acquire acquire;
-    struct running running;
-    bool has_result; /* of a census or a dry run, to be printed at the end */
 };
 
-/* Set the fields above the gap, and zero the rest. Takes over the brief. */
+/* Set the fields above the gap, and zero the rest. Takes over the jobspec. */
 void world_init(struct world *world, json_object *jobspec);
 
-/* Once world->tree is in the ending's forest. */
-void world_begin(struct world *world);
-
-/* Whether its ranks have ended, or will never start. An errand completes the ending by itself. */
-bool world_is_over(const struct world *world);
-
-/* Ends its agents. It must not be called from one of its own calls. */
+/* Ends its agents. It must not be called from `receive`. */
 void world_clear(struct world *world);
+
+/* Call it with NULL, and then with every frame until it returns true: the plan is then final, and
+ * its hosts have agents. If there can be no plan, it fails the job. */
+bool world_discover(struct world *world, const struct frame *frame);
+
+/* Whether the plan gives this host ranks. */
+bool world_uses_host(const struct world *world, uint32_t host);
+
+/* Tells a host its part of a job that has `nhosts`. */
+void world_send_part(const struct world *world, const struct planned_part *part, size_t nhosts);
+
+/* Sends a FRAME_CLAIM, FRAME_PREVIEW or FRAME_WORKER_CLAIM. */
+void world_ask_for_cores(const struct world *world, enum frame_type type, uint32_t host,
+                         uint32_t arg, enum pin_when_full when_full);
+
+/* Shows a note, a warning or a remote shell's words, and fails the job for a FRAME_FAILED. Ignores
+ * other frames. */
+void world_take_message(const struct world *world, const struct frame *frame);
+
+/* Fails the job for a FRAME_LOST. */
+void world_lose_host(const struct world *world, const struct frame *frame);
 
 #endif

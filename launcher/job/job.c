@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { OVERHEAD = 64 }; /* bytes, for each string or set */
+#include "launcher/job/settings.h"
+
+enum { OVERHEAD = 64 }; /* bytes, for each string */
 
 static void segment_clear(struct segment *segment)
 {
@@ -27,20 +29,7 @@ void job_clear(struct job *job)
         hwloc_bitmap_free(job->locations[i].cpus.numbers);
     free(job->locations);
     free(job->batch_cpus);
-    hwloc_bitmap_free(job->excluded);
-    hwloc_bitmap_free(job->memory_nodes);
-    free(job->interface);
-    strings_clear(&job->remote_shell);
-    free(job->output.label);
-    free(job->output.files[0]);
-    free(job->output.files[1]);
-    free(job->report_file);
-    free(job->pid_file);
-    free(job->sweep.values);
-    free(job->sweep.log);
-    free(job->topology);
-    hwloc_bitmap_free(job->busy);
-    strings_clear(&job->warnings);
+    settings_clear(job);
     *job = (struct job){0};
 }
 
@@ -54,10 +43,7 @@ struct pin_named named_copy(const struct pin_named *named)
 
 int job_count_set(size_t *bytes, hwloc_const_bitmap_t set, struct pin_error *err)
 {
-    size_t room = OVERHEAD;
-    while (set && room < (size_t)hwloc_bitmap_nr_ulongs(set) * sizeof(long))
-        room *= 2; /* as hwloc does */
-    *bytes += set ? OVERHEAD + room : 0;
+    *bytes += pin_set_bytes(set);
     if (*bytes <= JOB_MAX_BYTES)
         return 0;
     return pin_fail(err, PIN_INVALID,

@@ -43,7 +43,7 @@ enum dist_order {
     DIST_ONE_BY_ENTRY /* one rank an entry, whatever its slots */
 };
 
-/* How ranks are dealt to hosts. */
+/* How ranks are distributed to hosts. */
 struct dist_rule {
     enum dist_order order;
     size_t quota; /* in place of its slots, a host takes this many for each object of `per` */
@@ -64,6 +64,7 @@ struct segment {
     struct strings settings;  /* variables from the command line, which override those */
     struct pin_group group;   /* how its ranks are placed; nranks is 0 if no count was given */
     bool width_unasked;       /* it got one core where its dialect would have given it more */
+    bool is_per_task;         /* for agents: a sweep's value chooses its program */
     bool shares_named;        /* group.named is the job's list: go on where the last one stopped */
     bool divides_batch_cpus;  /* a host's ranks are as wide as job->batch_cpus lets them be */
     struct host_list hosts;   /* empty: the job's */
@@ -91,7 +92,7 @@ struct sweep_rules {
     bool task_is_job; /* a task needs a head and an agent of its own, not just a process */
 };
 
-/* Ways in which a rank can fail and leave the others running.  The job still fails at its end; but
+/* Ways in which a rank can fail and leave the others running. The job still fails at its end; but
  * not for a status where that alone is tolerated, as under Open MPI. */
 struct tolerance {
     bool status;      /* other than 0 */
@@ -99,6 +100,7 @@ struct tolerance {
     bool no_finalize; /* it leaves MPI without MPI_Finalize, which is then no failure */
 };
 
+/* settings.c says where each plain field goes. */
 struct job {
     struct segment *segments;
     size_t nsegments;
@@ -106,11 +108,12 @@ struct job {
     struct host_list entries;   /* for the segments that have none of their own */
     struct location *locations; /* by rank; if there are any, they alone choose hosts and CPUs */
     size_t nlocations;
-    size_t bytes;       /* that the segments and seats take, roughly */
+    size_t bytes;       /* that the segments and locations take, roughly */
     size_t *batch_cpus; /* what the batch job holds on each of `hosts` (0: unknown), or NULL */
     size_t universe;    /* MPI_UNIVERSE_SIZE; 0 to work it out */
     bool pick_hosts;
     bool check_fabric; /* there is one segment, with no program and a rank a host */
+    bool runs_pinrun;  /* the program is this pinrun, which is not sought and needs no fabric */
 
     enum pin_when_full when_full;
     int64_t share_after; /* stop waiting and share, or NO_LIMIT */

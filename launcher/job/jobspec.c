@@ -7,36 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launcher/job/settings.h"
 #include "launcher/job/task.h"
-
-static const struct {
-    const char *key;
-    size_t offset;
-} switches[] = {
-#define SWITCH(field)                       \
-    {                                       \
-#field, offsetof(struct job, field) \
-    }
-    SWITCH(floating),
-    SWITCH(pick_hosts),
-    SWITCH(ignore_inherited_mask),
-    SWITCH(no_wireup),
-    SWITCH(pmi_port),
-    SWITCH(tolerates.status),
-    SWITCH(tolerates.signal),
-    SWITCH(tolerates.no_finalize),
-    SWITCH(output.as_mpirun),
-    SWITCH(output.line_buffered),
-    SWITCH(report_bindings),
-    SWITCH(fabric_is_preference),
-    SWITCH(output.merge_stderr),
-    SWITCH(dry_run),
-    SWITCH(check_fabric),
-    SWITCH(no_tuning),
-    SWITCH(report),
-    SWITCH(sweep.task_is_job),
-#undef SWITCH
-};
 
 static json_object *segment_to_json(const struct segment *segment, const char *here, bool of_sweep)
 {
@@ -48,7 +20,8 @@ static json_object *segment_to_json(const struct segment *segment, const char *h
         {"argv", strings_to_json(&segment->argv)}, {"directory", pin_json_text(directory)},
         {"path", pin_json_text(segment->path)}, {"inherited", strings_to_json(&segment->inherited)},
         {"settings", strings_to_json(&segment->settings)},
-        {"width_unasked", pin_json_bool(segment->width_unasked)});
+        {"width_unasked", pin_json_bool(segment->width_unasked)},
+        {"is_per_task", pin_json_bool(of_sweep && task_chooses_program(segment))});
     free(directory);
     return json;
 }
@@ -66,7 +39,7 @@ static json_object *limits_to_json(void)
     return limits;
 }
 
-static void add_circumstances(json_object **json)
+static void add_process_state(json_object **json)
 {
     mode_t mask = umask(0);
     umask(mask);
@@ -98,33 +71,13 @@ json_object *jobspec_to_json(const struct job *job, struct pin_error *err)
     pin_job_id(id);
     pin_random_token(token, sizeof token);
     pin_random_token(secret, sizeof secret);
-    json_object *json = PIN_OBJECT(
-        {"id", pin_json_text(id)}, {"token", pin_json_text(token)},
-        {"secret", pin_json_text(secret)}, {"segments", segments},
-        {"directory", pin_json_text(here)}, {"excluded", pin_json_set(job->excluded)},
-        {"memory_policy", pin_json_int(job->memory_policy)},
-        {"memory_nodes", pin_json_set(job->memory_nodes)}, {"fabric", pin_json_int(job->fabric)},
-        {"interface", pin_json_text(job->interface)}, {"stdin", pin_json_int(job->stdin_rank)},
-        {"mem_limit", pin_json_int(job->mem_limit)}, {"universe", pin_json_int(job->universe)},
-        {"kill_after", pin_json_int(job->kill_after)}, {"sweep", pin_json_text(job->sweep.values)},
-        {"task_timeout", pin_json_int(job->sweep.timeout)});
-    for (size_t i = 0; i < PIN_COUNT(switches); i++)
-        pin_json_put(&json, switches[i].key,
-                     pin_json_bool(*(const bool *)((const char *)job + switches[i].offset)));
-    add_circumstances(&json);
+    json_object *json = PIN_OBJECT({"id", pin_json_text(id)}, {"token", pin_json_text(token)},
+                                   {"secret", pin_json_text(secret)}, {"segments", segments},
+                                   {"directory", pin_json_text(here)});
+    settings_to_json(job, &json);
+    add_process_state(&json);
     free(here);
     return must(json);
-}
-
-static char *text_or_null(json_object *json, const char *key, struct pin_error *err)
-{
-    const char *text = pin_get_text(json, key, err);
-    return *text ? xstrdup(text) : NULL;
-}
-
-static hwloc_bitmap_t set_or_null(json_object *json, const char *key, struct pin_error *err)
-{
-    return *pin_get_text(json, key, err) ? pin_get_set(json, key, err) : NULL;
 }
 
 static void job_from_json(struct job *job, json_object *json, struct pin_error *err)
@@ -136,31 +89,19 @@ static void job_from_json(struct job *job, json_object *json, struct pin_error *
         job->segments[i] =
             (struct segment){.argv = strings_from_json(item, "argv"),
                              .directory = xstrdup(pin_get_text(item, "directory", err)),
-                             .path = text_or_null(item, "path", err),
+                             .path = xstrdup_unless_empty(pin_get_text(item, "path", err)),
                              .inherited = strings_from_json(item, "inherited"),
                              .settings = strings_from_json(item, "settings"),
-                             .width_unasked = pin_get_bool(item, "width_unasked", err)};
+                             .width_unasked = pin_get_bool(item, "width_unasked", err),
+                             .is_per_task = pin_get_bool(item, "is_per_task", err)};
     }
-    job->excluded = set_or_null(json, "excluded", err);
-    job->memory_policy =
-        (enum memory_policy)pin_get_int(json, "memory_policy", MEMORY_INTERLEAVE, err);
-    job->memory_nodes = set_or_null(json, "memory_nodes", err);
-    job->fabric = (enum fabric)pin_get_int(json, "fabric", FABRIC_TCP, err);
-    job->interface = text_or_null(json, "interface", err);
-    job->mem_limit = (uint64_t)pin_get_int(json, "mem_limit", INT64_MAX, err);
-    job->universe = (size_t)pin_get_int(json, "universe", INT_MAX, err);
-    job->kill_after = pin_get_int(json, "kill_after", JOB_MAX_TIME, err);
-    job->sweep.values = text_or_null(json, "sweep", err);
-    job->sweep.timeout = pin_get_int(json, "task_timeout", JOB_MAX_TIME, err);
-    job->stdin_rank = json_object_get_int(pin_get(json, "stdin"));
-    for (size_t i = 0; i < PIN_COUNT(switches); i++)
-        *(bool *)((char *)job + switches[i].offset) = pin_get_bool(json, switches[i].key, err);
+    settings_from_json(job, json, err);
 }
 
 static bool has_programs(const struct job *job)
 {
     for (size_t i = 0; i < job->nsegments; i++) {
-        if (job->segments[i].argv.count == 0 && !job->check_fabric)
+        if (job->segments[i].argv.count == 0)
             return false;
     }
     return job->nsegments > 0;

@@ -1,5 +1,5 @@
 /* What every agent is told about the job: the part of its description that concerns a host, and
- * the circumstances of pinrun's own process, which ranks inherit wherever they run. */
+ * the state of pinrun's own process, which ranks inherit wherever they run. */
 #ifndef PINRUN_JOB_JOBSPEC_H
 #define PINRUN_JOB_JOBSPEC_H
 

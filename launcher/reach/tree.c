@@ -135,7 +135,7 @@ static void on_failed(void *context, const char *why)
 static void on_printed(void *context, const char *bytes, size_t length)
 {
     struct branch *branch = context;
-    on_received(branch, &(struct frame){FRAME_STDERR, branch->hosts[0].index, NO_RANK, bytes,
+    on_received(branch, &(struct frame){FRAME_SHELL_STDERR, branch->hosts[0].index, 0, bytes,
                                         length, NULL});
 }
 

@@ -103,16 +103,15 @@ static const char *flags_of(const struct trial *trial)
 }
 
 /* Returns the exit status. */
-static int time_trial(struct job *job, struct trial *trial, size_t round, agent_main_t *agent_main)
+static int time_trial(struct job *job, struct trial *trial, size_t round)
 {
     int64_t began = pin_now();
     int status;
     pid_t child = fork();
     if (child == 0) {
         job->segments->group = trial->group;
-        job->autotune_rounds = 0;
         int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
-        _exit(dup2(null, STDOUT_FILENO) < 0 ? EXIT_LAUNCHER : head_run(job, false, agent_main));
+        _exit(dup2(null, STDOUT_FILENO) < 0 ? EXIT_LAUNCHER : mode_launch_run(job));
     }
     if (child < 0 || waitpid(child, &status, 0) < 0)
         die("cannot run a trial");
@@ -159,7 +158,7 @@ static void print_result(struct trial trials[], size_t count, size_t rounds)
                flags_of(best));
 }
 
-static int compare(struct job *job, struct trial trials[], size_t count, agent_main_t *agent_main)
+static int compare(struct job *job, struct trial trials[], size_t count)
 {
     if (count == 1) {
         printf("There is only one placement on the free cores here, on CPUs %s, so nothing was "
@@ -168,21 +167,21 @@ static int compare(struct job *job, struct trial trials[], size_t count, agent_m
         return EXIT_SUCCESS;
     }
     /* The first run only warms the caches. Each round starts with another placement. */
-    int status = time_trial(job, trials, 0, agent_main);
+    int status = time_trial(job, trials, 0);
     for (size_t run = 0; status == 0 && run < job->autotune_rounds * count; run++)
-        status = time_trial(job, &trials[(run + run / count) % count], run / count, agent_main);
+        status = time_trial(job, &trials[(run + run / count) % count], run / count);
     if (status == 0)
         print_result(trials, count, job->autotune_rounds);
     return status;
 }
 
-static int run_trials(struct job *job, size_t width, agent_main_t *agent_main)
+static int run_trials(struct job *job, size_t width)
 {
     struct trial trials[PIN_COUNT(placements)];
     struct pin_error err = {.text = "the cores are taken"};
     env_unset(&job->segments->inherited, INSIDE);
     size_t count = find_distinct(job, width, trials, &err);
-    int status = count > 0 ? compare(job, trials, count, agent_main) : EXIT_LAUNCHER;
+    int status = count > 0 ? compare(job, trials, count) : EXIT_LAUNCHER;
     if (count == 0)
         fprintf(stderr, "pinrun: cannot try placements: %s\n", err.text);
     for (size_t i = 0; i < count; i++)
@@ -210,8 +209,13 @@ static size_t count_free_cores(const struct job *job)
     return count;
 }
 
+static bool is_of_rank(const struct frame *failure)
+{
+    return failure->arg == FAILURE_OF_RANK;
+}
+
 /* An ordinary job of one rank, as wide as the free cores, that is this same command line. */
-static int claim_and_enter(const struct job *job, char **argv, agent_main_t *agent_main)
+static int claim_and_enter(const struct job *job, char **argv)
 {
     const struct pin_group *group = &job->segments->group;
     size_t width = MAX(group->width, 1);
@@ -231,7 +235,7 @@ static int claim_and_enter(const struct job *job, char **argv, agent_main_t *age
     outer.output = (struct output_rules){0};
     outer.mem_limit = 0;
     outer.report_bindings = false;
-    int status = head_run(&outer, false, agent_main);
+    int status = mode_launch_run_pinrun(&outer, is_of_rank);
     strings_clear(&segment.argv);
     strings_clear(&segment.inherited);
     strings_clear(&segment.settings);
@@ -239,12 +243,12 @@ static int claim_and_enter(const struct job *job, char **argv, agent_main_t *age
     return status;
 }
 
-int autotune_run(struct job *job, char **argv, agent_main_t *agent_main)
+int autotune_run(struct job *job, char **argv)
 {
     size_t width;
     job->stdin_rank = STDIN_NONE;
     if (read_count(getenv(INSIDE) ?: "", PIN_MAX_CPUS, &width, NULL) < 0)
-        return claim_and_enter(job, argv, agent_main);
+        return claim_and_enter(job, argv);
     job->ignore_inherited_mask = false;
-    return run_trials(job, width, agent_main);
+    return run_trials(job, width);
 }

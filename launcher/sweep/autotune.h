@@ -6,6 +6,6 @@
 #include "launcher/head/local_agent.h"
 
 /* `argv` is the command line that `job` came from. Returns pinrun's exit status. */
-int autotune_run(struct job *job, char **argv, agent_main_t *agent_main);
+int autotune_run(struct job *job, char **argv);
 
 #endif

@@ -3,7 +3,9 @@
 #include <poll.h>
 #include <stdlib.h>
 
+#include "launcher/head/mode.h"
 #include "launcher/sweep/task_queue.h"
+#include "launcher/util/exit.h"
 
 static int read_all(struct task_queue *task_queue, struct task *first, struct pin_error *err)
 {
@@ -53,5 +55,5 @@ int sweep_dry_run(struct job *job)
     job->entries.entries[0] = (struct host_entry){0};
     free(job->sweep.values);
     job->sweep.values = NULL;
-    return result;
+    return result < 0 ? EXIT_LAUNCHER : mode_dry_run(job);
 }

@@ -4,8 +4,8 @@
 
 #include "launcher/job/job.h"
 
-/* Checks and counts the values, says what the first task would run, and leaves a job that is that
- * task on the first host. Says what is wrong if it returns -1. */
+/* Checks and counts the values, says what the first task would run, and shows where on the first
+ * host. Returns pinrun's exit status. */
 int sweep_dry_run(struct job *job);
 
 #endif

@@ -2,10 +2,9 @@
 
 #include <stdlib.h>
 
-#include "launcher/head/acquire.h"
 #include "launcher/util/exit.h"
 
-/* A refusal may end without any news, as when drained cores are resumed. */
+/* A refusal may end without any notice, as when drained cores are resumed. */
 enum { RETRY_MS = 5000 };
 
 struct pool_host {
@@ -43,19 +42,6 @@ static void count_slots(struct pool *pool, const struct host_facts facts[], size
     free(slots);
 }
 
-static void start_agents(const struct discovery *discovery)
-{
-    const struct strings *names = &discovery->job->hosts;
-    struct tree_host *others = xcalloc(names->count, sizeof *others);
-    size_t count = 0;
-    for (size_t host = 0; host < names->count; host++) {
-        if (discovery->facts[host].same_as == host && !discovery->members[host].started)
-            others[count++] = (struct tree_host){(uint32_t)host, names->items[host]};
-    }
-    tree_start(discovery->tree, others, count);
-    free(others);
-}
-
 static int send_parts(struct pool *pool, const struct host_facts facts[], struct pin_error *err)
 {
     struct plan plan;
@@ -65,7 +51,7 @@ static int send_parts(struct pool *pool, const struct host_facts facts[], struct
         plan.parts->request.yields = true;
         pool->hosts[host].gone = facts[host].same_as != host;
         if (!pool->hosts[host].gone)
-            acquire_send_part(pool->tree, plan.parts, 1);
+            world_send_part(pool->world, plan.parts, 1);
     }
     if (result == 0)
         count_slots(pool, facts, plan.size);
@@ -87,24 +73,23 @@ static void on_retry(void *context)
     for (size_t host = 0; host < pool->job->hosts.count; host++)
         pool->hosts[host].refused = false;
     pool->changed = true;
-    event_active(pool->news, EV_TIMEOUT, 0);
+    event_active(pool->can_grow, EV_TIMEOUT, 0);
 }
 
-void pool_init(struct pool *pool, struct event_base *base, struct ending *ending,
-               const struct discovery *discovery, struct event *news)
+void pool_init(struct pool *pool, struct world *world, struct event *can_grow)
 {
-    *pool = (struct pool){.job = discovery->job,
-                          .tree = discovery->tree,
-                          .ending = ending,
+    *pool = (struct pool){.job = world->job,
+                          .world = world,
+                          .ending = world->ending,
                           .changed = true,
-                          .news = news,
-                          .hosts = xcalloc(discovery->job->hosts.count, sizeof *pool->hosts),
-                          .wait_limit = timer_new(base, on_wait_limit, pool),
-                          .retry = timer_new(base, on_retry, pool)};
+                          .can_grow = can_grow,
+                          .hosts = xcalloc(world->job->hosts.count, sizeof *pool->hosts),
+                          .wait_limit = timer_new(world->base, on_wait_limit, pool),
+                          .retry = timer_new(world->base, on_retry, pool)};
     struct pin_error err;
-    start_agents(discovery);
-    if (send_parts(pool, discovery->facts, &err) < 0)
-        ending_fail(ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
+    discovery_start_agents(&world->discovery, NULL);
+    if (send_parts(pool, world->discovery.facts, &err) < 0)
+        ending_fail(pool->ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
 }
 
 void pool_clear(struct pool *pool)
@@ -126,9 +111,8 @@ static void send_claim(struct pool *pool, size_t index, enum pin_when_full when_
     free(host->obstacle);
     host->obstacle = NULL;
     host->when_full = when_full;
-    json_object *json = PIN_OBJECT({"when_full", pin_json_text(pin_when_full_names[when_full])});
-    tree_send(pool->tree, &(struct frame){FRAME_CLAIM, (uint32_t)index, (uint32_t)host->asked,
-                                          .json = must(json)});
+    world_ask_for_cores(pool->world, FRAME_WORKER_CLAIM, (uint32_t)index, (uint32_t)host->asked,
+                        when_full);
 }
 
 static void ask(struct pool *pool, size_t host)
@@ -205,7 +189,8 @@ void pool_release(struct pool *pool, size_t worker)
 {
     struct lease *lease = &pool->leases[worker];
     if (!lease->released)
-        tree_send(pool->tree, &(struct frame){FRAME_RELEASE, lease->host, .arg = (uint32_t)worker});
+        tree_send(pool->world->tree,
+                  &(struct frame){FRAME_WORKER_RELEASE, lease->host, .arg = (uint32_t)worker});
     lease->released = true;
     stop_asking(pool, worker);
 }

@@ -3,8 +3,7 @@
 #ifndef PINRUN_SWEEP_POOL_H
 #define PINRUN_SWEEP_POOL_H
 
-#include "launcher/head/discovery.h"
-#include "launcher/head/ending.h"
+#include "launcher/head/world.h"
 
 struct lease {
     enum { LEASE_UNUSED, LEASE_ASKED, LEASE_HELD } state;
@@ -15,7 +14,7 @@ struct lease {
 
 struct pool {
     const struct job *job;
-    struct tree *tree;
+    const struct world *world;
     struct ending *ending;
     struct pool_host *hosts;
     struct lease *leases; /* by worker */
@@ -25,12 +24,11 @@ struct pool {
     bool has_had_cores, has_waited;
     char *refusal; /* the last reason why a host is of no use */
     int refusal_status;
-    struct event *wait_limit, *retry, *news;
+    struct event *wait_limit, *retry, *can_grow;
 };
 
-/* Starts the agents. `news` is made active when pool_grow() might do more than before. */
-void pool_init(struct pool *pool, struct event_base *base, struct ending *ending,
-               const struct discovery *discovery, struct event *news);
+/* Starts the agents. `can_grow` is made active when pool_grow() might do more than before. */
+void pool_init(struct pool *pool, struct world *world, struct event *can_grow);
 void pool_clear(struct pool *pool);
 
 /* Asks for more slots where that can be done, or ends the sweep if no host is of any use. */

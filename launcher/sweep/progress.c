@@ -30,11 +30,9 @@ static bool is_mid_line(const struct progress *progress)
 /* The line is pinrun's to wipe, so it does not count as an unfinished one. */
 static void draw(struct progress *progress, const char *text, int width)
 {
-    struct evbuffer *line = must(evbuffer_new());
-    evbuffer_add_printf(line, "%s" CLEAR_LINE "%.*s", is_mid_line(progress) ? "\n" : "", width,
-                        text);
-    output_add_remark(progress->output, line);
-    evbuffer_free(line);
+    char *line = xformat("%s" CLEAR_LINE "%.*s", is_mid_line(progress) ? "\n" : "", width, text);
+    output_add_remark(progress->output, line, strlen(line));
+    free(line);
     progress->shows = progress->output->errors->mid_line = width > 0;
 }
 

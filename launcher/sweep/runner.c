@@ -134,16 +134,17 @@ void runner_init(struct runner *runner, const struct part *part, struct cores *c
 {
     const struct pin_placement *placement = cores_placement(cores);
     static const struct supervisor_calls calls = {NULL, on_exited, on_wants_terminal, on_over};
-    *runner = (struct runner){.part = part,
-                              .cores = cores,
-                              .supervisor = {cores, NULL, 1, &calls, runner, runner->subject},
-                              .over = over,
-                              .deadline = timer_new(cores->base, on_deadline, runner)};
+    *runner = (struct runner){
+        .part = part,
+        .cores = cores,
+        .supervisor = {cores, NULL, 1, &calls, runner, runner->subject, .shows_prompts = false},
+        .over = over,
+        .deadline = timer_new(cores->base, on_deadline, runner)};
     supervisor_init(&runner->supervisor);
     bool yield = cores_warn(cores);
     if (placement)
         join_domains(&runner->whole, placement);
-    if (placement && !cores->ask.pretend) /* so that no task has to be moved there */
+    if (cores_binding(cores)) /* so that no task has to be moved there */
         pin_affinity_set(0, runner->whole.cpus);
     runner->env = part->jobspec->job.sweep.task_is_job ? task_job_env(part->jobspec)
                                                        : lone_process_env(runner, yield);
@@ -154,7 +155,7 @@ static int exec(struct runner *runner, const struct program *program, int input)
 {
     const struct cores *cores = runner->cores;
     const struct jobspec *jobspec = runner->part->jobspec;
-    bool bound = cores_placement(cores) && !cores->ask.pretend;
+    bool bound = cores_binding(cores);
     struct exec exec = {.jobspec = jobspec,
                         .program = program,
                         .stdio = {input, -1, -1},

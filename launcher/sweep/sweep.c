@@ -11,7 +11,6 @@
 #include "launcher/sweep/task_output.h"
 #include "launcher/sweep/task_queue.h"
 #include "launcher/util/exit.h"
-#include "launcher/util/signals.h"
 
 enum {
     SHORT_MS = 20, /* after a task this short, a worker gets the next before it needs it */
@@ -33,7 +32,7 @@ struct load {
 };
 
 struct sweep {
-    struct errand errand; /* first, so that the head's calls find the rest */
+    struct world *world;
     const struct job *job;
     struct ending *ending;
     struct task_queue task_queue;
@@ -43,11 +42,10 @@ struct sweep {
     size_t nloads;
     bool halted;
     bool broken; /* halted by a fault of its own */
-    int signal;  /* the first that was sent to end it, or 0 */
     bool concluded;
     size_t writers[2]; /* the task that wrote last to each of the output's sinks */
     struct evbuffer *scratch;
-    struct event *news, *readable, *progress_timer, *time_limit;
+    struct event *changed, *readable, *progress_timer, *time_limit;
 };
 
 /* The tasks that run may end in peace, but no more are started. */
@@ -86,7 +84,7 @@ static void record(struct sweep *sweep)
 static enum values_result look(struct sweep *sweep)
 {
     struct pin_error err;
-    if (sweep->halted || sweep->ending->stage > STAGE_RUNNING)
+    if (sweep->halted || sweep->ending->state.stage > STAGE_RUNNING)
         return VALUES_END;
     enum values_result result = task_queue_look(&sweep->task_queue, &err);
     if (result == VALUES_DRY)
@@ -102,7 +100,8 @@ static void account_for(struct sweep *sweep, const struct task *task, const stru
 {
     const char *host = sweep->job->hosts.items[lease->host];
     log_add(&sweep->task_queue.log, task, host, lease->cpus, outcome);
-    if (outcome->status == 0 || sweep->ending->stage == STAGE_RUNNING) /* else pinrun ended it */
+    if (outcome->status == 0 ||
+        sweep->ending->state.stage == STAGE_RUNNING) /* else pinrun ended it */
         progress_add(&sweep->progress, task, host, outcome, why);
     sweep->halted |= outcome->status != 0 && sweep->job->sweep.fail_fast;
 }
@@ -131,8 +130,8 @@ static void send_task(struct sweep *sweep, size_t worker)
     load->tasks[load->ntasks++] = task;
     json_object *json =
         PIN_OBJECT({"number", pin_json_int(task.number)}, {"value", pin_json_text(task.value)});
-    tree_send(sweep->pool.tree, &(struct frame){FRAME_TASK, sweep->pool.leases[worker].host,
-                                                (uint32_t)worker, .json = must(json)});
+    tree_send(sweep->world->tree, &(struct frame){FRAME_TASK, sweep->pool.leases[worker].host,
+                                                  (uint32_t)worker, .json = must(json)});
 }
 
 static void serve(struct sweep *sweep, size_t worker)
@@ -142,8 +141,8 @@ static void serve(struct sweep *sweep, size_t worker)
         return;
     struct load *load = &sweep->loads[worker];
     for (; load->owed >= WORKER_CREDIT && has_room(sweep); load->owed -= WORKER_CREDIT)
-        tree_send(sweep->pool.tree,
-                  &(struct frame){FRAME_ROOM, lease->host, .arg = (uint32_t)worker});
+        tree_send(sweep->world->tree,
+                  &(struct frame){FRAME_WORKER_CREDIT, lease->host, .arg = (uint32_t)worker});
     while (!lease->released && load->ntasks < (load->brisk ? 2U : 1U) && has_room(sweep) &&
            look(sweep) == VALUES_NEXT)
         send_task(sweep, worker);
@@ -168,15 +167,15 @@ static void conclude(struct sweep *sweep)
         output_say(ending->output, "every task has succeeded in %s, so nothing was run",
                    task_queue->log.path);
     ending_complete(ending);
-    int status = sweep->broken                      ? EXIT_LAUNCHER
-                 : cut_short && ending->interrupted ? EXIT_SIGNAL + (sweep->signal ?: SIGTERM)
-                                                    : sweep->progress.status;
+    int status = sweep->broken                          ? EXIT_LAUNCHER
+                 : cut_short && ending->state.interrupt ? EXIT_SIGNAL + ending->state.interrupt
+                                                        : sweep->progress.status;
     if (status != 0)
         ending_fail(ending, FAILURE_ON_PURPOSE, status, NULL);
 }
 
 /* Follows whatever has changed, so that frames that come together are answered together. */
-static void on_news(void *context)
+static void on_change(void *context)
 {
     struct sweep *sweep = context;
     record(sweep);
@@ -187,7 +186,7 @@ static void on_news(void *context)
         pool_grow(&sweep->pool);
     if (result == VALUES_END || look(sweep) == VALUES_END) {
         pool_stop_growing(&sweep->pool);
-        if (pool_is_empty(&sweep->pool) || sweep->ending->stage >= STAGE_OVER)
+        if (pool_is_empty(&sweep->pool) || sweep->ending->state.stage >= STAGE_OVER)
             conclude(sweep);
     }
 }
@@ -232,7 +231,7 @@ static void show_output(struct sweep *sweep, size_t task, int fd)
 static void take_output(struct sweep *sweep, const struct frame *frame)
 {
     struct load *load = &sweep->loads[frame->arg];
-    int fd = frame->type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
+    int fd = frame->type == FRAME_TASK_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
     struct redirect *redirect = redirect_of(sweep, frame->arg);
     struct pin_error err;
     load->owed += frame->length;
@@ -324,9 +323,9 @@ static void on_granted(struct sweep *sweep, const struct frame *frame)
         sweep->loads = xgrow(sweep->loads, sweep->nloads++, sizeof *sweep->loads);
     sweep->loads[frame->arg] = (struct load){0};
     pool_on_granted(&sweep->pool, frame);
-    if (sweep->ending->stage != STAGE_BEFORE_LAUNCH)
+    if (sweep->ending->state.stage != STAGE_BEFORE_LAUNCH)
         return;
-    sweep->ending->stage = STAGE_RUNNING;
+    ending_state_launch(&sweep->ending->state);
     timer_start(sweep->time_limit, sweep->job->timeout);
     timer_start(sweep->progress_timer, sweep->progress.has_terminal ? PROGRESS_MS : NO_LIMIT);
 }
@@ -342,15 +341,15 @@ static void receive_of_worker(struct sweep *sweep, const struct frame *frame,
     if (type == FRAME_WORKER_CLOSED)
         close_worker(sweep, frame->arg,
                      was_killed ? "the process of pinrun that ran it was killed" : NULL);
-    else if (!held && type == FRAME_GRANTED)
+    else if (!held && type == FRAME_WORKER_GRANTED)
         on_granted(sweep, frame);
-    else if (!held && type == FRAME_WAITING)
+    else if (!held && type == FRAME_WORKER_WAITING)
         pool_on_waiting(&sweep->pool, frame);
     else if (!held && type == FRAME_WORKER_FAILED)
         pool_on_worker_failed(&sweep->pool, frame);
     else if (busy && type == FRAME_WORKER_FAILED && !sweep->loads[frame->arg].failure)
         sweep->loads[frame->arg].failure = json_object_get(frame->json);
-    else if (busy && (type == FRAME_STDOUT || type == FRAME_STDERR))
+    else if (busy && (type == FRAME_TASK_STDOUT || type == FRAME_TASK_STDERR))
         take_output(sweep, frame);
     else if (busy && type == FRAME_TASK_ENDED)
         on_task_ended(sweep, frame);
@@ -358,20 +357,20 @@ static void receive_of_worker(struct sweep *sweep, const struct frame *frame,
         take_back_last(sweep, &sweep->loads[frame->arg]);
 }
 
-static void receive(struct errand *errand, const struct frame *frame)
+static void receive(void *self, const struct frame *frame)
 {
-    struct sweep *sweep = (struct sweep *)errand;
+    struct sweep *sweep = self;
     const struct lease *lease =
         frame->arg < sweep->pool.nleases ? &sweep->pool.leases[frame->arg] : NULL;
+    world_take_message(sweep->world, frame);
     if (sweep->concluded)
         return;
     if (frame->type == FRAME_LOST)
         on_lost(sweep, frame);
-    else if (frame->type == FRAME_SIGNALLED && !sweep->signal && signal_ends_job((int)frame->arg))
-        sweep->signal = (int)frame->arg;
+
     else if (lease && lease->state != LEASE_UNUSED && lease->host == frame->host)
         receive_of_worker(sweep, frame, lease);
-    event_active(sweep->news, EV_TIMEOUT, 0);
+    event_active(sweep->changed, EV_TIMEOUT, 0);
 }
 
 static void on_values(void *context)
@@ -380,7 +379,7 @@ static void on_values(void *context)
     struct pin_error err;
     if (values_read(&sweep->task_queue.values, &err) < 0)
         halt(sweep, &err);
-    on_news(sweep);
+    on_change(sweep);
 }
 
 static void on_progress(void *context)
@@ -413,31 +412,27 @@ static void on_time_limit(void *context)
                 (double)sweep->job->timeout / 1000);
 }
 
-static void start(struct errand *errand, struct event_base *base, struct ending *ending,
-                  const struct discovery *discovery)
+static void start(void *self, struct world *world)
 {
-    struct sweep *sweep = (struct sweep *)errand;
-    sweep->ending = ending;
+    struct sweep *sweep = self;
+    struct event_base *base = world->base;
+    sweep->world = world;
+    sweep->ending = world->ending;
     sweep->scratch = must(evbuffer_new());
-    sweep->news = timer_new(base, on_news, sweep);
+    sweep->changed = timer_new(base, on_change, sweep);
     sweep->progress_timer = timer_new(base, on_progress, sweep);
     sweep->time_limit = timer_new(base, on_time_limit, sweep);
     sweep->readable = watch_once(base, sweep->task_queue.values.fd, EV_READ, on_values, sweep);
-    progress_init(&sweep->progress, ending->output);
-    pool_init(&sweep->pool, base, ending, discovery, sweep->news);
-    on_news(sweep);
+    progress_init(&sweep->progress, world->ending->output);
+    pool_init(&sweep->pool, world, sweep->changed);
+    on_change(sweep);
 }
 
-static void resume(struct errand *errand)
+static int finish(void *self, int status)
 {
-    on_news((struct sweep *)errand);
-}
-
-static void stop(struct errand *errand)
-{
-    struct sweep *sweep = (struct sweep *)errand;
+    struct sweep *sweep = self;
     if (pool_is_empty(&sweep->pool))
-        tree_dismiss(sweep->pool.tree);
+        tree_dismiss(sweep->world->tree);
     for (size_t worker = 0; worker < sweep->nloads; worker++) {
         while (sweep->loads[worker].ntasks > 0)
             drop_first(&sweep->loads[worker]);
@@ -446,19 +441,21 @@ static void stop(struct errand *errand)
     pool_clear(&sweep->pool);
     progress_clear(&sweep->progress);
     evbuffer_free(sweep->scratch);
-    struct event **events[] = {&sweep->news, &sweep->readable, &sweep->progress_timer,
+    struct event **events[] = {&sweep->changed, &sweep->readable, &sweep->progress_timer,
                                &sweep->time_limit};
     for (size_t i = 0; i < PIN_COUNT(events); i++)
         event_drop(events[i]);
+    return status;
 }
 
-int sweep_run(struct job *job, agent_main_t *agent_main)
+int sweep_run(struct job *job)
 {
-    struct sweep sweep = {.errand = {start, receive, resume, stop}, .job = job};
+    static const struct mode mode = {start, receive, on_change, finish};
+    struct sweep sweep = {.job = job};
     struct pin_error err;
     int status = EXIT_LAUNCHER;
     if (task_queue_open(&sweep.task_queue, job, &err) == 0)
-        status = head_run_errand(job, &sweep.errand, agent_main);
+        status = head_run(job, &mode, &sweep);
     else
         fprintf(stderr, "pinrun: %s\n", pin_make_printable(err.text));
     task_queue_close(&sweep.task_queue);

@@ -5,6 +5,6 @@
 #include "launcher/head/local_agent.h"
 
 /* Returns pinrun's exit status. */
-int sweep_run(struct job *job, agent_main_t *agent_main);
+int sweep_run(struct job *job);
 
 #endif

@@ -54,7 +54,7 @@ static void confine_to_worker(struct job *job, const char *host)
     job->ignore_inherited_mask = false;
 }
 
-int task_job_run(agent_main_t *agent_main)
+int task_job_run(void)
 {
     struct jobspec jobspec;
     struct pin_error err;
@@ -65,7 +65,7 @@ int task_job_run(agent_main_t *agent_main)
         fputs("pinrun: that option is for pinrun's own use; see --sweep\n", stderr);
     } else {
         confine_to_worker(&jobspec.job, pin_get_text(orders, "host", NULL));
-        status = head_run(&jobspec.job, false, agent_main);
+        status = mode_launch_run(&jobspec.job);
     }
     job_clear(&jobspec.job);
     json_object_put(orders);

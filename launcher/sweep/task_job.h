@@ -7,6 +7,6 @@
 
 /* Reads {brief, host, request, segments: one for each rank, placement: unless it runs unpinned}
  * from stdin. Returns the task's exit status. */
-int task_job_run(agent_main_t *agent_main);
+int task_job_run(void);
 
 #endif

@@ -38,13 +38,13 @@ static void leave(void *context)
     event_drop(&worker->thread_watch.timer);
     event_del(worker->cores.granted);
     cores_release(&worker->cores);
-    uplink_send(&worker->up, FRAME_WORKER_CLOSED, 0, NULL);
+    uplink_send(&worker->up, FRAME_WORKER_LEAVING, 0, NULL);
 }
 
 /* The worker is bound like its tasks, so its own mask shows that a CPU has gone offline. */
 static bool has_lost_cpus(const struct worker *worker)
 {
-    if (!cores_placement(&worker->cores) || worker->cores.ask.pretend)
+    if (!cores_binding(&worker->cores))
         return false;
     hwloc_bitmap_t mask = must(hwloc_bitmap_alloc());
     bool lost =
@@ -56,11 +56,11 @@ static bool has_lost_cpus(const struct worker *worker)
 /* It does one task whatever pind says, as any job would that had just got its cores. */
 static bool must_give_way(struct worker *worker)
 {
-    struct pollfd doorbell = {.fd = worker->cores.ask.reply.connection, .events = POLLIN};
+    struct pollfd connection = {.fd = worker->cores.ask.reply.connection, .events = POLLIN};
     if (!worker->has_worked)
         return false;
     /* If pind is gone, the claim of the next worker starts another, which must not be our child. */
-    return (poll(&doorbell, 1, 0) > 0 && cores_hear_news(&worker->cores) < 0) ||
+    return (poll(&connection, 1, 0) > 0 && cores_refresh(&worker->cores) < 0) ||
            worker->cores.ask.gives_way || has_lost_cpus(worker);
 }
 
@@ -103,7 +103,7 @@ static size_t most_unclaimed_workers(const struct worker *worker)
 {
     const struct pin_placement *placement = cores_placement(&worker->cores);
     const struct pin_request *request = &worker->part->request;
-    if (placement && !request->floating)
+    if (cores_claimed(&worker->cores))
         return 0;
     size_t width = 0;
     for (size_t i = 0; i < request->ngroups; i++)
@@ -115,7 +115,7 @@ static size_t most_unclaimed_workers(const struct worker *worker)
 static void report_grant(const struct worker *worker)
 {
     char *cpus = env_cpu_list(cores_placement(&worker->cores) ? &worker->runner.whole : NULL);
-    uplink_send(&worker->up, FRAME_GRANTED, 0,
+    uplink_send(&worker->up, FRAME_WORKER_GRANTED, 0,
                 must(PIN_OBJECT({"cpus", pin_json_text(cpus)},
                                 {"most", pin_json_int(most_unclaimed_workers(worker))})));
     free(cpus);
@@ -126,14 +126,14 @@ static void on_granted(void *context)
     struct worker *worker = context;
     struct event_base *base = worker->cores.base;
     const struct job *job = &worker->part->jobspec->job;
-    const struct pin_placement *placement = cores_placement(&worker->cores);
+    const struct pin_placement *placement = cores_claimed(&worker->cores);
     runner_init(&worker->runner, worker->part, &worker->cores, timer_new(base, go_on, worker));
-    if (placement && !job->floating && !job->sweep.task_is_job) {
+    if (placement && !job->sweep.task_is_job) {
         worker->thread_watch = (struct thread_watch){.up = &worker->up,
                                                      .part = worker->part,
                                                      .placement = placement,
                                                      .pids = worker->runner.supervisor.pids,
-                                                     .bound = !worker->cores.ask.pretend};
+                                                     .bound = cores_binding(&worker->cores)};
         thread_watch_start(&worker->thread_watch, base);
     }
     report_grant(worker);
@@ -162,13 +162,14 @@ static void obey(void *context, const struct frame *frame)
     struct worker *worker = context;
     if (frame->type == FRAME_SIGNAL)
         take_signal(worker, (int)frame->arg);
-    else if (frame->type == FRAME_RELEASE)
+    else if (frame->type == FRAME_WORKER_RELEASE)
         leave(worker);
-    else if (frame->type == FRAME_ROOM)
+    else if (frame->type == FRAME_WORKER_CREDIT)
         streams_credit(worker->runner.supervisor.streams, WORKER_CREDIT);
     else if (frame->type == FRAME_TASK && !worker->leaving)
         take_task(worker, frame->json);
-    else if (frame->type == FRAME_CLAIM && !worker->leaving && !worker->runner.supervisor.streams)
+    else if (frame->type == FRAME_WORKER_CLAIM && !worker->leaving &&
+             !worker->runner.supervisor.streams)
         cores_claim(&worker->cores, worker->part, frame);
 }
 

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/queue.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,42 +13,53 @@
 #include "launcher/util/exit.h"
 #include "libpin/sys/proc.h"
 
-struct workers_member {
-    struct workers *workers;
+struct child {
+    const struct uplink *up;
     uint32_t number; /* the head's for this worker */
     pid_t pid;
     int socket; /* the link's */
     struct link *link;
-    LIST_ENTRY(workers_member) others;
+    LIST_ENTRY(child) others;
 };
+
+static LIST_HEAD(, child) children;
+
+/* A worker uses the agent's code for claims and streams, which speaks of a job's ranks. */
+static enum frame_type of_worker(enum frame_type type)
+{
+    static const enum frame_type types[FRAME_TYPES] = {[FRAME_WAITING] = FRAME_WORKER_WAITING,
+                                                       [FRAME_FAILED] = FRAME_WORKER_FAILED,
+                                                       [FRAME_STDOUT] = FRAME_TASK_STDOUT,
+                                                       [FRAME_STDERR] = FRAME_TASK_STDERR};
+    return types[type] ?: type;
+}
 
 static void pass_up(void *context, const struct frame *frame)
 {
-    const struct workers_member *member = context;
-    if (frame->type == FRAME_WORKER_CLOSED)
-        shutdown(member->socket, SHUT_WR);
+    const struct child *child = context;
+    if (frame->type == FRAME_WORKER_LEAVING)
+        shutdown(child->socket, SHUT_WR);
     else
-        uplink_send_joined(member->workers->up,
-                           frame->type == FRAME_FAILED ? FRAME_WORKER_FAILED : frame->type,
-                           member->number, NULL, frame->body, frame->length);
+        uplink_send_joined(child->up, of_worker(frame->type), child->number, NULL, frame->body,
+                           frame->length);
 }
 
-static void report_closed(const struct workers *workers, uint32_t number, bool killed)
+static void report_closed(const struct uplink *up, uint32_t number, bool killed)
 {
-    uplink_send(workers->up, FRAME_WORKER_CLOSED, number,
+    uplink_send(up, FRAME_WORKER_CLOSED, number,
                 must(PIN_OBJECT({"killed", pin_json_bool(killed)})));
 }
 
 static void on_gone(void *context, const char *why)
 {
     (void)why;
-    struct workers_member *member = context;
+    struct child *child = context;
     int status = 0;
-    link_destroy(member->link);
-    waitpid(member->pid, &status, 0);
-    report_closed(member->workers, member->number, status != 0);
-    LIST_REMOVE(member, others);
-    free(member);
+    link_destroy(child->link);
+    waitpid(child->pid, &status, 0);
+    report_closed(child->up, child->number, status != 0);
+    LIST_REMOVE(child, others);
+    free(child);
 }
 
 /* What exec would close: while a worker held the agent's links, nobody would notice them break. */
@@ -63,56 +75,55 @@ static void close_agents_descriptors(int but)
     closedir(all);
 }
 
-static struct workers_member *open_worker(struct workers *workers, uint32_t number)
+static struct child *open_worker(struct event_base *base, const struct uplink *up,
+                                 struct part *part, uint32_t number)
 {
     static const struct link_calls calls = {pass_up, on_gone};
     int ends[2] = {-1, -1};
     pid_t pid = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     if (pid == 0) {
         close_agents_descriptors(ends[1]);
-        worker_run(ends[1], workers->part, workers->up);
+        worker_run(ends[1], part, up);
     }
     pin_close(&ends[1]);
     if (pid < 0) {
         char *text = xformat("cannot start a task: %s; see 'ulimit -a'", strerror(errno));
-        uplink_send(workers->up, FRAME_WORKER_FAILED, number,
+        uplink_send(up, FRAME_WORKER_FAILED, number,
                     must(PIN_OBJECT({"status", pin_json_int(EXIT_LAUNCHER)},
                                     {"text", pin_json_text(text)})));
-        report_closed(workers, number, false);
+        report_closed(up, number, false);
         free(text);
         pin_close(&ends[0]);
         return NULL;
     }
-    struct workers_member *member = xcalloc(1, sizeof *member);
-    *member = (struct workers_member){
-        .workers = workers,
-        .number = number,
-        .pid = pid,
-        .socket = ends[0],
-        .link = link_create(workers->base, ends[0], ends[0], NULL, &calls, member)};
-    LIST_INSERT_HEAD(&workers->members, member, others);
-    return member;
+    struct child *child = xcalloc(1, sizeof *child);
+    *child = (struct child){.up = up,
+                            .number = number,
+                            .pid = pid,
+                            .socket = ends[0],
+                            .link = link_create(base, ends[0], ends[0], NULL, &calls, child)};
+    LIST_INSERT_HEAD(&children, child, others);
+    return child;
 }
 
-static void pass_down(const struct workers_member *member, struct frame frame)
+static void pass_down(const struct child *child, struct frame frame)
 {
     frame.json = NULL; /* the body is still there */
-    link_send(member->link, &frame);
+    link_send(child->link, &frame);
 }
 
-void workers_obey(struct workers *workers, const struct frame *frame)
+void workers_obey(struct event_base *base, const struct uplink *up, struct part *part,
+                  const struct frame *frame)
 {
-    if (frame->type == FRAME_SIGNAL)
-        uplink_send(workers->up, FRAME_SIGNALLED, frame->arg, NULL);
-    struct workers_member *member;
-    LIST_FOREACH (member, &workers->members, others) {
+    struct child *child;
+    LIST_FOREACH (child, &children, others) {
         if (frame->type == FRAME_SIGNAL)
-            pass_down(member, *frame);
-        else if (member->number == frame->arg)
+            pass_down(child, *frame);
+        else if (child->number == frame->arg)
             break;
     }
-    if (!member && frame->type == FRAME_CLAIM)
-        member = open_worker(workers, frame->arg);
-    if (member)
-        pass_down(member, *frame);
+    if (!child && frame->type == FRAME_WORKER_CLAIM && part_can_run(part, up))
+        child = open_worker(base, up, part, frame->arg);
+    if (child)
+        pass_down(child, *frame);
 }

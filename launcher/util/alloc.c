@@ -36,6 +36,11 @@ char *xstrdup(const char *text)
     return must(strdup(text));
 }
 
+char *xstrdup_unless_empty(const char *text)
+{
+    return text && *text ? xstrdup(text) : NULL;
+}
+
 PIN_PRINTF(1, 0) static char *xvformat(const char *format, va_list args)
 {
     char *text;

@@ -13,6 +13,7 @@ void *must(void *allocated) __attribute__((returns_nonnull));
 
 void *xcalloc(size_t count, size_t size) __attribute__((returns_nonnull));
 char *xstrdup(const char *text) __attribute__((returns_nonnull));
+char *xstrdup_unless_empty(const char *text);              /* else NULL, also for NULL */
 char *xown_program(void) __attribute__((returns_nonnull)); /* the path of this pinrun */
 char *xformat(const char *format, ...) PIN_PRINTF(1, 2) __attribute__((returns_nonnull));
 

@@ -37,6 +37,14 @@ void timer_start(struct event *timer, int64_t milliseconds)
         event_add(timer, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000});
 }
 
+void timer_start_at(struct event *timer, int64_t deadline)
+{
+    if (deadline == 0)
+        event_del(timer);
+    else
+        timer_start(timer, MAX(deadline - pin_now(), 0));
+}
+
 void timer_start_sparingly(struct event *timer, int64_t milliseconds, int64_t began)
 {
     enum { MOST_DELAY_MS = 2000 }; /* the look may only have waited for a CPU */

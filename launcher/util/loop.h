@@ -13,6 +13,8 @@ typedef void event_handler(void *context);
 struct event *timer_new(struct event_base *base, event_handler *handler, void *context);
 void timer_start(struct event *timer, int64_t milliseconds); /* a negative time never comes */
 
+void timer_start_at(struct event *timer, int64_t deadline); /* by pin_now(); 0 stops it */
+
 /* For a look at the ranks that began at `began` and is to be repeated: it waits longer than asked
  * if looking would take over a twentieth of the time. */
 void timer_start_sparingly(struct event *timer, int64_t milliseconds, int64_t began);

@@ -11,61 +11,76 @@ enum frame_type {
     FRAME_PING,
     FRAME_SETUP, /* {host, hosts, ...}: the first frame that an agent gets; see tree.c */
 
-    /* From the head to `host`, or to all. */
+    /* From the head to `host`, or to all: before the launch. */
     FRAME_SURVEY,
     FRAME_GET_STATUS,
-    FRAME_PART,      /* {request, ranks, alone}: the host's part of the job */
-    FRAME_CLAIM,     /* {when_full}; arg numbers the attempt, and comes back with its answers */
-    FRAME_RELEASE,   /* give up the cores, or the place in the queue */
-    FRAME_LAUNCH,    /* the layout of layout.h */
-    FRAME_SIGNAL,    /* arg goes to every rank */
+    FRAME_PART,    /* {request, ranks, alone}: the host's part of the job */
+    FRAME_PREVIEW, /* {when_full}: where would its ranks go? arg comes back with the answer */
+    FRAME_CLAIM,   /* {when_full}; arg numbers the attempt, and comes back with its answers */
+    FRAME_RELEASE, /* give up the cores, or the place in the queue */
+    FRAME_LAUNCH,  /* the layout of layout.h */
+
+    /* The answers to those. */
+    FRAME_SURVEYED,  /* {boot, daemon, shape, free_cores} */
+    FRAME_STATUS,    /* {...}: as `pinctl status --json` */
+    FRAME_PREVIEWED, /* {placement, tuning} */
+    FRAME_WAITING,   /* {text} */
+    FRAME_GRANTED,   /* {spare_cores} */
+
+    /* From the head, after the launch. */
+    FRAME_SIGNAL,    /* arg goes to every rank or task */
     FRAME_DISOWN,    /* the job has succeeded, so its leftovers may live on */
     FRAME_PEER_GONE, /* as a FRAME_VANISHED from any host */
     FRAME_INPUT,     /* bytes for stdin; none is end of file */
     FRAME_CREDIT,    /* arg more bytes of output may be sent */
     FRAME_COLLECTED, /* a tag, NUL, and the bytes of all who took part; no other has this arg */
-    FRAME_ANSWER, /* to the FRAME_REQUEST with this arg: {value}, {world}, {}; no body means no */
+    FRAME_ANSWER,    /* to the FRAME_REQUEST with this arg: {value}, {world}, {}; none means no */
 
-    /* From the head to the worker arg of a sweep, as are FRAME_CLAIM and FRAME_RELEASE then. */
-    FRAME_TASK, /* {number, value}: to run at once, or after the one that is running */
-    FRAME_ROOM, /* WORKER_CREDIT more bytes of output may be sent */
-
-    /* From that worker to the head, as are its FRAME_GRANTED, FRAME_WAITING and output. */
-    FRAME_TASK_ENDED,    /* {start, milliseconds, status, signal, timed_out} */
-    FRAME_TASK_RETURNED, /* the one that was sent ahead had better run elsewhere */
-    FRAME_WORKER_FAILED, /* {text, status}: it cannot have cores, or its task cannot start */
-    FRAME_WORKER_CLOSED, /* {killed}; unless it was, it has started no task that has not ended */
+    /* To the head, after the launch. */
+    FRAME_STDOUT,      /* bytes of the rank arg */
+    FRAME_STDERR,      /* the same */
+    FRAME_INPUT_TAKEN, /* arg is 0 if no more is wanted */
+    FRAME_JOINED,      /* a rank has entered MPI for the arg-th time */
+    FRAME_VANISHED,    /* {text}: a rank's arg-th MPI program has ended without MPI_Finalize */
+    FRAME_LEFT,        /* {rank}: it has exited after entering MPI arg times; the job goes on */
+    FRAME_COLLECT,     /* a tag, NUL, and this host's bytes; arg hosts of this world take part,
+                        * and as many worlds as a number at the start of the tag says */
+    FRAME_REQUEST,     /* {verb, ...}: publish {name, value, once}, lookup {name, wait},
+                        * unpublish {name}, or spawn {rank, awaited, notes, programs} */
+    FRAME_USED,        /* {...}: what a rank has used, as usage.h has it */
+    FRAME_EXITED,      /* all ranks have, but other processes hold their output */
+    FRAME_LEFTOVERS,   /* only those are left, until FRAME_DISOWN or a signal comes */
+    FRAME_DONE,        /* no process, file or claim of the job is left there */
 
     /* Between agents, through the head. The tag is four numbers: the world and rank whose PMIx data
      * is wanted, and a world and rank of the agent that wants it. */
     FRAME_FETCH,   /* the tag and NUL */
     FRAME_FETCHED, /* the tag, NUL, and the data; arg is 0 if there is none */
 
-    /* From `host` to the head. */
-    FRAME_LOST,      /* {text}: sent on its behalf, when it cannot be reached */
-    FRAME_SURVEYED,  /* {order, shape, free_cores} */
-    FRAME_STATUS,    /* {...}: as `pinctl status --json` */
-    FRAME_WAITING,   /* {text} */
-    FRAME_GRANTED,   /* {spare_cores}; for a dry run, {placement, tuning} */
-    FRAME_WARNING,   /* {kind, text}: shown once a kind */
-    FRAME_NOTE,      /* {text}: always shown */
-    FRAME_FAILED,    /* {text, status}; arg is an enum failure */
-    FRAME_SIGNALLED, /* in a sweep: the signal arg is on its way to the slots */
-    FRAME_STDOUT,    /* bytes of the rank arg */
-    FRAME_STDERR,    /* the same; arg is NO_RANK for what the remote shell said */
-    FRAME_READY,     /* the input was taken; arg is 0 if no more is wanted */
-    FRAME_JOINED,    /* a rank has entered MPI for the arg-th time */
-    FRAME_LEFT,      /* {rank}: it has ended without ending the job, after entering MPI arg times */
-    FRAME_COLLECT,   /* a tag, NUL, and this host's bytes; arg hosts of this world take part, and as
-                      * many worlds as a number at the start of the tag says */
-    FRAME_REQUEST,   /* {verb, ...}: publish {name, value, once}, lookup {name, wait}, unpublish
-                      * {name}, or spawn {rank, awaited, notes, programs: [{argv, n, env, hints}]} */
-    FRAME_USED,      /* {...}: a rank has ended, as usage.h has it */
-    FRAME_VANISHED,  /* {text}: the arg-th MPI program of a rank has ended without MPI_Finalize */
-    FRAME_EXITED,    /* all ranks have, but other processes hold their output */
-    FRAME_LEFTOVERS, /* only those are left; FRAME_DISOWN or a signal must say what becomes of them
-                      */
-    FRAME_DONE,      /* no process, file or claim of the job is left there */
+    /* To the head, at any time. */
+    FRAME_LOST,         /* {text}: sent on the host's behalf, when it cannot be reached */
+    FRAME_SHELL_STDERR, /* bytes, of its remote shell */
+    FRAME_WARNING,      /* {kind, text}: shown once a kind */
+    FRAME_NOTE,         /* {text}: always shown */
+    FRAME_FAILED,       /* {text, status}; arg is an enum failure */
+
+    /* From the head to a sweep's worker, whose number is arg. */
+    FRAME_WORKER_CLAIM,   /* {when_full}; a new number starts a worker */
+    FRAME_WORKER_RELEASE, /* close after the task that is running */
+    FRAME_WORKER_CREDIT,  /* WORKER_CREDIT more bytes of output may be sent */
+    FRAME_TASK,           /* {number, value}: to run at once, or after the one that is running */
+
+    /* From that worker to the head. */
+    FRAME_WORKER_WAITING, /* {text} */
+    FRAME_WORKER_GRANTED, /* {cpus, most} */
+    FRAME_WORKER_FAILED,  /* {text, status}: it cannot have cores, or its task cannot start */
+    FRAME_WORKER_LEAVING, /* only to its agent, which then hangs up */
+    FRAME_WORKER_CLOSED,  /* {killed}; unless it was, it has started no task that has not ended */
+    FRAME_TASK_STDOUT,    /* bytes */
+    FRAME_TASK_STDERR,    /* the same */
+    FRAME_TASK_ENDED,     /* {start, milliseconds, status, signal, timed_out} */
+    FRAME_TASK_RETURNED,  /* the one that was sent ahead had better run elsewhere */
+
     FRAME_TYPES
 };
 
@@ -77,7 +92,6 @@ enum failure {
 };
 
 #define ALL_HOSTS UINT32_MAX
-#define NO_RANK UINT32_MAX
 
 /* An agent stops reading its ranks' output when this much is unacknowledged. */
 enum { OUTPUT_WINDOW = 256 << 10, WORKER_CREDIT = OUTPUT_WINDOW / 4 };

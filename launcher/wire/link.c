@@ -257,6 +257,7 @@ void link_send_encoded(struct link *link, struct evbuffer *frames)
 static bool has_raw_body(enum frame_type type)
 {
     return type == FRAME_STDOUT || type == FRAME_STDERR || type == FRAME_INPUT ||
+           type == FRAME_SHELL_STDERR || type == FRAME_TASK_STDOUT || type == FRAME_TASK_STDERR ||
            type == FRAME_COLLECT || type == FRAME_COLLECTED || type == FRAME_FETCH ||
            type == FRAME_FETCHED;
 }

@@ -11,7 +11,6 @@
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/fabric.h"
 #include "launcher/agent/setup/tuning.h"
-#include "launcher/job/task.h"
 #include "launcher/util/exit.h"
 
 /* Returns 0, or why execve() would refuse. */
@@ -57,31 +56,46 @@ static int find_file(struct program *program)
     return problem;
 }
 
+/* Returns 0, or the status with which pinrun is to exit. */
+static int locate(struct program *program, struct pin_error *err)
+{
+    const char *name = program->segment->argv.items[0], *directory = program->segment->directory;
+    int problem = find_file(program), of_directory = check_file(directory);
+    if (of_directory != EISDIR) {
+        pin_fail(err, PIN_INVALID,
+                 "cannot use the directory %s: %s; make it there, or choose another with -wdir",
+                 directory, strerror(of_directory ?: ENOTDIR));
+        return EXIT_LAUNCHER;
+    }
+    if (problem == ENOENT) {
+        const char *where = strchr(name, '/') ? " in " : " on PATH or in ";
+        pin_fail(err, PIN_INVALID,
+                 "program '%s' not found%s%s; check its path, and that it is on every host", name,
+                 *name == '/' ? "" : where, *name == '/' ? "" : directory);
+        return EXIT_NOT_FOUND;
+    }
+    if (problem) {
+        pin_fail(err, PIN_INVALID, "cannot execute '%s': %s; %s", name, strerror(problem),
+                 problem == EISDIR ? "name a program" : "make it executable with chmod +x");
+        return EXIT_NOT_EXECUTABLE;
+    }
+    return 0;
+}
+
 int part_find_program(struct program *program, const struct uplink *up)
 {
-    const struct segment *segment = program->segment;
-    const char *name = segment->argv.items[0];
-    int problem = check_file(segment->directory);
-    if (problem != EISDIR) {
-        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER,
-                    "cannot use the directory %s: %s; make it there, or choose another with -wdir",
-                    segment->directory, strerror(problem ? problem : ENOTDIR));
-        return -1;
-    }
-    problem = find_file(program);
-    if (problem == ENOENT)
-        uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_FOUND,
-                    "program '%s' not found%s%s; check its path, and that it is on every host",
-                    name,
-                    *name == '/'        ? ""
-                    : strchr(name, '/') ? " in "
-                                        : " on PATH or in ",
-                    *name == '/' ? "" : segment->directory);
-    else if (problem)
-        uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_EXECUTABLE, "cannot execute '%s': %s; %s", name,
-                    strerror(problem),
-                    problem == EISDIR ? "name a program" : "make it executable with chmod +x");
-    return problem ? -1 : 0;
+    struct pin_error err;
+    int status = locate(program, &err);
+    if (status)
+        uplink_fail(up, FAILURE_OF_HOST, status, "%s", err.text);
+    return status ? -1 : 0;
+}
+
+bool part_can_run(const struct part *part, const struct uplink *up)
+{
+    if (part->failure_status)
+        uplink_fail(up, FAILURE_OF_HOST, part->failure_status, "%s", part->failure.text);
+    return part->failure_status == 0;
 }
 
 static int prepare_fabric(struct program *program, const struct job *job, bool alone,
@@ -118,15 +132,14 @@ static int prepare_program(struct part *part, struct program *program, bool alon
                            const struct uplink *up)
 {
     const struct job *job = &part->jobspec->job;
-    if (job->check_fabric) {
+    if (job->runs_pinrun) {
         program->file = xformat("/proc/%d/exe", getpid());
         return 0;
     }
-    bool is_named = !job->sweep.values || !task_chooses_program(program->segment);
-    if (is_named && job->dry_run)
-        find_file(program);
-    else if (is_named && part_find_program(program, up) < 0)
-        return -1;
+    if (!program->segment->is_per_task) {
+        int status = locate(program, part->failure_status ? NULL : &part->failure);
+        part->failure_status = part->failure_status ?: status;
+    }
     program->site = site_read(&program->env, program->file, program->segment->directory);
     if (prepare_fabric(program, job, alone, up) < 0)
         return -1;
@@ -149,7 +162,7 @@ static void describe_devices(struct part *part)
         part->request.ports.count = 0;
 }
 
-int part_init(struct part *part, const struct jobspec *jobspec, json_object *node_id, bool remote,
+int part_init(struct part *part, const struct jobspec *jobspec, json_object *json, bool remote,
               const struct uplink *up)
 {
     const struct job *job = &jobspec->job;
@@ -157,7 +170,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *nod
     *part = (struct part){.jobspec = jobspec,
                           .programs = xcalloc(job->nsegments, sizeof *part->programs),
                           .hands_topology = true};
-    if (pin_request_from_json(&part->request, pin_get(node_id, "request"), &err) < 0) {
+    if (pin_request_from_json(&part->request, pin_get(json, "request"), &err) < 0) {
         uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
         return -1;
     }
@@ -165,7 +178,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *nod
     part->ranks = xcalloc(part->nranks, sizeof *part->ranks);
     part->of_rank = xcalloc(part->nranks, sizeof *part->of_rank);
     for (size_t i = 0; i < part->nranks; i++) {
-        json_object *rank = pin_get_item(node_id, "ranks", i);
+        json_object *rank = pin_get_item(json, "ranks", i);
         size_t segment = (size_t)pin_get_int(rank, "segment", (int64_t)job->nsegments - 1, NULL);
         struct program *program = &part->programs[segment];
         part->ranks[i] = (int)pin_get_int(rank, "rank", JOB_MAX_RANKS, NULL);
@@ -174,7 +187,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *nod
             continue;
         program->segment = &job->segments[segment];
         program->env = env_of_segment(program->segment, remote);
-        if (prepare_program(part, program, pin_get_bool(node_id, "alone", NULL), up) < 0)
+        if (prepare_program(part, program, pin_get_bool(json, "alone", NULL), up) < 0)
             return -1;
     }
     if (part->nranks > 0)

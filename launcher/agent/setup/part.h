@@ -24,14 +24,19 @@ struct part {
     struct strings tuning;          /* the start-up variables that were set for any of them */
     bool hands_topology;
     bool deals_cards;
+    int failure_status; /* not 0 if a program cannot run here, with the reason in `failure` */
+    struct pin_error failure;
 };
 
-/* Finds out before anything is claimed whether the programs can run here. Tells the head and
- * returns -1 if not. `remote` is whether this is another host than the head's. */
-int part_init(struct part *part, const struct jobspec *jobspec, json_object *node_id, bool remote,
+/* Finds the programs, and makes their environments. Tells the head and returns -1 if a setting
+ * cannot be had here. `remote` is whether this is another host than the head's. */
+int part_init(struct part *part, const struct jobspec *jobspec, json_object *json, bool remote,
               const struct uplink *up);
 
 void part_clear(struct part *part);
+
+/* Tells the head if not. */
+bool part_can_run(const struct part *part, const struct uplink *up);
 
 /* Sets program->file, which part_init() leaves NULL where it depends on a sweep's value. Tells the
  * head and returns -1 if the program cannot run. */

@@ -76,7 +76,7 @@ static int pmix_port(void *context)
 static bool uses_port(const struct wireup *wireup, const struct program *program)
 {
     const struct job *job = &wireup->config.part->jobspec->job;
-    if (!program->segment || job->check_fabric || !(job->pmi_port || wrapper_needs_port(program)))
+    if (!program->segment || job->runs_pinrun || !(job->pmi_port || wrapper_needs_port(program)))
         return false;
     if (loopback_knows_callers())
         return true;

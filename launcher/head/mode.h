@@ -1,0 +1,28 @@
+/* What the head does with a job's first world. To add a mode, write a file like mode_status.c, and
+ * give it a line in main.c. */
+#ifndef PINRUN_HEAD_MODE_H
+#define PINRUN_HEAD_MODE_H
+
+#include "launcher/head/world.h"
+
+/* `self` is the mode's own state. The mode ends the job, by ending_complete() or ending_fail(). */
+struct mode {
+    void (*start)(void *self, struct world *world);
+    void (*receive)(void *self, const struct frame *frame);
+    /* The output's queue has emptied, or the job is over. May be NULL. */
+    void (*resume)(void *self);
+    /* The loop has ended. Takes the job's exit status, and returns pinrun's. */
+    int (*finish)(void *self, int status);
+};
+
+/* These run a job in a mode, and return pinrun's exit status. Sweeps are in sweep/sweep.h. */
+int mode_launch_run(struct job *job);
+int mode_dry_run(struct job *job);
+int mode_status_run(struct job *job); /* prints each host's status, for pinctl */
+int mode_fabric_check_run(struct job *job);
+
+/* A launch whose ranks are pinrun itself. `is_explained` says of a FRAME_FAILED whether the rank
+ * has told the user why. */
+int mode_launch_run_pinrun(struct job *job, bool (*is_explained)(const struct frame *));
+
+#endif
