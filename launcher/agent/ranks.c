@@ -177,7 +177,8 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
     ranks->launched = true;
     ranks->folder = cleanup_folder(jobspec->token, ranks->node_id);
     ranks->ptys = xcalloc(jobspec->job.nsegments, sizeof *ranks->ptys);
-    failures_init(&ranks->failures, ranks->base, part, ranks->layout.size, ranks->up);
+    failures_init(&ranks->failures, ranks->base, part, ranks->supervisor.pids, ranks->layout.size,
+                  ranks->up);
     if (!jobspec->job.no_wireup) {
         /* Held until the agent exits. If it fails, only an MPI library will mind, and say so. */
         cleanup_hold(ranks->folder);
@@ -254,8 +255,8 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     }
     ranks->node_id = layout_run_of(&ranks->layout, (size_t)ranks->part->ranks[0])->node_id;
     const struct pin_placement *bound = cores_binding(ranks->cores);
-    prepare(ranks, bound);
     supervise(ranks);
+    prepare(ranks, bound);
     watch_usage(ranks);
     bool started = start_all(ranks, bound) == 0;
     pin_ask_started(&ranks->cores->ask, ranks->supervisor.pids);

@@ -17,7 +17,7 @@ static int read_all(struct task_queue *task_queue, struct task *first, struct pi
             *first = task_queue_take(task_queue);
         else if (result == VALUES_NEXT)
             free(task_queue_take(task_queue).value);
-        else if (poll(&(struct pollfd){task_queue->values.fd, POLLIN, 0}, 1, -1) > 0 &&
+        else if (poll(&(struct pollfd){task_queue->values.reader.fd, POLLIN, 0}, 1, -1) > 0 &&
                  values_read(&task_queue->values, err) < 0)
             return -1;
     }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "launcher/sweep/values.h"
+#include "launcher/util/line_reader.h"
 #include "launcher/util/value.h"
 
 #define FORMAT "pin-sweep-log"
@@ -129,57 +130,46 @@ static int note_record(struct log *log, json_object *record, size_t line, struct
     return 0;
 }
 
-static int read_line(struct log *log, const char *line, size_t length, size_t number,
+static int take_line(struct log *log, const struct line_reader *reader, const char *line,
                      struct pin_error *err)
 {
     static const char start[] = "{\"format\":\"" FORMAT;
-    if (length > MAX_LINE)
-        return refuse(err,
-                      "%.200s:%zu: the line is longer than %d MiB, so this is not the log of a "
-                      "sweep; name another file",
-                      log->path, number, MAX_LINE >> 20);
-    size_t mark = pin_bom_length(line, length);
-    json_object *json = pin_json_parse(line + mark, length - mark, NULL);
-    bool unended = line[length - 1] != '\n';
-    if (unended && !json) /* the run was killed there */
-        return number > 1 || strncmp(line, start, MIN(length, strlen(start))) == 0
-                   ? 0
-                   : refuse_as_foreign(log, err);
-    log->whole += (off_t)length;
-    log->unended = unended;
-    if (number > 1 && strspn(line, " \t\r\n") == length)
+    size_t length = strlen(line);
+    bool is_heading = reader->number == 1;
+    json_object *json = pin_json_parse(line, length, NULL);
+    if (reader->is_unended && !json) { /* the run was killed there */
+        bool is_ours = length > 0 && strncmp(line, start, MIN(length, strlen(start))) == 0;
+        return !is_heading || is_ours ? 0 : refuse_as_foreign(log, err);
+    }
+    log->whole = reader->taken;
+    log->unended = reader->is_unended;
+    if (!is_heading && !line[strspn(line, " \t")])
         return 0;
-    int result = number == 1 ? check_heading(log, json, err) : note_record(log, json, number, err);
+    int result =
+        is_heading ? check_heading(log, json, err) : note_record(log, json, reader->number, err);
     json_object_put(json);
     return result;
 }
 
-/* As getline(), but it stops after MAX_LINE, and a lone CR is a newline. Returns 0 at the end. */
-static size_t next_line(FILE *file, char **line, size_t *room)
-{
-    size_t length = 0;
-    for (int byte = 0; byte != '\n' && length <= MAX_LINE && (byte = getc_unlocked(file)) != EOF;) {
-        if (byte == '\r' && ungetc(getc_unlocked(file), file) != '\n')
-            byte = '\n';
-        if (length + 2 > *room)
-            *line = must(realloc(*line, *room = 2 * (length + 2)));
-        (*line)[length++] = (char)byte;
-        (*line)[length] = '\0';
-    }
-    return length;
-}
-
 static int read_earlier(struct log *log, struct pin_error *err)
 {
-    char *line = NULL;
-    size_t room = 0, length;
+    struct line_reader reader = {.fd = fileno(log->file), .longest = MAX_LINE};
+    char *line;
     int result = 0;
-    for (size_t number = 1; result == 0 && (length = next_line(log->file, &line, &room)) > 0;
-         number++)
-        result = read_line(log, line, length, number, err);
-    free(line);
-    return result == 0 && ferror(log->file) ? pin_fail_errno(err, "cannot read %.200s", log->path)
-                                            : result;
+    for (enum line_result next;
+         result == 0 && (next = line_reader_next(&reader, &line)) != LINE_END;) {
+        if (next == LINE_READY)
+            result = take_line(log, &reader, line, err);
+        else if (next == LINE_TOO_LONG)
+            result = refuse(err,
+                            "%.200s:%zu: the line is longer than %d MiB, so this is not the log of "
+                            "a sweep; name another file",
+                            log->path, reader.number, MAX_LINE >> 20);
+        else if (line_reader_fill(&reader, read) < 0)
+            result = pin_fail_errno(err, "cannot read %.200s", log->path);
+    }
+    free(reader.bytes);
+    return result;
 }
 
 static int peek(struct log *log, struct pin_error *err)

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/devices/devices.h"
+#include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
@@ -125,6 +126,7 @@ static struct strings lone_process_env(struct runner *runner, bool yield)
     const struct pin_domain *domain = cores_placement(runner->cores) ? &runner->whole : NULL;
     struct strings env = strings_copy(&program->env);
     env_add_shared(&env, &program->site, &(struct env_job){jobspec, NULL, 1, 1, 1, yield});
+    buffering_by_line(program, &env);
     env_set_rank(&env, jobspec, 0, 0, domain);
     return env;
 }

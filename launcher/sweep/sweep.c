@@ -87,7 +87,7 @@ static enum values_result look(struct sweep *sweep)
     if (sweep->halted || sweep->ending->state.stage > STAGE_RUNNING)
         return VALUES_END;
     enum values_result result = task_queue_look(&sweep->task_queue, &err);
-    if (result == VALUES_DRY)
+    if (result == VALUES_PENDING)
         event_add(sweep->readable, NULL);
     if (result == VALUES_FAILED)
         halt(sweep, &err);
@@ -422,7 +422,8 @@ static void start(void *self, struct world *world)
     sweep->changed = timer_new(base, on_change, sweep);
     sweep->progress_timer = timer_new(base, on_progress, sweep);
     sweep->time_limit = timer_new(base, on_time_limit, sweep);
-    sweep->readable = watch_once(base, sweep->task_queue.values.fd, EV_READ, on_values, sweep);
+    sweep->readable =
+        watch_once(base, sweep->task_queue.values.reader.fd, EV_READ, on_values, sweep);
     progress_init(&sweep->progress, world->ending->output);
     pool_init(&sweep->pool, world, sweep->changed);
     on_change(sweep);

@@ -120,10 +120,10 @@ int task_queue_open(struct task_queue *task_queue, const struct job *job, struct
     if (values_open(&task_queue->values, job->sweep.values, err) < 0 ||
         log_open(&task_queue->log, job, err) < 0)
         return -1;
-    for (size_t i = 0; task_queue->values.fd >= 0 && i < PIN_COUNT(job->output.files); i++)
+    for (size_t i = 0; task_queue->values.reader.fd >= 0 && i < PIN_COUNT(job->output.files); i++)
         task_queue->names_files |= is_named_by_value_alone(job->output.files[i]);
     task_queue->total = task_queue->values.length;
-    bool is_plain = task_queue->values.fd < 0 && task_queue->log.nmarks == 0;
+    bool is_plain = task_queue->values.reader.fd < 0 && task_queue->log.nmarks == 0;
     if (!is_plain && values_can_rewind(&task_queue->values) && read_ahead(task_queue, err) < 0)
         return -1;
     return log_begin(&task_queue->log, err);

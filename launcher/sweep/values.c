@@ -78,107 +78,81 @@ static int take_copy(struct values *values, struct pin_error *err)
         xformat("%s/pin-values-XXXXXX", access(folder, W_OK | X_OK) == 0 ? folder : "/tmp");
     int copy = mkostemp(path, O_CLOEXEC);
     ssize_t copied = copy < 0 ? -1 : unlink(path);
-    while (copied >= 0 && (copied = sendfile(copy, values->fd, NULL, INT32_MAX / 2)) > 0)
+    while (copied >= 0 && (copied = sendfile(copy, values->reader.fd, NULL, INT32_MAX / 2)) > 0)
         continue;
     if (copied < 0)
         pin_fail_errno(err, "cannot copy the values to %.200s (TMPDIR chooses the folder)", path);
     free(path);
-    close(values->fd);
-    values->fd = copy;
+    close(values->reader.fd);
+    values->reader.fd = copy;
     values->origin = 0;
     return copied < 0 ? -1 : (int)lseek(copy, 0, SEEK_SET);
 }
 
 int values_open(struct values *values, const char *source, struct pin_error *err)
 {
-    *values = (struct values){.name = source, .fd = -1, .text = must(evbuffer_new())};
+    *values = (struct values){.name = source, .reader = {.fd = -1, .longest = VALUES_LONGEST}};
     if (*source != '@')
         return open_range(values, source, err);
     bool is_stdin = strcmp(source, "@-") == 0;
     values->name = is_stdin ? "standard input" : source + 1;
-    values->fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                          : open(values->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    values->reader.fd = is_stdin ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                 : open(values->name, O_RDONLY | O_CLOEXEC | O_NOCTTY);
     struct stat info;
-    if (values->fd < 0 || fstat(values->fd, &info) < 0)
+    if (values->reader.fd < 0 || fstat(values->reader.fd, &info) < 0)
         return pin_fail_errno(err, "cannot read the values in '%.200s'", values->name);
     values->origin =
-        S_ISREG(info.st_mode) || S_ISDIR(info.st_mode) ? lseek(values->fd, 0, SEEK_CUR) : -1;
+        S_ISREG(info.st_mode) || S_ISDIR(info.st_mode) ? lseek(values->reader.fd, 0, SEEK_CUR) : -1;
     bool is_huge = S_ISREG(info.st_mode) && info.st_size > 2 * (off_t)VALUES_MOST;
-    if (is_huge && has_too_many_lines(values->fd, values->origin))
+    if (is_huge && has_too_many_lines(values->reader.fd, values->origin))
         return refuse_count(values, err);
     return S_ISREG(info.st_mode) && info.st_size > 0 ? take_copy(values, err) : 0;
 }
 
 void values_close(struct values *values)
 {
-    pin_close(&values->fd);
-    evbuffer_free(values->text);
+    pin_close(&values->reader.fd);
+    free(values->reader.bytes);
 }
 
 int values_read(struct values *values, struct pin_error *err)
 {
-    static char chunk[1 << 16];
-    ssize_t got = timed_read(values->fd, chunk, sizeof chunk);
-    if (got < 0)
-        return errno == EINTR || errno == EAGAIN
-                   ? 0
-                   : pin_fail_errno(err, "cannot read the values in '%.200s'", values->name);
-    if (memchr(chunk, '\0', (size_t)got))
+    if (line_reader_fill(&values->reader, timed_read) < 0 && errno != EINTR && errno != EAGAIN)
+        return pin_fail_errno(err, "cannot read the values in '%.200s'", values->name);
+    if (values->reader.has_nul)
         return refuse(
             err, "%.200s is not plain text with a value a line; if it is UTF-16, save it as UTF-8",
             values->name);
-    size_t length = 0;
-    for (ssize_t i = 0; i < got; i++) { /* CRLF and CR become LF */
-        char byte = chunk[i];
-        if (byte != '\n' || !values->after_cr)
-            chunk[length++] = (char)(byte == '\r' ? '\n' : byte);
-        values->after_cr = byte == '\r';
-    }
-    if (got == 0)
-        chunk[length++] = '\n';
-    values->at_end = got == 0;
-    return evbuffer_add(values->text, chunk, length) < 0 ? pin_fail_memory(err) : 0;
-}
-
-static enum values_result next_line(struct values *values, char **line, struct pin_error *err)
-{
-    size_t length;
-    while (!(*line = evbuffer_readln(values->text, &length, EVBUFFER_EOL_LF)) &&
-           (length = evbuffer_get_length(values->text)) <= VALUES_LONGEST) {
-        if (values->at_end || !values_can_rewind(values))
-            return values->at_end ? VALUES_END : VALUES_DRY;
-        if (values_read(values, err) < 0)
-            return VALUES_FAILED;
-    }
-    values->line++;
-    if (length <= VALUES_LONGEST)
-        return VALUES_NEXT;
-    return refuse(
-        err,
-        "%.200s:%zu: the line is longer than %d KiB, the most for a value; put one on each line",
-        values->name, values->line, VALUES_LONGEST >> 10);
+    return 0;
 }
 
 static enum values_result next_of_list(struct values *values, char **value, struct pin_error *err)
 {
-    enum values_result result = VALUES_NEXT;
-    while (result == VALUES_NEXT && !*value) {
-        char *line;
-        if ((result = next_line(values, &line, err)) == VALUES_NEXT && line) {
-            /* Files joined with cat have a byte-order mark in the middle too. */
-            const char *text = trim(line + pin_bom_length(line, strlen(line)));
-            *value = *text ? xstrdup(text) : NULL;
+    for (char *line; !*value;) {
+        enum line_result result = line_reader_next(&values->reader, &line);
+        if (result == LINE_READY) {
+            *value = xstrdup_unless_empty(trim(line));
+        } else if (result == LINE_END) {
+            return VALUES_END;
+        } else if (result == LINE_TOO_LONG) {
+            return refuse(err,
+                          "%.200s:%zu: the line is longer than %d KiB, the most for a value; put "
+                          "one on each line",
+                          values->name, values->reader.number, VALUES_LONGEST >> 10);
+        } else if (!values_can_rewind(values)) {
+            return VALUES_PENDING;
+        } else if (values_read(values, err) < 0) {
+            return VALUES_FAILED;
         }
-        free(line);
     }
-    return result;
+    return VALUES_NEXT;
 }
 
 enum values_result values_next(struct values *values, struct task *task, struct pin_error *err)
 {
     *task = (struct task){0};
     enum values_result result = VALUES_NEXT;
-    if (values->fd >= 0)
+    if (values->reader.fd >= 0)
         result = next_of_list(values, &task->value, err);
     else if (values->count == values->length)
         result = VALUES_END;
@@ -200,9 +174,9 @@ bool values_can_rewind(const struct values *values)
 
 void values_rewind(struct values *values)
 {
-    if (values->fd >= 0)
-        lseek(values->fd, values->origin, SEEK_SET);
-    evbuffer_drain(values->text, SIZE_MAX);
-    values->count = values->line = 0;
-    values->at_end = values->after_cr = false;
+    if (values->reader.fd >= 0)
+        lseek(values->reader.fd, values->origin, SEEK_SET);
+    free(values->reader.bytes);
+    values->reader = (struct line_reader){.fd = values->reader.fd, .longest = VALUES_LONGEST};
+    values->count = 0;
 }

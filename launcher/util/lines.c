@@ -1,63 +1,56 @@
 #include "launcher/util/lines.h"
 
-#include <stdio.h>
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "launcher/util/line_reader.h"
 #include "launcher/util/value.h"
 
 /* The file may be a pipe, so its size is only known by reading it. */
-static int read_all(FILE *file, const char *path, char **text, struct pin_error *err)
+static int read_all(struct line_reader *reader, const char *path, struct pin_error *err)
 {
-    size_t length = 0;
-    for (size_t room = 4096; !feof(file); room = MIN(2 * room, LINES_MAX_FILE + 1)) {
-        *text = must(realloc(*text, room + 1));
-        length += fread(*text + length, 1, room - length, file);
-        (*text)[length] = '\0';
-        if (ferror(file))
+    while (!reader->at_end) {
+        if (line_reader_fill(reader, read) < 0)
             return pin_fail_errno(err, "cannot read %.200s", path);
-        if (strlen(*text) < length)
+        if (reader->has_nul)
             return refuse(err, "%.200s is not plain text; if it is UTF-16, save it as UTF-8", path);
-        if (length > LINES_MAX_FILE)
+        if (reader->end > LINES_MAX_FILE)
             return refuse(err, "%.200s is larger than %d MiB, the most that pinrun reads", path,
                           LINES_MAX_FILE >> 20);
     }
     return 0;
 }
 
-static int handle_lines(const char *path, char *text, line_handler *handle, void *context,
-                        struct pin_error *err)
+static int handle_lines(struct line_reader *reader, const char *path, line_handler *handle,
+                        void *context, struct pin_error *err)
 {
-    for (size_t number = 1; text && *text; number++) {
-        /* Files joined with cat have a byte-order mark in the middle too. */
-        size_t whole = strcspn(text, "\r\n"), length = whole - pin_bom_length(text, whole);
-        char *line = text + whole - length;
-        text = line + length + (after_prefix(line + length, "\r\n") ? 2 : line[length] != '\0');
-        if (length > LINES_MAX_LINE)
+    char *line;
+    for (enum line_result result; (result = line_reader_next(reader, &line)) != LINE_END;) {
+        if (result == LINE_TOO_LONG)
             return refuse(err,
                           "%.200s:%zu: the line is longer than %d MiB, the most that pinrun reads",
-                          path, number, LINES_MAX_LINE >> 20);
-        line[length] = '\0';
+                          path, reader->number, LINES_MAX_LINE >> 20);
         line = trim(line);
         /* Web pages have them, and a message that quoted one would look right. */
         const char *unseen = strstr(line, "\xc2\xa0") ? " (retype its no-break spaces)" : "";
-        if (*line && *line != '#' && handle(context, line, number, err) < 0)
-            return refuse(err, "%.200s:%zu%s: %s", path, number, unseen, err->text);
+        if (*line && *line != '#' && handle(context, line, reader->number, err) < 0)
+            return refuse(err, "%.200s:%zu%s: %s", path, reader->number, unseen, err->text);
     }
     return 0;
 }
 
 int lines_read(const char *path, line_handler *handle, void *context, struct pin_error *err)
 {
-    FILE *file = fopen(path, "re");
-    if (!file)
+    struct line_reader reader = {.fd = open(path, O_RDONLY | O_CLOEXEC), .longest = LINES_MAX_LINE};
+    if (reader.fd < 0)
         return pin_fail_errno(err, "cannot read %.200s", path);
-    char *text = NULL;
-    int result = read_all(file, path, &text, err);
-    fclose(file);
+    int result = read_all(&reader, path, err);
+    close(reader.fd);
     if (result == 0)
-        result = handle_lines(path, text, handle, context, err);
-    free(text);
+        result = handle_lines(&reader, path, handle, context, err);
+    free(reader.bytes);
     return result;
 }
 

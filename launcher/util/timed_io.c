@@ -41,7 +41,7 @@ static void set_alarm(bool on)
     errno = saved;
 }
 
-ssize_t timed_read(int fd, char *bytes, size_t size)
+ssize_t timed_read(int fd, void *bytes, size_t size)
 {
     set_alarm(true);
     ssize_t got = read(fd, bytes, size);

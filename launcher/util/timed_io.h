@@ -6,7 +6,7 @@
 
 #include <event2/buffer.h>
 
-ssize_t timed_read(int fd, char *bytes, size_t size);
+ssize_t timed_read(int fd, void *bytes, size_t size);
 
 /* Removes from the buffer what was written. */
 ssize_t timed_write(int fd, struct evbuffer *bytes);

@@ -176,7 +176,7 @@ for abruptly in 0, 1:
 @test "spawned ranks share cores with a warning, and do not wait for their parent" {
     pretend 'core:2 pu:1'
     exits 0 "${RUN[@]}" --when-full wait -n 1 "$dynamic" spawn 2
-    one_message err 'warning: spawned world 1: too few cores are free.*pin-dynamic'
+    one_message err 'warning: spawned world 1: too few cores are free.*leave cores free.*mpi_yield_when_idle'
     same "$(grep ^child out | cpus_in | sort | xargs)" "0 1"
     all_clear
 }

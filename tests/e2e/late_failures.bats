@@ -22,8 +22,8 @@ load helpers
             until [ -e go ]; do sleep 0.02; done; echo saved' "$BUILD/tests/mpi/$library/probe"
         running $library 2
     done
-    # By the time that this job has been ended, those would have been too.
-    exits 1 pinrun -n 2 sh -c '"$0" leave-after; sleep 300' "$BUILD/tests/mpi/mpich4/probe"
+    # This lasts longer than a failed job's ranks are given.
+    exits 124 pinrun --timeout 2 sleep 300
     touch go
     for library in openmpi4 mpich4; do
         finishes 1 $library
@@ -42,4 +42,19 @@ load helpers
     touch go stop
     finishes 0 job
     has_lines 9 result
+}
+
+@test "a script saves its results after its MPI program has crashed, and gives the status" {
+    start job pinrun -n 2 sh -c '"$0" crash; status=$?; echo crashed
+        until [ -e go ]; do :; done; touch saved; exit $status' "$BUILD/tests/mpi/mpich4/probe"
+    eventually says job.out crashed
+    exits 124 pinrun --timeout 3 sleep 300 # longer than a failed job's ranks are given
+    touch go
+    finishes 139 job
+    [[ -e saved ]]
+}
+
+@test "the last words of an Open MPI program arrive when it is a sweep's plain task" {
+    exits 139 pinrun --sweep 1..1 "$BUILD/tests/mpi/openmpi4/probe" last-words crash
+    says out '^last words$'
 }

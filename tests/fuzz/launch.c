@@ -76,6 +76,8 @@ void fuzz_launch(char **argv, char **envp)
     int result = cli_parse(&job, argc, argv, envp, &err);
     assert(result >= 0 || *err.text);
     if (result == 0) {
+        if (job.check_fabric) /* its mode names the program */
+            strings_add(&job.segments->argv, "pinrun");
         send_jobspec(&job);
         fuzz_plan(&job);
     }

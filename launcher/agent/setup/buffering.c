@@ -6,6 +6,12 @@
 #define OPEN_MPI "lib@(mpi|mpi_*|oshmem).so.@(20|40|80)"
 #define MPICH_FAMILY "lib@(mpich*.so.*|mpi?(fort|cxx).so.@(0|12))"
 
+void buffering_by_line(const struct program *program, struct strings *env)
+{
+    site_default(&program->site, env, "OMPI_MCA_ess_base_stream_buffering", "1"); /* release 4 */
+    site_default(&program->site, env, "OMPI_MCA_ompi_stream_buffering", "1");
+}
+
 bool buffering_prepare(struct program *program, const struct jobspec *jobspec)
 {
     const struct job *job = &jobspec->job;
@@ -23,8 +29,6 @@ bool buffering_prepare(struct program *program, const struct jobspec *jobspec)
     env_default(&program->env, "GFORTRAN_UNBUFFERED_PRECONNECTED", "y"); /* as Hydra does */
     if (is_mpich || wants_lines)
         return wants_lines;
-    /* Open MPI 4 reads the first, and 5 the second. */
-    site_default(&program->site, &program->env, "OMPI_MCA_ess_base_stream_buffering", "1");
-    site_default(&program->site, &program->env, "OMPI_MCA_ompi_stream_buffering", "1");
+    buffering_by_line(program, &program->env);
     return false;
 }

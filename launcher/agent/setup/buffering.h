@@ -11,4 +11,7 @@
  * behind a script, its environment gets the variables that have lines written at once. */
 bool buffering_prepare(struct program *program, const struct jobspec *jobspec);
 
+/* Sets those of Open MPI in `env`. */
+void buffering_by_line(const struct program *program, struct strings *env);
+
 #endif

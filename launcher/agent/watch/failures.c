@@ -6,9 +6,12 @@
 #include <sys/wait.h>
 
 #include "launcher/util/exit.h"
+#include "launcher/util/proctree.h"
+#include "libpin/sys/proc.h"
 
-/* How long a rank has to exit after its MPI program has gone, and so to tell how that ended. */
-enum { VANISHED_MS = 1000 };
+/* A script whose MPI program has died may be saving its results. It is left alone until it exits,
+ * enters MPI again, or has been idle at so many looks in a row. */
+enum { LOOK_MS = 1000, IDLE_LOOKS = 8 };
 
 /* Takes over `what`. The caller frees the result. */
 static char *describe(const struct failures *failures, size_t local_rank, char *what)
@@ -37,38 +40,59 @@ void failures_blame(struct failures *failures, size_t local_rank, enum failure k
 }
 
 /* Whether others may wait for it for ever, if it ends now. */
-static bool is_awaited(const struct failures *failures, const struct attendance *rank)
+static bool is_awaited(const struct failures *failures, const struct mpi_state *rank)
 {
     return (rank->inside || rank->vanished) && failures->has_peers &&
            !failures->part->jobspec->job.tolerates.no_finalize;
 }
 
-/* The rank's script goes on, perhaps to save results. Only a rank that waits for it ends the job.
- */
-static void on_vanished(void *context)
+/* Only a rank that waits for this one ends the job. */
+static void report_vanished(struct failures *failures, size_t local_rank)
+{
+    struct mpi_state *rank = &failures->ranks[local_rank];
+    if (!rank->is_watched)
+        return;
+    rank->is_watched = false;
+    char *text = describe(failures, local_rank,
+                          xstrdup("ran an MPI program that crashed, or ended without calling "
+                                  "MPI_Finalize, for which the others would wait for ever"));
+    if (failures->is_connected)
+        report(failures, FAILURE_ON_PURPOSE, EXIT_FAILURE, text);
+    else
+        uplink_send(failures->up, FRAME_VANISHED, rank->vanished,
+                    must(PIN_OBJECT({"text", pin_json_text(text)})));
+    free(text);
+}
+
+static void note_if_busy(void *is_busy, pid_t process, pid_t thread)
+{
+    (void)process;
+    struct pin_proc info;
+    *(bool *)is_busy |= pin_proc_read(thread, &info) == 0 && strchr("RD", info.state);
+}
+
+static void look_at_scripts(void *context)
 {
     struct failures *failures = context;
     for (size_t i = 0; i < failures->part->nranks; i++) {
-        struct attendance *rank = &failures->attendance[i];
-        if (!rank->vanished || rank->is_reported || !is_awaited(failures, rank))
+        struct mpi_state *rank = &failures->ranks[i];
+        bool is_busy = false;
+        if (!rank->is_watched || !failures->pids[i])
             continue;
-        rank->is_reported = true;
-        char *text = describe(failures, i,
-                              xstrdup("ran an MPI program that crashed, or ended without calling "
-                                      "MPI_Finalize, for which the others would wait for ever"));
-        if (failures->is_connected)
-            report(failures, FAILURE_ON_PURPOSE, EXIT_FAILURE, text);
+        proctree_walk(failures->pids[i], note_if_busy, &is_busy);
+        rank->went_on = true;
+        rank->idle_looks = is_busy ? 0 : rank->idle_looks + 1;
+        if (rank->idle_looks == IDLE_LOOKS)
+            report_vanished(failures, i);
         else
-            uplink_send(failures->up, FRAME_VANISHED, rank->vanished,
-                        must(PIN_OBJECT({"text", pin_json_text(text)})));
-        free(text);
+            timer_start(failures->look, LOOK_MS);
     }
 }
 
 static void check_for_waiters(struct failures *failures)
 {
     for (size_t i = 0; failures->broken && i < failures->part->nranks; i++) {
-        const struct attendance *rank = &failures->attendance[i];
+        const struct mpi_state *rank = &failures->ranks[i];
         if (rank->inside && rank->joined == failures->broken)
             report(failures, FAILURE_ON_PURPOSE, EXIT_FAILURE, failures->why_broken);
     }
@@ -83,21 +107,24 @@ void failures_on_peer_gone(struct failures *failures, const struct frame *frame)
 }
 
 void failures_init(struct failures *failures, struct event_base *base, const struct part *part,
-                   size_t size, const struct uplink *up)
+                   const pid_t pids[], size_t size, const struct uplink *up)
 {
     *failures = (struct failures){.up = up,
                                   .part = part,
                                   .has_peers = size > 1,
-                                  .attendance = xcalloc(part->nranks, sizeof *failures->attendance),
+                                  .ranks = xcalloc(part->nranks, sizeof *failures->ranks),
                                   .least_left = SIZE_MAX,
-                                  .vanished = timer_new(base, on_vanished, failures)};
+                                  .pids = pids,
+                                  .look = timer_new(base, look_at_scripts, failures)};
 }
 
 void failures_on_event(struct failures *failures, const struct mpi_event *event)
 {
-    struct attendance *rank = &failures->attendance[event->local_rank];
+    struct mpi_state *rank = &failures->ranks[event->local_rank];
     switch (event->kind) {
     case MPI_EVENT_JOINED:
+        report_vanished(failures, event->local_rank);
+        rank->went_on |= rank->vanished > 0;
         rank->inside = true;
         if (++rank->joined > failures->most_joined)
             uplink_send(failures->up, FRAME_JOINED, failures->most_joined = rank->joined, NULL);
@@ -108,9 +135,11 @@ void failures_on_event(struct failures *failures, const struct mpi_event *event)
         break;
     case MPI_EVENT_VANISHED:
         rank->vanished = rank->joined;
-        rank->inside = rank->is_reported = false;
-        if (!event_pending(failures->vanished, EV_TIMEOUT, NULL))
-            timer_start(failures->vanished, VANISHED_MS);
+        rank->inside = false;
+        rank->is_watched = is_awaited(failures, rank);
+        rank->idle_looks = 0;
+        if (!event_pending(failures->look, EV_TIMEOUT, NULL))
+            timer_start(failures->look, LOOK_MS);
         break;
     case MPI_EVENT_CONNECTED:
         failures->has_peers = failures->is_connected = true;
@@ -133,7 +162,7 @@ void failures_on_event(struct failures *failures, const struct mpi_event *event)
 
 void failures_on_exit(struct failures *failures, size_t local_rank, int status)
 {
-    const struct attendance *rank = &failures->attendance[local_rank];
+    const struct mpi_state *rank = &failures->ranks[local_rank];
     const struct tolerance *tolerates = &failures->part->jobspec->job.tolerates;
     bool awaited = is_awaited(failures, rank);
     /* After MPI_Finalize nobody waits for the rank, and the others may have results to write. */
@@ -153,7 +182,8 @@ void failures_on_exit(struct failures *failures, size_t local_rank, int status)
         bool is_tolerated = has_finalized || (tolerates->status && !awaited);
         failures_blame(failures, local_rank, is_tolerated ? FAILURE_TOLERATED : FAILURE_OF_RANK,
                        WEXITSTATUS(status), xformat("exited with status %d", WEXITSTATUS(status)));
-    } else if (awaited && rank->is_reported) {
+    } else if (awaited && rank->went_on) {
+        report_vanished(failures, local_rank);
         failures_blame(failures, local_rank, FAILURE_TOLERATED, EXIT_FAILURE,
                        xstrdup("ran an MPI program that ended without calling MPI_Finalize"));
     } else if (awaited) {
