@@ -96,7 +96,7 @@ static int parse_and_run(int argc, char **argv, int (*run)(struct job *, char **
 
 static void run_local_agent(int link)
 {
-    agent_run(link, false, workers_obey);
+    agent_run(link, false, workers_receive);
 }
 
 int main(int argc, char **argv)
@@ -114,9 +114,9 @@ int main(int argc, char **argv)
     /* How Pin's own programs call pinrun. */
     const char *role = argc == 2 ? argv[1] : "";
     if (strcmp(role, "--agent") == 0)
-        agent_run_remote(workers_obey);
+        agent_run_remote(workers_receive);
     if (strcmp(role, CALLBACK_OPTION) == 0)
-        agent_run(callback_connect(), true, workers_obey);
+        agent_run(callback_connect(), true, workers_receive);
     if (strcmp(role, LOCAL_AGENT_OPTION) == 0) {
         prctl(PR_SET_NAME, "pinrun");
         run_local_agent(fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0));

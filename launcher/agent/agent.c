@@ -47,7 +47,7 @@ static void set_up(void *context, const struct frame *frame)
                                   .cores = &agent->cores};
 }
 
-static void obey_with_part(struct agent *agent, const struct frame *frame)
+static void receive_with_part(struct agent *agent, const struct frame *frame)
 {
     switch (frame->type) {
     case FRAME_PREVIEW:
@@ -69,13 +69,13 @@ static void obey_with_part(struct agent *agent, const struct frame *frame)
 }
 
 /* An agent with no part, which only passes frames on, ignores what is meant for all. */
-static void obey(void *context, const struct frame *frame)
+static void receive(void *context, const struct frame *frame)
 {
     struct agent *agent = context;
     if (agent->ranks.launched)
-        ranks_obey(&agent->ranks, frame);
+        ranks_receive(&agent->ranks, frame);
     else if (agent->has_part)
-        obey_with_part(agent, frame);
+        receive_with_part(agent, frame);
     else if (frame->type == FRAME_SURVEY)
         cores_survey(&agent->cores);
     else if (frame->type == FRAME_GET_STATUS)
@@ -95,7 +95,7 @@ static void on_frame(void *context, const struct frame *frame)
     if (frame->host != agent->up.host)
         tree_send(agent->tree, frame);
     if (frame->host == agent->up.host || frame->host == ALL_HOSTS)
-        frame_dispatch(frame, obey, agent);
+        frame_dispatch(frame, receive, agent);
 }
 
 /* The head is done, or dead. */
@@ -105,7 +105,7 @@ static void on_broken(void *context, const char *why)
     if (why == link_robbed)
         fprintf(stderr, "pinrun: %s\n", why);
     if (agent->tree)
-        ranks_clear_away(&agent->ranks);
+        ranks_clean_up(&agent->ranks);
     tree_destroy(agent->tree);
     _exit(EXIT_SUCCESS);
 }

@@ -17,7 +17,7 @@ static void remove_files(struct ranks *ranks)
     cleanup_sweep(); /* a launch inside a rank may just have been killed */
 }
 
-void ranks_clear_away(struct ranks *ranks)
+void ranks_clean_up(struct ranks *ranks)
 {
     if (ranks->supervisor.phase != SUPERVISOR_IDLE) {
         supervisor_kill(&ranks->supervisor);
@@ -28,7 +28,7 @@ void ranks_clear_away(struct ranks *ranks)
 
 static void finish(struct ranks *ranks)
 {
-    ranks_clear_away(ranks);
+    ranks_clean_up(ranks);
     uplink_send(ranks->up, FRAME_DONE, 0, NULL);
 }
 
@@ -114,7 +114,7 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     env_set_rank(env, part->jobspec, part->ranks[local_rank], local_rank, domain);
     if (placement)
         devices_export_gpus(env, placement, local_rank);
-    if (domain && part->deals_cards)
+    if (domain && part->assigns_cards)
         devices_export_cards(env, domain);
 }
 
@@ -266,7 +266,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     watch_thread_watch(ranks, bound != NULL);
 }
 
-void ranks_obey(struct ranks *ranks, const struct frame *frame)
+void ranks_receive(struct ranks *ranks, const struct frame *frame)
 {
     if (frame->type == FRAME_SIGNAL)
         take_signal(ranks, (int)frame->arg);

@@ -35,9 +35,9 @@ struct ranks {
 void ranks_launch(struct ranks *ranks, json_object *layout);
 
 /* Takes the head's frames from then on. */
-void ranks_obey(struct ranks *ranks, const struct frame *frame);
+void ranks_receive(struct ranks *ranks, const struct frame *frame);
 
 /* Kills whatever still runs, removes the job's files, and only then lets go of the cores. */
-void ranks_clear_away(struct ranks *ranks);
+void ranks_clean_up(struct ranks *ranks);
 
 #endif

@@ -33,7 +33,7 @@ enum supervisor_phase {
 };
 
 struct supervisor {
-    struct cores *cores;     /* which also has the loop, the brief and the uplink */
+    struct cores *cores;     /* which also has the loop, the jobspec and the uplink */
     const struct tree *tree; /* whose remote shells are children too; or NULL */
     size_t nranks;
     const struct supervisor_calls *calls;
@@ -57,8 +57,8 @@ void supervisor_init(struct supervisor *supervisor);
 /* Call it before the first of a set of processes is started. `over` follows even if none is. */
 void supervisor_begin(struct supervisor *supervisor);
 
-/* Adds the streams, the tether and the claim to `exec`, and starts it. A stdio[0] other than -1 is
- * taken over as its input. Tells the head and returns -1 if it cannot. */
+/* Adds the streams, the kill socket and the claim to `exec`, and starts it. A stdio[0] other than
+ * -1 is taken over as its input. Tells the head and returns -1 if it cannot. */
 int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec);
 
 void supervisor_signal(struct supervisor *supervisor, int signal);

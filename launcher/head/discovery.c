@@ -10,7 +10,7 @@ void discovery_init(struct discovery *discovery, struct job *job, struct tree *t
     size_t count = job->hosts.count;
     *discovery = (struct discovery){.job = job,
                                     .tree = tree,
-                                    .members = xcalloc(count, sizeof *discovery->members),
+                                    .hosts = xcalloc(count, sizeof *discovery->hosts),
                                     .facts = xcalloc(count, sizeof *discovery->facts),
                                     .orders = xcalloc(count, sizeof *discovery->orders)};
     for (size_t host = 0; host < count; host++)
@@ -19,18 +19,18 @@ void discovery_init(struct discovery *discovery, struct job *job, struct tree *t
     if (local->pid) {
         tree_adopt(tree, (struct tree_host){local->host, job->hosts.items[local->host]},
                    local->socket);
-        discovery->members[local->host].started = true;
+        discovery->hosts[local->host].started = true;
     }
 }
 
 void discovery_clear(struct discovery *discovery)
 {
     for (size_t host = 0; host < discovery->job->hosts.count; host++) {
-        free(discovery->members[host].lost);
-        json_object_put(discovery->members[host].answer);
+        free(discovery->hosts[host].lost);
+        json_object_put(discovery->hosts[host].answer);
         free(discovery->orders[host]);
     }
-    free(discovery->members);
+    free(discovery->hosts);
     free(discovery->facts);
     free(discovery->orders);
 }
@@ -49,9 +49,9 @@ void discovery_start_agents(struct discovery *discovery, const struct plan *plan
     struct tree_host *new = xcalloc(count, sizeof *new);
     for (size_t i = 0; i < count; i++) {
         size_t host = nth_host(discovery, plan, i);
-        if (!discovery->members[host].started)
+        if (!discovery->hosts[host].started)
             new[nnew++] = (struct tree_host){(uint32_t)host, names->items[host]};
-        discovery->members[host].started = true;
+        discovery->hosts[host].started = true;
     }
     tree_start(discovery->tree, new, nnew);
     free(new);
@@ -61,10 +61,10 @@ static void ask(struct discovery *discovery, const struct plan *plan, enum frame
 {
     for (size_t i = 0; i < (plan ? plan->nparts : discovery->job->hosts.count); i++) {
         size_t host = nth_host(discovery, plan, i);
-        if (discovery->members[host].state != MEMBER_UNASKED)
+        if (discovery->hosts[host].state != HOST_UNASKED)
             continue;
-        discovery->members[host].state = MEMBER_ASKED;
-        discovery->nunheard++;
+        discovery->hosts[host].state = HOST_ASKED;
+        discovery->nunanswered++;
         tree_send(discovery->tree, &(struct frame){.type = question, .host = (uint32_t)host});
     }
 }
@@ -87,15 +87,15 @@ static void learn(struct discovery *discovery, size_t host, json_object *survey)
 
 void discovery_receive(struct discovery *discovery, const struct frame *frame)
 {
-    struct member *member = &discovery->members[frame->host];
-    if (frame->type == FRAME_LOST && !member->lost)
-        member->lost = xstrdup(pin_get_text(frame->json, "text", NULL));
-    if (member->state != MEMBER_ASKED)
+    struct known_host *known = &discovery->hosts[frame->host];
+    if (frame->type == FRAME_LOST && !known->lost)
+        known->lost = xstrdup(pin_get_text(frame->json, "text", NULL));
+    if (known->state != HOST_ASKED)
         return;
-    member->state = MEMBER_HEARD;
-    discovery->nunheard--;
+    known->state = HOST_ANSWERED;
+    discovery->nunanswered--;
     if (frame->type != FRAME_LOST)
-        member->answer = json_object_get(frame->json);
+        known->answer = json_object_get(frame->json);
     if (frame->type == FRAME_SURVEYED)
         learn(discovery, frame->host, frame->json);
 }
@@ -120,7 +120,7 @@ static int pick(struct discovery *discovery, struct pin_error *err)
     size_t count = discovery->job->hosts.count, *free_cores = xcalloc(count, sizeof *free_cores);
     for (size_t host = 0; host < count; host++)
         free_cores[host] =
-            (size_t)pin_get_int(discovery->members[host].answer, "free_cores", PIN_MAX_CPUS, NULL);
+            (size_t)pin_get_int(discovery->hosts[host].answer, "free_cores", PIN_MAX_CPUS, NULL);
     int result = pick_hosts(discovery->job, discovery->facts, free_cores, err);
     free(free_cores);
     discovery->picked = true;
@@ -131,10 +131,10 @@ static int check_hosts(const struct discovery *discovery, const struct plan *pla
                        struct pin_error *err)
 {
     for (size_t i = 0; i < plan->nparts; i++) {
-        const struct member *member = &discovery->members[plan->parts[i].host];
+        const struct known_host *known = &discovery->hosts[plan->parts[i].host];
         const char *name = discovery->job->hosts.items[plan->parts[i].host];
-        if (member->lost)
-            return pin_fail(err, PIN_UNREACHABLE, "%s: %s", name, member->lost);
+        if (known->lost)
+            return pin_fail(err, PIN_UNREACHABLE, "%s: %s", name, known->lost);
     }
     return 0;
 }
@@ -143,7 +143,7 @@ int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_er
 {
     if (discovery->job->pick_hosts || dist_needs_all_shapes(discovery->job))
         discovery_ask_all(discovery, FRAME_SURVEY);
-    if (discovery->nunheard > 0)
+    if (discovery->nunanswered > 0)
         return 0;
     merge_names(discovery);
     if (discovery->job->pick_hosts && !discovery->picked && pick(discovery, err) < 0)
@@ -156,5 +156,5 @@ int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_er
     /* A lone host can be no other's twin, and needs no place in an order. */
     if (plan->nparts > 1 || dist_needs_shapes(discovery->job))
         ask(discovery, plan, FRAME_SURVEY);
-    return discovery->nunheard == 0;
+    return discovery->nunanswered == 0;
 }

@@ -6,8 +6,8 @@
 #include "launcher/head/local_agent.h"
 #include "launcher/job/plan.h"
 
-struct member {
-    enum { MEMBER_UNASKED, MEMBER_ASKED, MEMBER_HEARD } state;
+struct known_host {
+    enum { HOST_UNASKED, HOST_ASKED, HOST_ANSWERED } state;
     bool started;
     char *lost;          /* why it cannot be reached, or NULL */
     json_object *answer; /* to FRAME_SURVEY or FRAME_GET_STATUS, or NULL */
@@ -16,11 +16,11 @@ struct member {
 struct discovery {
     struct job *job;
     struct tree *tree;
-    struct member *members; /* these three by host */
+    struct known_host *hosts; /* these three by host */
     struct host_facts *facts;
     char **orders; /* the host's place in the order of acquire_state.h; the same for two names of
                       one */
-    size_t nunheard;
+    size_t nunanswered;
     bool picked;
 };
 
@@ -38,7 +38,7 @@ void discovery_ask_all(struct discovery *discovery, enum frame_type question);
 void discovery_receive(struct discovery *discovery, const struct frame *frame);
 
 /* Returns 1 once *plan is final and its hosts have agents, 0 if it is to be called again when
- * `nunheard` is back at zero, or -1. The caller clears *plan. */
+ * `nunanswered` is back at zero, or -1. The caller clears *plan. */
 int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_error *err);
 
 #endif

@@ -19,7 +19,7 @@ static bool is_loopback(const char *name)
            strcmp(name, "::1") == 0;
 }
 
-/* Any other name of this machine is reached through the remote shell, and known by its daemon. */
+/* Any other name of this host is reached through the remote shell, and known by its daemon. */
 bool local_is_named(const struct job *job, size_t host)
 {
     const char *name = job->hosts.items[host];

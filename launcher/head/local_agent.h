@@ -1,4 +1,4 @@
-/* The agent on the head's own machine, which is simply forked. */
+/* The agent on the head's own host, which is simply forked. */
 #ifndef PINRUN_HEAD_LOCAL_AGENT_H
 #define PINRUN_HEAD_LOCAL_AGENT_H
 
@@ -9,9 +9,9 @@
 extern void (*local_agent_main)(int link);
 
 struct local {
-    pid_t pid; /* 0 if no host is this machine, or the agent is gone */
+    pid_t pid; /* 0 if no host is this host, or the agent is gone */
     int socket;
-    uint32_t host; /* the first of job->hosts that is this machine */
+    uint32_t host; /* the first of job->hosts that is this host */
     bool adopts_orphans;
     bool has_ranks; /* from the launch until the agent says that nothing is left */
 };

@@ -9,7 +9,7 @@
 struct dry_run {
     struct world *world;
     struct pin_placement *placements; /* by part; NULL until there is a plan */
-    size_t nunheard;
+    size_t nunanswered;
     struct strings tuning; /* which only a job on one host has */
 };
 
@@ -20,7 +20,7 @@ static void ask_when_planned(struct dry_run *dry_run, const struct frame *frame)
     if (!world_discover(world, frame))
         return;
     dry_run->placements = xcalloc(plan->nparts, sizeof *dry_run->placements);
-    dry_run->nunheard = plan->nparts;
+    dry_run->nunanswered = plan->nparts;
     for (size_t i = 0; i < plan->nparts; i++) {
         world_send_part(world, &plan->parts[i], plan->nparts);
         world_ask_for_cores(world, FRAME_PREVIEW, (uint32_t)plan->parts[i].host, (uint32_t)i,
@@ -43,7 +43,7 @@ static void take_placement(struct dry_run *dry_run, const struct frame *frame)
         ending_fail(ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
     if (dry_run->tuning.count == 0)
         dry_run->tuning = strings_from_json(frame->json, "tuning");
-    if (--dry_run->nunheard == 0)
+    if (--dry_run->nunanswered == 0)
         ending_complete(ending);
 }
 

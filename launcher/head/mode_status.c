@@ -21,7 +21,7 @@ static void receive(void *self, const struct frame *frame)
         discovery_receive(&world->discovery, frame);
     else
         world_take_message(world, frame);
-    if (world->discovery.nunheard == 0)
+    if (world->discovery.nunanswered == 0)
         ending_complete(world->ending);
 }
 
@@ -32,13 +32,13 @@ static int finish(void *self, int status)
         return status;
     json_object *hosts = json_object_new_array();
     for (size_t host = 0; host < world->job->hosts.count; host++) {
-        const struct member *member = &world->discovery.members[host];
-        if (member->answer)
-            pin_json_append(&hosts, json_object_get(member->answer));
-        else if (member->lost)
+        const struct known_host *known = &world->discovery.hosts[host];
+        if (known->answer)
+            pin_json_append(&hosts, json_object_get(known->answer));
+        else if (known->lost)
             pin_json_append(&hosts,
                             PIN_OBJECT({"host", pin_json_text(world->job->hosts.items[host])},
-                                       {"error", pin_json_text(member->lost)}));
+                                       {"error", pin_json_text(known->lost)}));
     }
     json_object *all = PIN_OBJECT({"version", pin_json_int(1)}, {"hosts", hosts});
     puts(must((char *)pin_json_line(all)));

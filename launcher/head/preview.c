@@ -160,7 +160,7 @@ static int place_sharing(const struct job *job, const struct pin_topo *topo,
     return result;
 }
 
-/* The ranks' variables may hide some GPUs. This machine's own devices must play no part. */
+/* The ranks' variables may hide some GPUs. This host's own devices must play no part. */
 static void describe_devices(const struct job *job, struct planned_part *part)
 {
     const struct segment *segment = &job->segments[part->ranks->segment];

@@ -119,22 +119,22 @@ static void take_output(struct running *running, const struct frame *frame, int 
         running->held_back = true;
 }
 
-static void take_attendance(struct running *running, const struct frame *frame)
+static void check_mpi_entries(struct running *running, const struct frame *frame)
 {
     if (frame->type == FRAME_JOINED) {
         running->most_joined = MAX(running->most_joined, frame->arg);
     } else if (frame->arg < running->least_left) {
         running->least_left = frame->arg;
-        running->leaver = json_object_get_int(pin_get(frame->json, "rank"));
-        running->leavers_host = frame->host;
+        running->early_rank = json_object_get_int(pin_get(frame->json, "rank"));
+        running->early_host = frame->host;
     }
     if (running->least_left < running->most_joined)
         ending_fail(
             running->ending, FAILURE_OF_RANK, EXIT_FAILURE,
             "%srank %d on %s exited without calling MPI_Init, where the others wait for it; "
             "every rank must run the MPI program",
-            running->plan->world_info.world ? "spawned " : "", running->leaver,
-            running->job->hosts.items[running->leavers_host]);
+            running->plan->world_info.world ? "spawned " : "", running->early_rank,
+            running->job->hosts.items[running->early_host]);
 }
 
 /* Once no rank runs on any host, the job's fate is that of the processes that they have left. */
@@ -175,7 +175,7 @@ void running_receive(struct running *running, const struct frame *frame)
         break;
     case FRAME_JOINED:
     case FRAME_LEFT:
-        take_attendance(running, frame);
+        check_mpi_entries(running, frame);
         break;
     case FRAME_VANISHED:
         tree_send(running->tree, &(struct frame){FRAME_PEER_GONE, ALL_HOSTS, frame->arg,

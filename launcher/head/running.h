@@ -25,8 +25,8 @@ struct running {
 
     /* No rank may end without entering MPI as often as the others do. */
     size_t most_joined, least_left;
-    int leaver;
-    uint32_t leavers_host;
+    int early_rank;
+    uint32_t early_host;
 };
 
 /* Launches the ranks, unless their output files cannot be made. */

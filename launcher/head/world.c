@@ -80,7 +80,7 @@ bool world_discover(struct world *world, const struct frame *frame)
                    world->job->hosts.items[frame->host], pin_get_text(frame->json, "text", NULL));
     else if (frame && frame->type == FRAME_LOST)
         world_lose_host(world, frame);
-    if (world->discovery.nunheard > 0 || world->ending->state.stage > STAGE_RUNNING)
+    if (world->discovery.nunanswered > 0 || world->ending->state.stage > STAGE_RUNNING)
         return false;
 
     struct pin_error err;

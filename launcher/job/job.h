@@ -22,7 +22,7 @@ enum fabric { FABRIC_AUTO, FABRIC_SHM, FABRIC_VERBS, FABRIC_TCP };
 enum starter {
     START_DEFAULT, /* through the batch system if there is one, else the remote shell */
     START_SHELL,
-    START_HERE, /* on this machine, whatever the hosts are called */
+    START_HERE, /* on this host, whatever the hosts are called */
 };
 
 struct host_entry {
@@ -154,7 +154,7 @@ struct job {
 
     bool dry_run;
     bool json;
-    char *topology;      /* with dry_run: every host is this machine, or NULL */
+    char *topology;      /* with dry_run: every host is like this one, or NULL */
     hwloc_bitmap_t busy; /* with topology, or NULL */
 
     struct strings warnings; /* about the command line, for the user */

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* How many ranks from `first` on are of this share and segment. */
+/* How many ranks from `first` on are of this node and segment. */
 static size_t run_length(const struct run by_rank[], size_t size, size_t first, size_t node_id,
                          size_t segment)
 {
@@ -12,8 +12,8 @@ static size_t run_length(const struct run by_rank[], size_t size, size_t first, 
     return end - first;
 }
 
-/* Like runs on successive hosts make one entry. Every agent reads this, and ranks that are dealt
- * by turns would otherwise have an entry each. */
+/* Like runs on successive hosts make one entry. Every agent reads this, and ranks that are
+ * distributed by turns would otherwise have an entry each. */
 static json_object *runs_to_json(const struct run by_rank[], size_t size)
 {
     json_object *runs = json_object_new_array();

@@ -16,7 +16,7 @@ struct layout {
     size_t size;
     struct run *runs; /* by rank */
     size_t nruns;
-    struct strings names; /* by share */
+    struct strings names; /* by node id */
 };
 
 json_object *layout_to_json(const struct plan *plan, const struct job *job);

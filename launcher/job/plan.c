@@ -76,7 +76,7 @@ static int make_request(struct planned_part *part, const struct job *job, size_t
 static void make_parts(struct plan *plan, const struct job *job,
                        const struct assignment assignments[])
 {
-    size_t *numbers = xcalloc(job->hosts.count, sizeof *numbers); /* of the shares, from 1 */
+    size_t *numbers = xcalloc(job->hosts.count, sizeof *numbers); /* of the parts, from 1 */
     for (size_t rank = 0; rank < plan->size; rank++) {
         size_t machine = assignments[rank].machine;
         if (!numbers[machine]) {

@@ -9,7 +9,7 @@ struct planned_rank {
     size_t segment;
 };
 
-/* One machine's part of the job. */
+/* One host's part of the job. */
 struct planned_part {
     size_t host;                /* in job->hosts */
     struct planned_rank *ranks; /* ascending, which is also the order of the request's ranks */

@@ -5,7 +5,7 @@
 
 #include "launcher/job/job.h"
 
-/* How a slot calls pinrun for a task that is a job of its own. */
+/* How a worker calls pinrun for a task that is a job of its own. */
 #define TASK_OPTION "--task-job"
 
 struct task {

@@ -1,4 +1,4 @@
-/* What one rank used and suffered, with all that it started. */
+/* One rank's CPU time, waiting and memory, with those of the processes that it started. */
 #ifndef PINRUN_JOB_USAGE_H
 #define PINRUN_JOB_USAGE_H
 

@@ -12,7 +12,7 @@ struct pool_host {
     bool asking, answered;
     size_t asked;                 /* the worker that waits there */
     enum pin_when_full when_full; /* of that worker */
-    char *obstacle;               /* what it waits for, once it has said so */
+    char *waits_for;              /* what it waits for, once it has said so */
     bool refused, gone, warned;
 };
 
@@ -95,11 +95,11 @@ void pool_init(struct pool *pool, struct world *world, struct event *can_grow)
 void pool_clear(struct pool *pool)
 {
     for (size_t host = 0; host < pool->job->hosts.count; host++)
-        free(pool->hosts[host].obstacle);
-    for (size_t worker = 0; worker < pool->nleases; worker++)
-        free(pool->leases[worker].cpus);
+        free(pool->hosts[host].waits_for);
+    for (size_t number = 0; number < pool->nworkers; number++)
+        free(pool->workers[number].cpus);
     free(pool->hosts);
-    free(pool->leases);
+    free(pool->workers);
     free(pool->refusal);
     event_drop(&pool->wait_limit);
     event_drop(&pool->retry);
@@ -108,8 +108,8 @@ void pool_clear(struct pool *pool)
 static void send_claim(struct pool *pool, size_t index, enum pin_when_full when_full)
 {
     struct pool_host *host = &pool->hosts[index];
-    free(host->obstacle);
-    host->obstacle = NULL;
+    free(host->waits_for);
+    host->waits_for = NULL;
     host->when_full = when_full;
     world_ask_for_cores(pool->world, FRAME_WORKER_CLAIM, (uint32_t)index, (uint32_t)host->asked,
                         when_full);
@@ -117,14 +117,14 @@ static void send_claim(struct pool *pool, size_t index, enum pin_when_full when_
 
 static void ask(struct pool *pool, size_t host)
 {
-    size_t worker = 0;
-    while (worker < pool->nleases && pool->leases[worker].state != LEASE_UNUSED)
-        worker++;
-    if (worker == pool->nleases)
-        pool->leases = xgrow(pool->leases, pool->nleases++, sizeof *pool->leases);
-    pool->leases[worker] = (struct lease){.state = LEASE_ASKED, .host = (uint32_t)host};
+    size_t number = 0;
+    while (number < pool->nworkers && pool->workers[number].state != WORKER_UNUSED)
+        number++;
+    if (number == pool->nworkers)
+        pool->workers = xgrow(pool->workers, pool->nworkers++, sizeof *pool->workers);
+    pool->workers[number] = (struct pool_worker){.state = WORKER_ASKED, .host = (uint32_t)host};
     pool->hosts[host].asking = true;
-    pool->hosts[host].asked = worker;
+    pool->hosts[host].asked = number;
     send_claim(pool, host, PIN_WHEN_FULL_WAIT);
 }
 
@@ -134,7 +134,7 @@ static bool is_full(const struct pool *pool)
 }
 
 /* Only now, with nothing held and every host heard, does the sweep count as a job that waits. */
-static void face_the_wait(struct pool *pool, size_t index)
+static void start_waiting(struct pool *pool, size_t index)
 {
     const struct job *job = pool->job;
     const struct pool_host *host = &pool->hosts[index];
@@ -146,13 +146,13 @@ static void face_the_wait(struct pool *pool, size_t index)
     } else if (!pool->has_had_cores && job->when_full == PIN_WHEN_FULL_FAIL) {
         ending_fail(pool->ending, FAILURE_OF_HOST, EXIT_FULL,
                     "no free cores on %s: a task %s; try later, or use --when-full wait",
-                    job->hosts.items[index], host->obstacle);
+                    job->hosts.items[index], host->waits_for);
     } else if (!pool->has_had_cores && !pool->has_waited) {
         pool->has_waited = true;
         timer_start(pool->wait_limit, job->wait_timeout);
         output_say(pool->ending->output,
                    "waiting for cores on %s: a task %s; not to wait, use --when-full fail",
-                   job->hosts.items[index], host->obstacle);
+                   job->hosts.items[index], host->waits_for);
     }
 }
 
@@ -166,48 +166,49 @@ void pool_grow(struct pool *pool)
         const struct pool_host *host = &pool->hosts[i];
         if (!host->asking && !host->refused && !host->gone && host->held < host->most)
             ask(pool, i);
-        unheard += host->asking && !host->obstacle;
+        unheard += host->asking && !host->waits_for;
         if (host->asking)
             first = MIN(first, i);
     }
     if (pool->nheld > 0 || unheard > 0)
         return;
     if (first != SIZE_MAX)
-        face_the_wait(pool, first);
+        start_waiting(pool, first);
     else
         ending_fail(pool->ending, FAILURE_OF_HOST, pool->refusal_status, "%s", pool->refusal);
 }
 
-static void stop_asking(struct pool *pool, size_t worker)
+static void stop_asking(struct pool *pool, size_t number)
 {
-    struct pool_host *host = &pool->hosts[pool->leases[worker].host];
-    host->asking &= host->asked != worker;
+    struct pool_host *host = &pool->hosts[pool->workers[number].host];
+    host->asking &= host->asked != number;
     pool->changed = true;
 }
 
-void pool_release(struct pool *pool, size_t worker)
+void pool_release(struct pool *pool, size_t number)
 {
-    struct lease *lease = &pool->leases[worker];
-    if (!lease->released)
+    struct pool_worker *worker = &pool->workers[number];
+    if (!worker->released)
         tree_send(pool->world->tree,
-                  &(struct frame){FRAME_WORKER_RELEASE, lease->host, .arg = (uint32_t)worker});
-    lease->released = true;
-    stop_asking(pool, worker);
+                  &(struct frame){FRAME_WORKER_RELEASE, worker->host, .arg = (uint32_t)number});
+    worker->released = true;
+    stop_asking(pool, number);
 }
 
 void pool_stop_growing(struct pool *pool)
 {
-    for (size_t worker = 0; worker < pool->nleases; worker++) {
-        if (pool->leases[worker].state == LEASE_ASKED)
-            pool_release(pool, worker);
+    for (size_t number = 0; number < pool->nworkers; number++) {
+        if (pool->workers[number].state == WORKER_ASKED)
+            pool_release(pool, number);
     }
 }
 
 /* A host that has never been heard from is not waited for. */
 bool pool_is_empty(const struct pool *pool)
 {
-    for (const struct lease *lease = pool->leases; lease < pool->leases + pool->nleases; lease++) {
-        if (lease->state != LEASE_UNUSED && pool->hosts[lease->host].answered)
+    for (const struct pool_worker *worker = pool->workers; worker < pool->workers + pool->nworkers;
+         worker++) {
+        if (worker->state != WORKER_UNUSED && pool->hosts[worker->host].answered)
             return false;
     }
     return true;
@@ -215,14 +216,14 @@ bool pool_is_empty(const struct pool *pool)
 
 void pool_on_granted(struct pool *pool, const struct frame *frame)
 {
-    struct lease *lease = &pool->leases[frame->arg];
+    struct pool_worker *worker = &pool->workers[frame->arg];
     struct pool_host *host = &pool->hosts[frame->host];
     host->answered = true;
-    if (lease->released)
+    if (worker->released)
         return;
     stop_asking(pool, frame->arg);
-    lease->state = LEASE_HELD;
-    lease->cpus = xstrdup(pin_get_text(frame->json, "cpus", NULL));
+    worker->state = WORKER_HELD;
+    worker->cpus = xstrdup(pin_get_text(frame->json, "cpus", NULL));
     size_t most = (size_t)pin_get_int(frame->json, "most", PIN_MAX_CPUS, NULL);
     host->most = MIN(host->most, most ?: SIZE_MAX);
     host->held++;
@@ -237,10 +238,10 @@ void pool_on_waiting(struct pool *pool, const struct frame *frame)
 {
     struct pool_host *host = &pool->hosts[frame->host];
     host->answered = pool->changed = true;
-    if (pool->leases[frame->arg].released)
+    if (pool->workers[frame->arg].released)
         return;
-    free(host->obstacle);
-    host->obstacle = xstrdup(pin_get_text(frame->json, "text", NULL));
+    free(host->waits_for);
+    host->waits_for = xstrdup(pin_get_text(frame->json, "text", NULL));
 }
 
 /* The sweep goes on with the other hosts, if there are any. */
@@ -283,16 +284,16 @@ void pool_on_lost(struct pool *pool, const struct frame *frame)
     note_refusal(pool, frame->host, EXIT_LAUNCHER, pin_get_text(frame->json, "text", NULL));
 }
 
-void pool_on_closed(struct pool *pool, size_t worker)
+void pool_on_closed(struct pool *pool, size_t number)
 {
-    struct lease *lease = &pool->leases[worker];
-    struct pool_host *host = &pool->hosts[lease->host];
-    stop_asking(pool, worker);
-    if (lease->state == LEASE_HELD) {
+    struct pool_worker *worker = &pool->workers[number];
+    struct pool_host *host = &pool->hosts[worker->host];
+    stop_asking(pool, number);
+    if (worker->state == WORKER_HELD) {
         host->held--;
         host->refused = false; /* it may have been one claim too many */
         pool->nheld--;
     }
-    free(lease->cpus);
-    *lease = (struct lease){0};
+    free(worker->cpus);
+    *worker = (struct pool_worker){0};
 }

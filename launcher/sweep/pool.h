@@ -1,12 +1,12 @@
-/* A sweep's slots, as the head sees them. While there is work for more, one worker waits for cores
- * on every host, so the sweep grows wherever pind has room, and nobody polls. */
+/* A sweep's workers, as the head sees them. While there is work for more, one worker waits for
+ * cores on every host, so the sweep grows wherever pind has room, and nobody polls. */
 #ifndef PINRUN_SWEEP_POOL_H
 #define PINRUN_SWEEP_POOL_H
 
 #include "launcher/head/world.h"
 
-struct lease {
-    enum { LEASE_UNUSED, LEASE_ASKED, LEASE_HELD } state;
+struct pool_worker {
+    enum { WORKER_UNUSED, WORKER_ASKED, WORKER_HELD } state;
     bool released; /* it has been told to close */
     uint32_t host;
     char *cpus; /* once it is held */
@@ -17,8 +17,8 @@ struct pool {
     const struct world *world;
     struct ending *ending;
     struct pool_host *hosts;
-    struct lease *leases; /* by worker */
-    size_t nleases;
+    struct pool_worker *workers; /* by worker */
+    size_t nworkers;
     size_t nheld;
     bool changed; /* since the last pool_grow() */
     bool has_had_cores, has_waited;
@@ -31,10 +31,10 @@ struct pool {
 void pool_init(struct pool *pool, struct world *world, struct event *can_grow);
 void pool_clear(struct pool *pool);
 
-/* Asks for more slots where that can be done, or ends the sweep if no host is of any use. */
+/* Asks for more workers where that can be done, or ends the sweep if no host is of any use. */
 void pool_grow(struct pool *pool);
 void pool_stop_growing(struct pool *pool);
-void pool_release(struct pool *pool, size_t worker);
+void pool_release(struct pool *pool, size_t number);
 
 /* Whether a worker is left that the end of the sweep has to wait for. */
 bool pool_is_empty(const struct pool *pool);
@@ -44,7 +44,7 @@ void pool_on_granted(struct pool *pool, const struct frame *frame);
 void pool_on_waiting(struct pool *pool, const struct frame *frame);
 void pool_on_worker_failed(struct pool *pool, const struct frame *frame); /* of one not yet held */
 void pool_on_worker_died(struct pool *pool, const struct frame *frame);   /* the same */
-void pool_on_lost(struct pool *pool, const struct frame *frame); /* close its slots first */
-void pool_on_closed(struct pool *pool, size_t worker);
+void pool_on_lost(struct pool *pool, const struct frame *frame); /* close its workers first */
+void pool_on_closed(struct pool *pool, size_t number);
 
 #endif

@@ -107,7 +107,7 @@ static void describe_progress(FILE *text, const struct progress *progress, size_
     fputs(" elapsed", text);
     if (total <= progress->ended || progress->ended == 0 || running == 0)
         return;
-    /* By the present number of slots, with the running tasks taken as half done. Tasks too short
+    /* By the present number of workers, with the running tasks taken as half done. Tasks too short
      * to be timed go by the rate so far. */
     double left =
         (double)(total - progress->ended) - (double)MIN(running, total - progress->ended) / 2;

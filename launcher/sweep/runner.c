@@ -14,7 +14,7 @@
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
 
-void runner_clear_away(struct runner *runner)
+void runner_clean_up(struct runner *runner)
 {
     if (!runner_is_busy(runner))
         return;
@@ -36,13 +36,13 @@ static void on_over(void *context, bool has_leftovers)
     outcome->milliseconds = pin_now() - runner->began;
     if (outcome->timed_out)
         outcome->status = EXIT_TIMEOUT;
-    else if (runner->ended_by && outcome->status == 0) /* it has obeyed, not finished */
+    else if (runner->ended_by && outcome->status == 0) /* it was interrupted */
         outcome->status = EXIT_SIGNAL + runner->ended_by;
     runner->has_disowned = has_leftovers && outcome->status == 0;
     if (runner->has_disowned)
         supervisor_disown(&runner->supervisor);
     else
-        runner_clear_away(runner);
+        runner_clean_up(runner);
     uplink_send(runner->cores->up, FRAME_TASK_ENDED, 0, outcome_to_json(outcome));
     event_active(runner->over, EV_TIMEOUT, 0);
 }
@@ -223,23 +223,23 @@ static json_object *jobspec_of_task(struct runner *runner, const struct task *ta
 }
 
 /* Returns a file of what launcher/sweep/task_job.h describes. Takes over `jobspec`. */
-static int write_orders(const struct runner *runner, json_object *jobspec)
+static int write_description(const struct runner *runner, json_object *jobspec)
 {
     const struct part *part = runner->part;
     const struct pin_placement *placement = cores_placement(runner->cores);
     json_object *segments = json_object_new_array();
     for (size_t i = 0; i < part->nranks; i++)
         pin_json_append(&segments, pin_json_int(part->of_rank[i] - part->programs));
-    json_object *orders =
-        PIN_OBJECT({"brief", jobspec}, {"host", pin_json_text(runner->cores->up->name)},
+    json_object *description =
+        PIN_OBJECT({"jobspec", jobspec}, {"host", pin_json_text(runner->cores->up->name)},
                    {"request", pin_request_to_json(&part->request)}, {"segments", segments});
     if (placement)
-        pin_json_put(&orders, "placement", pin_placement_to_json(placement));
+        pin_json_put(&description, "placement", pin_placement_to_json(placement));
     int file = memfd_create("task", MFD_CLOEXEC);
-    if (file < 0 || json_object_to_fd(file, must(orders), JSON_C_TO_STRING_PLAIN) < 0 ||
+    if (file < 0 || json_object_to_fd(file, must(description), JSON_C_TO_STRING_PLAIN) < 0 ||
         lseek(file, 0, SEEK_SET) < 0)
         die("cannot start a task");
-    json_object_put(orders);
+    json_object_put(description);
     return file;
 }
 
@@ -255,7 +255,7 @@ static int start_task_job(struct runner *runner, const struct task *task)
                               .directory = (char *)"."};
     struct program program = {
         .segment = &segment, .file = (char *)"/proc/self/exe", .env = runner->env};
-    return exec(runner, &program, write_orders(runner, jobspec));
+    return exec(runner, &program, write_description(runner, jobspec));
 }
 
 static void report_binding(const struct runner *runner, const struct task *task)

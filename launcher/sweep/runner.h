@@ -32,6 +32,6 @@ bool runner_is_busy(const struct runner *runner);
 void runner_signal(struct runner *runner, int signal);
 
 /* Kills whatever the task still has running. */
-void runner_clear_away(struct runner *runner);
+void runner_clean_up(struct runner *runner);
 
 #endif

@@ -18,11 +18,11 @@ enum {
     MOST_QUEUED = 1 << 20, /* bytes for the reader, beyond which nothing more is asked for */
 };
 
-/* What one worker has been given. */
-struct load {
+/* The tasks that one worker has been sent. */
+struct dispatched {
     struct task tasks[2]; /* the one that runs, and one that was sent ahead */
     size_t ntasks;
-    bool brisk;
+    bool is_fast;
     size_t owed; /* bytes of output not yet acknowledged */
 
     /* Of the first task. */
@@ -38,8 +38,8 @@ struct sweep {
     struct task_queue task_queue;
     struct pool pool;
     struct progress progress;
-    struct load *loads; /* by worker */
-    size_t nloads;
+    struct dispatched *dispatched; /* by worker */
+    size_t ndispatched;
     bool halted;
     bool broken; /* halted by a fault of its own */
     bool concluded;
@@ -95,11 +95,12 @@ static enum values_result look(struct sweep *sweep)
 }
 
 /* `why` is NULL if the outcome says it all. */
-static void account_for(struct sweep *sweep, const struct task *task, const struct lease *lease,
-                        const struct outcome *outcome, const char *why)
+static void account_for(struct sweep *sweep, const struct task *task,
+                        const struct pool_worker *worker, const struct outcome *outcome,
+                        const char *why)
 {
-    const char *host = sweep->job->hosts.items[lease->host];
-    log_add(&sweep->task_queue.log, task, host, lease->cpus, outcome);
+    const char *host = sweep->job->hosts.items[worker->host];
+    log_add(&sweep->task_queue.log, task, host, worker->cpus, outcome);
     if (outcome->status == 0 ||
         sweep->ending->state.stage == STAGE_RUNNING) /* else pinrun ended it */
         progress_add(&sweep->progress, task, host, outcome, why);
@@ -107,47 +108,48 @@ static void account_for(struct sweep *sweep, const struct task *task, const stru
 }
 
 /* A task whose output could go nowhere fails without being run. */
-static bool fails_at_once(struct sweep *sweep, const struct task *task, const struct lease *lease)
+static bool fails_at_once(struct sweep *sweep, const struct task *task,
+                          const struct pool_worker *worker)
 {
     struct pin_error err;
-    struct task_output *task_output = task_output_create(sweep->job, task, lease->host);
+    struct task_output *task_output = task_output_create(sweep->job, task, worker->host);
     bool fails = task_output && redirect_try_files(task_output_redirect(task_output), &err) < 0;
     task_output_destroy(task_output);
     if (fails)
-        account_for(sweep, task, lease,
+        account_for(sweep, task, worker,
                     &(struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER}, err.text);
     return fails;
 }
 
-static void send_task(struct sweep *sweep, size_t worker)
+static void send_task(struct sweep *sweep, size_t number)
 {
-    struct load *load = &sweep->loads[worker];
+    struct dispatched *sent = &sweep->dispatched[number];
     struct task task = task_queue_take(&sweep->task_queue);
-    if (fails_at_once(sweep, &task, &sweep->pool.leases[worker])) {
+    if (fails_at_once(sweep, &task, &sweep->pool.workers[number])) {
         task_clear(&task);
         return;
     }
-    load->tasks[load->ntasks++] = task;
+    sent->tasks[sent->ntasks++] = task;
     json_object *json =
         PIN_OBJECT({"number", pin_json_int(task.number)}, {"value", pin_json_text(task.value)});
-    tree_send(sweep->world->tree, &(struct frame){FRAME_TASK, sweep->pool.leases[worker].host,
-                                                  (uint32_t)worker, .json = must(json)});
+    tree_send(sweep->world->tree, &(struct frame){FRAME_TASK, sweep->pool.workers[number].host,
+                                                  (uint32_t)number, .json = must(json)});
 }
 
-static void serve(struct sweep *sweep, size_t worker)
+static void serve(struct sweep *sweep, size_t number)
 {
-    const struct lease *lease = &sweep->pool.leases[worker];
-    if (lease->state != LEASE_HELD)
+    const struct pool_worker *worker = &sweep->pool.workers[number];
+    if (worker->state != WORKER_HELD)
         return;
-    struct load *load = &sweep->loads[worker];
-    for (; load->owed >= WORKER_CREDIT && has_room(sweep); load->owed -= WORKER_CREDIT)
+    struct dispatched *sent = &sweep->dispatched[number];
+    for (; sent->owed >= WORKER_CREDIT && has_room(sweep); sent->owed -= WORKER_CREDIT)
         tree_send(sweep->world->tree,
-                  &(struct frame){FRAME_WORKER_CREDIT, lease->host, .arg = (uint32_t)worker});
-    while (!lease->released && load->ntasks < (load->brisk ? 2U : 1U) && has_room(sweep) &&
+                  &(struct frame){FRAME_WORKER_CREDIT, worker->host, .arg = (uint32_t)number});
+    while (!worker->released && sent->ntasks < (sent->is_fast ? 2U : 1U) && has_room(sweep) &&
            look(sweep) == VALUES_NEXT)
-        send_task(sweep, worker);
-    if (load->ntasks == 0 && look(sweep) == VALUES_END)
-        pool_release(&sweep->pool, worker);
+        send_task(sweep, number);
+    if (sent->ntasks == 0 && look(sweep) == VALUES_END)
+        pool_release(&sweep->pool, number);
 }
 
 static void conclude(struct sweep *sweep)
@@ -179,8 +181,8 @@ static void on_change(void *context)
 {
     struct sweep *sweep = context;
     record(sweep);
-    for (size_t worker = 0; worker < sweep->pool.nleases; worker++)
-        serve(sweep, worker);
+    for (size_t number = 0; number < sweep->pool.nworkers; number++)
+        serve(sweep, number);
     enum values_result result = look(sweep);
     if (result == VALUES_NEXT && has_room(sweep))
         pool_grow(&sweep->pool);
@@ -192,25 +194,25 @@ static void on_change(void *context)
 }
 
 /* On a full disk, all the other tasks would run in vain. */
-static void lose_output(struct sweep *sweep, struct load *load, const struct pin_error *err)
+static void lose_output(struct sweep *sweep, struct dispatched *sent, const struct pin_error *err)
 {
     if (errno == ENOSPC || errno == EDQUOT)
         halt(sweep, err);
-    if (!load->output_loss)
-        load->output_loss = xstrdup(err->text);
+    if (!sent->output_loss)
+        sent->output_loss = xstrdup(err->text);
 }
 
 /* Makes the files of the worker's first task, now that it is known to have started there. */
-static struct redirect *redirect_of(struct sweep *sweep, size_t worker)
+static struct redirect *redirect_of(struct sweep *sweep, size_t number)
 {
-    struct load *load = &sweep->loads[worker];
+    struct dispatched *sent = &sweep->dispatched[number];
     struct pin_error err;
-    if (!load->task_output &&
-        (load->task_output =
-             task_output_create(sweep->job, load->tasks, sweep->pool.leases[worker].host)) &&
-        redirect_create_files(task_output_redirect(load->task_output), &err) < 0)
-        lose_output(sweep, load, &err);
-    return load->task_output ? task_output_redirect(load->task_output) : NULL;
+    if (!sent->task_output &&
+        (sent->task_output =
+             task_output_create(sweep->job, sent->tasks, sweep->pool.workers[number].host)) &&
+        redirect_create_files(task_output_redirect(sent->task_output), &err) < 0)
+        lose_output(sweep, sent, &err);
+    return sent->task_output ? task_output_redirect(sent->task_output) : NULL;
 }
 
 /* No task's words may run on from a line that another has left unfinished. */
@@ -230,52 +232,52 @@ static void show_output(struct sweep *sweep, size_t task, int fd)
 
 static void take_output(struct sweep *sweep, const struct frame *frame)
 {
-    struct load *load = &sweep->loads[frame->arg];
+    struct dispatched *sent = &sweep->dispatched[frame->arg];
     int fd = frame->type == FRAME_TASK_STDOUT ? STDOUT_FILENO : STDERR_FILENO;
     struct redirect *redirect = redirect_of(sweep, frame->arg);
     struct pin_error err;
-    load->owed += frame->length;
+    sent->owed += frame->length;
     if (!redirect) {
         evbuffer_add(sweep->scratch, frame->body, frame->length);
     } else if (redirect_apply(redirect, 0, fd, frame->body, frame->length, sweep->scratch, &err) <
                0) {
-        lose_output(sweep, load, &err);
+        lose_output(sweep, sent, &err);
     }
-    show_output(sweep, load->tasks->number, fd);
+    show_output(sweep, sent->tasks->number, fd);
 }
 
-static void drop_first(struct load *load)
+static void drop_first(struct dispatched *sent)
 {
-    task_clear(load->tasks);
-    task_output_destroy(load->task_output);
-    json_object_put(load->failure);
-    free(load->output_loss);
-    *load =
-        (struct load){.tasks[0] = load->tasks[1], .ntasks = load->ntasks - 1, .owed = load->owed};
+    task_clear(sent->tasks);
+    task_output_destroy(sent->task_output);
+    json_object_put(sent->failure);
+    free(sent->output_loss);
+    *sent = (struct dispatched){
+        .tasks[0] = sent->tasks[1], .ntasks = sent->ntasks - 1, .owed = sent->owed};
 }
 
-static void account_for_first(struct sweep *sweep, size_t worker, struct outcome outcome,
+static void account_for_first(struct sweep *sweep, size_t number, struct outcome outcome,
                               const char *why)
 {
-    struct load *load = &sweep->loads[worker];
+    struct dispatched *sent = &sweep->dispatched[number];
     const struct sweep_rules *rules = &sweep->job->sweep;
     struct pin_error err;
-    if (load->task_output &&
-        redirect_close_files(task_output_redirect(load->task_output), &err) < 0)
-        lose_output(sweep, load, &err);
-    if (load->output_loss && outcome.status == 0) {
+    if (sent->task_output &&
+        redirect_close_files(task_output_redirect(sent->task_output), &err) < 0)
+        lose_output(sweep, sent, &err);
+    if (sent->output_loss && outcome.status == 0) {
         outcome.status = EXIT_LAUNCHER;
-        why = load->output_loss;
+        why = sent->output_loss;
     }
-    account_for(sweep, load->tasks, &sweep->pool.leases[worker], &outcome, why);
-    drop_first(load);
+    account_for(sweep, sent->tasks, &sweep->pool.workers[number], &outcome, why);
+    drop_first(sent);
     /* A task that has run before the last is on record would run again after a kill. */
-    load->brisk = outcome.milliseconds < SHORT_MS && !rules->log && !rules->fail_fast;
+    sent->is_fast = outcome.milliseconds < SHORT_MS && !rules->log && !rules->fail_fast;
 }
 
 static void on_task_ended(struct sweep *sweep, const struct frame *frame)
 {
-    json_object *failure = sweep->loads[frame->arg].failure;
+    json_object *failure = sweep->dispatched[frame->arg].failure;
     struct outcome outcome = outcome_from_json(frame->json);
     redirect_of(sweep, frame->arg); /* also a silent task has its files */
     if (failure) {
@@ -286,42 +288,43 @@ static void on_task_ended(struct sweep *sweep, const struct frame *frame)
                       failure ? pin_get_text(failure, "text", NULL) : NULL);
 }
 
-static void take_back_last(struct sweep *sweep, struct load *load)
+static void take_back_last(struct sweep *sweep, struct dispatched *sent)
 {
-    task_queue_put_back(&sweep->task_queue, load->tasks[--load->ntasks]);
-    load->tasks[load->ntasks] = (struct task){0};
-    load->brisk = false;
+    task_queue_put_back(&sweep->task_queue, sent->tasks[--sent->ntasks]);
+    sent->tasks[sent->ntasks] = (struct task){0};
+    sent->is_fast = false;
 }
 
 /* If the worker was lost, which `why` then explains, its tasks may have run, and must not again. */
-static void close_worker(struct sweep *sweep, size_t worker, const char *why)
+static void close_worker(struct sweep *sweep, size_t number, const char *why)
 {
-    while (worker < sweep->nloads && sweep->loads[worker].ntasks > 0) {
+    while (number < sweep->ndispatched && sweep->dispatched[number].ntasks > 0) {
         if (why)
-            account_for_first(sweep, worker,
+            account_for_first(sweep, number,
                               (struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER},
                               why);
         else
-            take_back_last(sweep, &sweep->loads[worker]);
+            take_back_last(sweep, &sweep->dispatched[number]);
     }
-    pool_on_closed(&sweep->pool, worker);
+    pool_on_closed(&sweep->pool, number);
 }
 
 static void on_lost(struct sweep *sweep, const struct frame *frame)
 {
-    for (size_t worker = 0; worker < sweep->pool.nleases; worker++) {
-        const struct lease *lease = &sweep->pool.leases[worker];
-        if (lease->state != LEASE_UNUSED && lease->host == frame->host)
-            close_worker(sweep, worker, pin_get_text(frame->json, "text", NULL));
+    for (size_t number = 0; number < sweep->pool.nworkers; number++) {
+        const struct pool_worker *worker = &sweep->pool.workers[number];
+        if (worker->state != WORKER_UNUSED && worker->host == frame->host)
+            close_worker(sweep, number, pin_get_text(frame->json, "text", NULL));
     }
     pool_on_lost(&sweep->pool, frame);
 }
 
 static void on_granted(struct sweep *sweep, const struct frame *frame)
 {
-    while (sweep->nloads <= frame->arg)
-        sweep->loads = xgrow(sweep->loads, sweep->nloads++, sizeof *sweep->loads);
-    sweep->loads[frame->arg] = (struct load){0};
+    while (sweep->ndispatched <= frame->arg)
+        sweep->dispatched =
+            xgrow(sweep->dispatched, sweep->ndispatched++, sizeof *sweep->dispatched);
+    sweep->dispatched[frame->arg] = (struct dispatched){0};
     pool_on_granted(&sweep->pool, frame);
     if (sweep->ending->state.stage != STAGE_BEFORE_LAUNCH)
         return;
@@ -331,10 +334,11 @@ static void on_granted(struct sweep *sweep, const struct frame *frame)
 }
 
 static void receive_of_worker(struct sweep *sweep, const struct frame *frame,
-                              const struct lease *lease)
+                              const struct pool_worker *worker)
 {
     enum frame_type type = frame->type;
-    bool held = lease->state == LEASE_HELD, busy = held && sweep->loads[frame->arg].ntasks > 0;
+    bool held = worker->state == WORKER_HELD,
+         busy = held && sweep->dispatched[frame->arg].ntasks > 0;
     bool was_killed = type == FRAME_WORKER_CLOSED && pin_get_bool(frame->json, "killed", NULL);
     if (was_killed && !held)
         pool_on_worker_died(&sweep->pool, frame);
@@ -347,29 +351,29 @@ static void receive_of_worker(struct sweep *sweep, const struct frame *frame,
         pool_on_waiting(&sweep->pool, frame);
     else if (!held && type == FRAME_WORKER_FAILED)
         pool_on_worker_failed(&sweep->pool, frame);
-    else if (busy && type == FRAME_WORKER_FAILED && !sweep->loads[frame->arg].failure)
-        sweep->loads[frame->arg].failure = json_object_get(frame->json);
+    else if (busy && type == FRAME_WORKER_FAILED && !sweep->dispatched[frame->arg].failure)
+        sweep->dispatched[frame->arg].failure = json_object_get(frame->json);
     else if (busy && (type == FRAME_TASK_STDOUT || type == FRAME_TASK_STDERR))
         take_output(sweep, frame);
     else if (busy && type == FRAME_TASK_ENDED)
         on_task_ended(sweep, frame);
     else if (busy && type == FRAME_TASK_RETURNED)
-        take_back_last(sweep, &sweep->loads[frame->arg]);
+        take_back_last(sweep, &sweep->dispatched[frame->arg]);
 }
 
 static void receive(void *self, const struct frame *frame)
 {
     struct sweep *sweep = self;
-    const struct lease *lease =
-        frame->arg < sweep->pool.nleases ? &sweep->pool.leases[frame->arg] : NULL;
+    const struct pool_worker *worker =
+        frame->arg < sweep->pool.nworkers ? &sweep->pool.workers[frame->arg] : NULL;
     world_take_message(sweep->world, frame);
     if (sweep->concluded)
         return;
     if (frame->type == FRAME_LOST)
         on_lost(sweep, frame);
 
-    else if (lease && lease->state != LEASE_UNUSED && lease->host == frame->host)
-        receive_of_worker(sweep, frame, lease);
+    else if (worker && worker->state != WORKER_UNUSED && worker->host == frame->host)
+        receive_of_worker(sweep, frame, worker);
     event_active(sweep->changed, EV_TIMEOUT, 0);
 }
 
@@ -390,10 +394,11 @@ static void on_progress(void *context)
     bool writer_runs = false;
     if (sweep->concluded)
         return;
-    for (const struct load *load = sweep->loads; load < sweep->loads + sweep->nloads; load++) {
-        running += load->ntasks > 0;
-        writer_runs |= load->ntasks > 0 &&
-                       load->tasks->number == sweep->writers[output->errors - output->sinks];
+    for (const struct dispatched *sent = sweep->dispatched;
+         sent < sweep->dispatched + sweep->ndispatched; sent++) {
+        running += sent->ntasks > 0;
+        writer_runs |= sent->ntasks > 0 &&
+                       sent->tasks->number == sweep->writers[output->errors - output->sinks];
     }
     progress_show_progress(&sweep->progress, sweep->task_queue.total, running, writer_runs);
     timer_start(sweep->progress_timer, PROGRESS_MS);
@@ -434,11 +439,11 @@ static int finish(void *self, int status)
     struct sweep *sweep = self;
     if (pool_is_empty(&sweep->pool))
         tree_dismiss(sweep->world->tree);
-    for (size_t worker = 0; worker < sweep->nloads; worker++) {
-        while (sweep->loads[worker].ntasks > 0)
-            drop_first(&sweep->loads[worker]);
+    for (size_t number = 0; number < sweep->ndispatched; number++) {
+        while (sweep->dispatched[number].ntasks > 0)
+            drop_first(&sweep->dispatched[number]);
     }
-    free(sweep->loads);
+    free(sweep->dispatched);
     pool_clear(&sweep->pool);
     progress_clear(&sweep->progress);
     evbuffer_free(sweep->scratch);

@@ -1,4 +1,4 @@
-/* pinrun --sweep, at the head: deals tasks to slots, and accounts for each. */
+/* pinrun --sweep, at the head: hands tasks to workers, and accounts for each. */
 #ifndef PINRUN_SWEEP_SWEEP_H
 #define PINRUN_SWEEP_SWEEP_H
 

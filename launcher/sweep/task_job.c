@@ -20,18 +20,20 @@ static void add_rank(struct pin_group *group, const struct pin_group *asked,
     group->named[group->nnamed++].numbers = must(hwloc_bitmap_dup(domain->cpus));
 }
 
-static int locate_ranks(struct job *job, json_object *orders, struct pin_error *err)
+static int locate_ranks(struct job *job, json_object *description, struct pin_error *err)
 {
     struct pin_request request;
     struct pin_placement placement = {0};
-    job->floating |= !pin_get(orders, "placement");
-    if (pin_request_from_json(&request, pin_get(orders, "request"), err) < 0)
+    job->floating |= !pin_get(description, "placement");
+    if (pin_request_from_json(&request, pin_get(description, "request"), err) < 0)
         return -1;
-    int result =
-        job->floating ? 0 : pin_placement_from_json(&placement, pin_get(orders, "placement"), err);
+    int result = job->floating
+                     ? 0
+                     : pin_placement_from_json(&placement, pin_get(description, "placement"), err);
     for (size_t g = 0, rank = 0; result == 0 && g < request.ngroups; g++) {
         for (size_t end = rank + request.groups[g].nranks; rank < end; rank++) {
-            size_t segment = (size_t)json_object_get_int(pin_get_item(orders, "segments", rank));
+            size_t segment =
+                (size_t)json_object_get_int(pin_get_item(description, "segments", rank));
             add_rank(&job->segments[MIN(segment, job->nsegments - 1)].group, &request.groups[g],
                      rank < placement.nranks ? &placement.domains[rank] : NULL);
         }
@@ -58,16 +60,16 @@ int task_job_run(void)
 {
     struct jobspec jobspec;
     struct pin_error err;
-    json_object *orders = json_object_from_fd(STDIN_FILENO);
+    json_object *description = json_object_from_fd(STDIN_FILENO);
     int status = EXIT_LAUNCHER;
-    if (jobspec_from_json(&jobspec, pin_get(orders, "brief"), &err) < 0 ||
-        jobspec.job.nsegments == 0 || locate_ranks(&jobspec.job, orders, &err) < 0) {
+    if (jobspec_from_json(&jobspec, pin_get(description, "jobspec"), &err) < 0 ||
+        jobspec.job.nsegments == 0 || locate_ranks(&jobspec.job, description, &err) < 0) {
         fputs("pinrun: that option is for pinrun's own use; see --sweep\n", stderr);
     } else {
-        confine_to_worker(&jobspec.job, pin_get_text(orders, "host", NULL));
+        confine_to_worker(&jobspec.job, pin_get_text(description, "host", NULL));
         status = mode_launch_run(&jobspec.job);
     }
     job_clear(&jobspec.job);
-    json_object_put(orders);
+    json_object_put(description);
     return status;
 }

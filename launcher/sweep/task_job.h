@@ -5,7 +5,7 @@
 
 #include "launcher/head/local_agent.h"
 
-/* Reads {brief, host, request, segments: one for each rank, placement: unless it runs unpinned}
+/* Reads {jobspec, host, request, segments: one for each rank, placement: unless it runs unpinned}
  * from stdin. Returns the task's exit status. */
 int task_job_run(void);
 

@@ -24,7 +24,7 @@ static void print_value(FILE *text, const char *value, bool in_name)
     }
 }
 
-/* Turns the job's pattern into one of decor's in which the task is written out. */
+/* Turns the job's pattern into one of redirect.h's in which the task is written out. */
 static char *pattern_for(const struct task *task, const char *pattern, bool in_name)
 {
     if (!pattern)

@@ -20,7 +20,7 @@ struct task_queue {
 };
 
 /* Finds any fault in the values before a task has run, unless they come from a pipe. The caller
- * closes the agenda whatever the result. */
+ * closes the queue whatever the result. */
 int task_queue_open(struct task_queue *task_queue, const struct job *job, struct pin_error *err);
 void task_queue_close(struct task_queue *task_queue);
 

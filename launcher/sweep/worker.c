@@ -10,8 +10,8 @@
 #include "launcher/util/signals.h"
 
 enum {
-    IDLE_MS = 500,    /* without a task, as when the values' pipe is dry, it gives its cores back */
-    AHEAD_MS = 50,    /* a task that was sent ahead waits no longer than this */
+    IDLE_MS = 500, /* without a task, as when the values' pipe is empty, it gives its cores back */
+    AHEAD_MS = 50, /* a task that was sent ahead waits no longer than this */
     SETTLED_MS = 200, /* a task that has run so long is worth telling pind about */
 };
 
@@ -157,7 +157,7 @@ static void take_signal(struct worker *worker, int signal)
         leave(worker);
 }
 
-static void obey(void *context, const struct frame *frame)
+static void receive(void *context, const struct frame *frame)
 {
     struct worker *worker = context;
     if (frame->type == FRAME_SIGNAL)
@@ -175,13 +175,13 @@ static void obey(void *context, const struct frame *frame)
 
 static void on_frame(void *worker, const struct frame *frame)
 {
-    frame_dispatch(frame, obey, worker);
+    frame_dispatch(frame, receive, worker);
 }
 
 static void on_broken(void *context, const char *why)
 {
     (void)why;
-    runner_clear_away(&((struct worker *)context)->runner);
+    runner_clean_up(&((struct worker *)context)->runner);
     _exit(EXIT_SUCCESS);
 }
 

@@ -112,8 +112,8 @@ static void pass_down(const struct child *child, struct frame frame)
     link_send(child->link, &frame);
 }
 
-void workers_obey(struct event_base *base, const struct uplink *up, struct part *part,
-                  const struct frame *frame)
+void workers_receive(struct event_base *base, const struct uplink *up, struct part *part,
+                     const struct frame *frame)
 {
     struct child *child;
     LIST_FOREACH (child, &children, others) {

@@ -5,6 +5,6 @@
 
 #include "launcher/agent/agent.h"
 
-agent_extension workers_obey;
+agent_extension workers_receive;
 
 #endif

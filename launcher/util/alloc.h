@@ -1,4 +1,4 @@
-/* Allocation for the launcher, which can only give up when memory runs out. The lifelines then
+/* Allocation for the launcher, which can only give up when memory runs out. The agents then
  * end the ranks and free the cores. */
 #ifndef PINRUN_UTIL_ALLOC_H
 #define PINRUN_UTIL_ALLOC_H

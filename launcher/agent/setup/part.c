@@ -123,7 +123,7 @@ static void tune(struct part *part, struct program *program, bool alone)
 {
     const struct job *job = &part->jobspec->job;
     bool may = !job->no_tuning && !job->no_wireup && !inventory_has_device("");
-    part->hands_topology &= may && !tuning_has_own_topology(&program->env);
+    part->provides_topology &= may && !tuning_has_own_topology(&program->env);
     if (may && alone && program->file)
         tuning_apply(&program->site, program->file, &program->env, &part->tuning);
 }
@@ -152,13 +152,13 @@ static void describe_devices(struct part *part)
     const struct job *job = &part->jobspec->job;
     devices_describe(&part->request, &part->of_rank[0]->env);
     /* A launcher would carry this host's cards to others. */
-    part->deals_cards = !job->no_wireup || pin_request_ngpus(&part->request) > 0;
+    part->assigns_cards = !job->no_wireup || pin_request_ngpus(&part->request) > 0;
     for (size_t i = 0; i < job->nsegments; i++) {
         const struct site *site = &part->programs[i].site;
-        part->deals_cards &= !site->is_incomplete && !devices_cards_are_chosen(&site->files) &&
-                             !devices_cards_are_chosen(&site->fixed);
+        part->assigns_cards &= !site->is_incomplete && !devices_cards_are_chosen(&site->files) &&
+                               !devices_cards_are_chosen(&site->fixed);
     }
-    if (!part->deals_cards)
+    if (!part->assigns_cards)
         part->request.ports.count = 0;
 }
 
@@ -169,7 +169,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *jso
     struct pin_error err = {0};
     *part = (struct part){.jobspec = jobspec,
                           .programs = xcalloc(job->nsegments, sizeof *part->programs),
-                          .hands_topology = true};
+                          .provides_topology = true};
     if (pin_request_from_json(&part->request, pin_get(json, "request"), &err) < 0) {
         uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
         return -1;

@@ -22,8 +22,8 @@ struct part {
     const struct program **of_rank; /* by local rank */
     struct program *programs;       /* by segment */
     struct strings tuning;          /* the start-up variables that were set for any of them */
-    bool hands_topology;
-    bool deals_cards;
+    bool provides_topology;
+    bool assigns_cards;
     int failure_status; /* not 0 if a program cannot run here, with the reason in `failure` */
     struct pin_error failure;
 };

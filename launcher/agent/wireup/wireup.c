@@ -6,12 +6,12 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/agent/setup/apps.h"
 #include "launcher/agent/setup/exec.h"
-#include "launcher/agent/wireup/apps.h"
+#include "launcher/agent/setup/topology.h"
 #include "launcher/agent/wireup/loopback.h"
 #include "launcher/agent/wireup/pmi_channel.h"
 #include "launcher/agent/wireup/relay.h"
-#include "launcher/agent/wireup/topology.h"
 #include "launcher/agent/wireup/wrapper.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
@@ -101,7 +101,7 @@ static void create_pmi(struct wireup *wireup)
                              .reply = send_reply,
                              .barrier = enter_barrier,
                              .ask = ask_head,
-                             .topology_file = part->hands_topology ? topology_file : NULL,
+                             .topology_file = part->provides_topology ? topology_file : NULL,
                              .context = wireup,
                              .memory_kinds = env_get(&part->of_rank[0]->segment->settings,
                                                      "OMPI_MCA_mpi_memory_alloc_kinds")});

@@ -3,8 +3,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/agent/setup/topology.h"
 #include "launcher/agent/wireup/pmix/server.h"
-#include "launcher/agent/wireup/topology.h"
 
 /* NOLINTBEGIN(misc-unused-parameters): the library dictates these signatures */
 

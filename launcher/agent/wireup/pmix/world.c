@@ -2,9 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "launcher/agent/wireup/apps.h"
+#include "launcher/agent/setup/apps.h"
+#include "launcher/agent/setup/topology.h"
 #include "launcher/agent/wireup/pmix/server.h"
-#include "launcher/agent/wireup/topology.h"
 
 /* It owns its texts and the lists within it. */
 struct list {
@@ -88,7 +88,7 @@ static void describe_hosts(struct list *job, const struct layout *layout)
 static void describe_job(struct list *job)
 {
     const struct pmix_config *config = &server.config;
-    const char *xml = config->part->hands_topology ? topology_xml() : NULL;
+    const char *xml = config->part->provides_topology ? topology_xml() : NULL;
     ADD_TEXT(job, PMIX_JOBID, xstrdup(server_own_proc(0).nspace));
     ADD_NUMBER(job, PMIX_JOB_SIZE, config->layout->size);
     ADD_NUMBER(job, PMIX_UNIV_SIZE, config->layout->world_info.universe);

@@ -1,6 +1,6 @@
 /* This host's topology within the job's cpuset, read once so that no rank's library need do so. */
-#ifndef PINRUN_AGENT_WIREUP_TOPOLOGY_H
-#define PINRUN_AGENT_WIREUP_TOPOLOGY_H
+#ifndef PINRUN_AGENT_SETUP_TOPOLOGY_H
+#define PINRUN_AGENT_SETUP_TOPOLOGY_H
 
 #include <hwloc.h>
 

@@ -1,6 +1,6 @@
 /* A world's segments as MPI_INFO_ENV describes them, where they are called apps. */
-#ifndef PINRUN_AGENT_WIREUP_APPS_H
-#define PINRUN_AGENT_WIREUP_APPS_H
+#ifndef PINRUN_AGENT_SETUP_APPS_H
+#define PINRUN_AGENT_SETUP_APPS_H
 
 #include "launcher/job/layout.h"
 

@@ -1,4 +1,4 @@
-#include "launcher/agent/wireup/apps.h"
+#include "launcher/agent/setup/apps.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "launcher/agent/wireup/topology.h"
+#include "launcher/agent/setup/topology.h"
 
 #include <stdlib.h>
 
