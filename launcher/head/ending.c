@@ -23,7 +23,7 @@ static void carry_out(struct ending *ending, struct ending_step step)
         output_abandon(ending->output);
 
     timer_start_at(ending->timer, ending->state.deadline);
-    if (ending->state.stage >= STAGE_OVER)
+    if (step.signal || ending->state.stage >= STAGE_OVER)
         event_active(ending->changed, EV_TIMEOUT, 0);
 }
 

@@ -10,7 +10,7 @@ struct ending {
     struct ending_state state;
     struct world_trees *world_trees;
     struct output *output;
-    struct event *changed; /* borrowed; made active when the job is over */
+    struct event *changed; /* borrowed; made active when the ranks are told to end, or have */
     struct event *timer;
 };
 

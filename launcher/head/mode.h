@@ -9,7 +9,7 @@
 struct mode {
     void (*start)(void *self, struct world *world);
     void (*receive)(void *self, const struct frame *frame);
-    /* The output's queue has emptied, or the job is over. May be NULL. */
+    /* The output's queue has emptied, or the job is ending. May be NULL. */
     void (*resume)(void *self);
     /* The loop has ended. Takes the job's exit status, and returns pinrun's. */
     int (*finish)(void *self, int status);
