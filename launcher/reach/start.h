@@ -6,7 +6,6 @@
 #include "launcher/wire/frame.h"
 
 struct start_settings {
-    bool through_batch;
     const struct batch_starter *batch_starter; /* or NULL */
     struct strings command; /* the remote shell and its arguments, before the host's name */
     char *agent;            /* pinrun's path on the first host */

@@ -3,7 +3,6 @@
 #include <signal.h>
 #include <stdlib.h>
 
-#include "launcher/batch/batch.h"
 #include "launcher/reach/child.h"
 
 struct starters {
@@ -25,8 +24,7 @@ struct attempt {
 
 struct starters *starters_create(struct event_base *base, const struct start_settings *settings)
 {
-    const struct batch_starter *batch =
-        settings->through_batch ? batch_find_starter() : settings->batch_starter;
+    const struct batch_starter *batch = settings->batch_starter;
     void *state = batch ? batch->create(base, settings) : NULL;
     struct starters *starters = xcalloc(1, sizeof *starters);
     *starters = (struct starters){base, settings, state ? batch : NULL, state};
