@@ -34,3 +34,10 @@ refused() {
 write() {
     printf '%s\n' "${@:2}" >"$1"
 }
+
+# behind_is LAUNCHER: makes it the next on PATH after Pin's links.
+behind_is() {
+    mkdir -p behind
+    ln -sf "$(command -v "$1")" behind/mpiexec
+    PATH=$BUILD/compat:$WORK/behind:$PATH
+}

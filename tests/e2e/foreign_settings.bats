@@ -8,13 +8,8 @@ load dialects
 setup() {
     pin_setup
     export HOME=$WORK PATH=$BUILD/compat:$PATH
-    mkdir .openmpi behind
+    mkdir .openmpi
     OPEN_MPI=$BUILD/tests/mpi/openmpi4/probe MPICH=$BUILD/tests/mpi/mpich4/probe
-}
-
-behind_is() {
-    ln -sf "$(command -v "$1")" behind/mpiexec
-    PATH=$BUILD/compat:$WORK/behind:$PATH
 }
 
 # has_ranks COUNT ARGUMENT...

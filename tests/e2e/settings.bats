@@ -15,13 +15,6 @@ other_libraries() {
     MPI=$PIN_TEST_MPI_ROOT
 }
 
-# Open MPI's files count only if its launcher is the one behind Pin.
-behind_is() {
-    mkdir -p behind
-    ln -sf "$(command -v "$1")" behind/mpiexec
-    PATH=$BUILD/compat:$WORK/behind:$PATH
-}
-
 # A help's text, as the options that start its lines or its table's cells.
 options_in() {
     sed -E 's/^[| ]*//; s/^"//' | grep -E '^-{1,2}[a-zA-Z]' |
