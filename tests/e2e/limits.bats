@@ -120,7 +120,7 @@ deals() {
 # speaks STATUS PROGRAM: a rank sends what this awk program prints, and waits for a last reply.
 speaks() {
     exits "$1" pinrun bash -c '{ awk "BEGIN { $1 }"; echo cmd=get_maxes; } >&"$PMI_FD" &
-        grep -m 1 -q cmd=maxes <&"$PMI_FD" || sleep 300' - "$2"
+        grep -m 1 -q cmd=maxes <&"$PMI_FD" || sleep 300; wait' - "$2"
 }
 
 @test "the limits on PMI-1 requests and data are enforced" {
