@@ -1,6 +1,5 @@
 /* What differs between the real machine and a pretend one, where nothing runs or is bound. */
-#ifndef PIND_BACKEND_H
-#define PIND_BACKEND_H
+#pragma once
 
 #include "daemon/foreign.h"
 
@@ -14,5 +13,3 @@ struct backend {
 };
 
 const struct backend *backend_for(const struct pin_topo *topo);
-
-#endif

@@ -1,6 +1,5 @@
 /* Naming the jobs, processes and drains that keep a claim from having cores to itself. */
-#ifndef PIND_BLOCKERS_H
-#define PIND_BLOCKERS_H
+#pragma once
 
 #include "daemon/node.h"
 
@@ -8,5 +7,3 @@ enum { BLOCKERS_SIZE = 320 };
 
 /* Names what a claim waits for or, if it was placed, who shares its cores. */
 void blockers_describe(struct node *node, const struct claim *claim, char text[BLOCKERS_SIZE]);
-
-#endif

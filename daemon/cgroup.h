@@ -1,6 +1,5 @@
 /* Confining reservations with cgroup v2, in a subtree that was delegated to the daemon. */
-#ifndef PIND_CGROUP_H
-#define PIND_CGROUP_H
+#pragma once
 
 #include "libpin/sys/cpuset.h"
 
@@ -23,5 +22,3 @@ void cgroup_tidy(int subtree);
 
 /* Whether the process is in a cgroup, of any version, that a batch system made for this job. */
 bool cgroup_is_batch_systems(pid_t pid, const char *job);
-
-#endif

@@ -1,6 +1,5 @@
 /* One job's claim on this node, granted or waiting, and its stored form. */
-#ifndef PIND_CLAIM_H
-#define PIND_CLAIM_H
+#pragma once
 
 #include <sys/queue.h>
 
@@ -95,5 +94,3 @@ json_object *claim_to_record(const struct claim *claim);
 
 /* The parent is left for the caller to find by the record's "parent" key. */
 struct claim *claim_from_record(json_object *record, struct pin_error *err);
-
-#endif

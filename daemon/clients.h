@@ -1,6 +1,5 @@
 /* Clients' connections: reading a request and sending its reply. Users are answered in turn. */
-#ifndef PIND_CLIENTS_H
-#define PIND_CLIENTS_H
+#pragma once
 
 #include "daemon/node.h"
 
@@ -17,5 +16,3 @@ void clients_add(struct clients *clients, int fd);
 /* The connection that asked for the shutdown stays open until the process exits, which is how its
  * client learns that the daemon is gone. */
 void clients_clear(struct clients *clients);
-
-#endif

@@ -1,6 +1,5 @@
 /* pind's settings, from its command line and environment. */
-#ifndef PIND_CONFIG_H
-#define PIND_CONFIG_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
@@ -20,5 +19,3 @@ struct config {
 
 /* Exits after --help, --version or a mistake. */
 struct config config_parse(char **args);
-
-#endif

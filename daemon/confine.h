@@ -1,7 +1,6 @@
 /* Keeping a batch job's processes on its reservation: by a cgroup if possible, and otherwise by
  * affinity masks, which a patrol checks at intervals. */
-#ifndef PIND_CONFINE_H
-#define PIND_CONFINE_H
+#pragma once
 
 #include "daemon/ledger.h"
 
@@ -13,5 +12,3 @@ bool confine_needs_patrol(const struct ledger *ledger);
 
 /* Moves threads that have left their reservation back into it. */
 void confine_patrol(const struct ledger *ledger);
-
-#endif

@@ -1,6 +1,5 @@
 /* Each CPU's recent load. */
-#ifndef PIND_CPULOAD_H
-#define PIND_CPULOAD_H
+#pragma once
 
 #include "libpin/sys/cputime.h"
 
@@ -21,5 +20,3 @@ void cpuload_sample(struct cpuload *load, int64_t now);
 
 /* Whether any thread on the machine but the caller is runnable at this instant. */
 bool cpuload_others_run(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* The cores that were taken out of use, and why. They are stored in a way that outlives a crash
  * of the machine. */
-#ifndef PIND_DRAINS_H
-#define PIND_DRAINS_H
+#pragma once
 
 #include "libpin/sys/json.h"
 #include "libpin/topo/topo.h"
@@ -35,5 +34,3 @@ struct drains_note {
     char text[112];
 };
 struct drains_note drains_describe(const struct drains *drains, hwloc_const_bitmap_t cpus);
-
-#endif

@@ -1,6 +1,5 @@
 /* Foreign load: other launchers' pinned processes, and the jobs of other users' daemons. */
-#ifndef PIND_FOREIGN_H
-#define PIND_FOREIGN_H
+#pragma once
 
 #include "daemon/cpuload.h"
 #include "daemon/queue.h"
@@ -50,5 +49,3 @@ int foreign_contested(const struct foreign *foreign, const struct claim *claim,
 bool foreign_raced(const struct foreign *foreign, const struct claim *claim);
 
 struct pin_user_name foreign_user_name(pid_t pid); /* "?" if the process is gone */
-
-#endif

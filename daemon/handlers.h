@@ -1,6 +1,5 @@
 /* The handlers of requests. To add one, declare it here and list it in dispatch.c. */
-#ifndef PIND_HANDLERS_H
-#define PIND_HANDLERS_H
+#pragma once
 
 #include <sys/socket.h>
 
@@ -38,5 +37,3 @@ json_object *handle_enter(struct call *call);
 json_object *handle_drain(struct call *call);
 json_object *handle_resume(struct call *call);
 json_object *handle_status(struct call *call);
-
-#endif

@@ -1,6 +1,5 @@
 /* Who holds which core and who waits. It owns no descriptor and reads no clock. */
-#ifndef PIND_LEDGER_H
-#define PIND_LEDGER_H
+#pragma once
 
 #include "daemon/claim.h"
 
@@ -68,5 +67,3 @@ bool ledger_is_later_of_sweep(const struct ledger *ledger, const struct claim *c
 const struct claim *ledger_next_of_sweep(const struct claim *claim);
 
 size_t ledger_cores_of_job(const struct ledger *ledger, const struct claim *claim);
-
-#endif

@@ -1,7 +1,6 @@
 /* What one request or one user may take of the daemon. A check that fails gives the message for the
  * client. */
-#ifndef PIND_LIMITS_H
-#define PIND_LIMITS_H
+#pragma once
 
 #include "daemon/node.h"
 
@@ -25,5 +24,3 @@ int limits_check_structure(const char *line, size_t length, struct pin_error *er
 /* For a claim that is about to enter the ledger, and one that is about to run. */
 int limits_check_claim(const struct node *node, const struct claim *claim, struct pin_error *err);
 int limits_check_ranks(const struct node *node, const struct claim *claim, struct pin_error *err);
-
-#endif

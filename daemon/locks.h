@@ -1,8 +1,7 @@
 /* How the daemons of different users exclude each other: CPU n is byte n of a file that anyone
  * can open, and a claim holds read locks on its bytes. They belong to the open file, which the
  * job inherits. Anyone can lock anything, so another's lock only ever counts as foreign load. */
-#ifndef PIND_LOCKS_H
-#define PIND_LOCKS_H
+#pragma once
 
 #include "libpin/sys/cpuset.h"
 
@@ -18,5 +17,3 @@ void locks_drop(int *held);
 
 /* Removes from `cpus` those that only `file` holds, or nobody. */
 void locks_keep_contested(int file, hwloc_bitmap_t cpus);
-
-#endif

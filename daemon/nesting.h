@@ -1,6 +1,5 @@
 /* Finding the job or reservation that a process runs inside, so that its launches divide that. */
-#ifndef PIND_NESTING_H
-#define PIND_NESTING_H
+#pragma once
 
 #include "daemon/ledger.h"
 
@@ -22,5 +21,3 @@ struct claim *nesting_reservation_of(const struct ledger *ledger, pid_t pid);
  * It must be the same user's. */
 int nesting_set_parent(const struct ledger *ledger, struct claim *claim, json_object *message,
                        struct pin_error *err);
-
-#endif

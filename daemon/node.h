@@ -1,6 +1,5 @@
 /* The daemon's state, and a claim's life in it: admitted, removed, restored after a restart. */
-#ifndef PIND_NODE_H
-#define PIND_NODE_H
+#pragma once
 
 #include <event2/event.h>
 
@@ -62,5 +61,3 @@ int node_prepare(struct node *node, struct claim *claim, json_object *message,
 int node_admit(struct node *node, struct claim *claim, struct pin_error *err);
 
 void node_remove(struct node *node, struct claim *claim);
-
-#endif

@@ -1,6 +1,5 @@
 /* The rules for who runs now, who waits and who shares. They change nothing in the ledger. */
-#ifndef PIND_QUEUE_H
-#define PIND_QUEUE_H
+#pragma once
 
 #include "daemon/ledger.h"
 
@@ -31,5 +30,3 @@ bool queue_is_capped(const struct ledger *ledger, const struct claim *claim, siz
 /* How many of the cores that the claim could use are free for it now. */
 int queue_count_free(const struct ledger *ledger, const struct claim *claim,
                      const struct load *load, int64_t now, size_t *count, struct pin_error *err);
-
-#endif

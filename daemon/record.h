@@ -1,6 +1,5 @@
 /* A file that holds one JSON object with a version. No link is followed. */
-#ifndef PIND_RECORD_H
-#define PIND_RECORD_H
+#pragma once
 
 #include "libpin/sys/json.h"
 
@@ -18,5 +17,3 @@ int record_write(int folder, const char *name, json_object *record, enum record_
 /* Fails with PIN_INVALID if the file is missing, damaged or of a later version than `version`.
  * The caller frees the result. */
 json_object *record_read(int folder, const char *name, int version, struct pin_error *err);
-
-#endif

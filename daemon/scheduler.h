@@ -1,7 +1,6 @@
 /* Getting cores for one claim: the queue's rules, with the node's drains, foreign load and
  * locks. */
-#ifndef PIND_SCHEDULER_H
-#define PIND_SCHEDULER_H
+#pragma once
 
 #include "daemon/node.h"
 
@@ -29,5 +28,3 @@ size_t scheduler_count_spare(struct node *node, const struct claim *claim);
 
 /* Whether a claim that yields should end now, as its cores are drained or awaited. */
 bool scheduler_should_yield(struct node *node, const struct claim *claim);
-
-#endif

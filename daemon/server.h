@@ -1,6 +1,5 @@
 /* The listening socket: creating it, accepting connections, and noticing its deletion. */
-#ifndef PIND_SERVER_H
-#define PIND_SERVER_H
+#pragma once
 
 #include "daemon/node.h"
 
@@ -14,5 +13,3 @@ struct server *server_create(struct node *node, int dir, struct pin_error *err);
 int server_check(const struct server *server, struct pin_error *err);
 
 void server_destroy(struct server *server); /* accepts NULL */
-
-#endif

@@ -1,8 +1,7 @@
 /* Claims on disk: for each, a record KEY.json and a FIFO KEY.fifo, its lifeline. The job's
  * processes hold the FIFO's write end, so end of file means that the last of them is gone. A
  * reservation is a record KEY.kept alone. */
-#ifndef PIND_STORE_H
-#define PIND_STORE_H
+#pragma once
 
 #include "daemon/claim.h"
 
@@ -35,5 +34,3 @@ struct stored {
 /* Gives the claims that are still alive in the order of their tickets, and forgets the others.
  * The caller owns the array and all that is in it, whatever the result. */
 int store_load(int store, struct stored **claims, size_t *count, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Serving the claims that wait: when cores come free, and once a second. */
-#ifndef PIND_WAITERS_H
-#define PIND_WAITERS_H
+#pragma once
 
 #include "daemon/node.h"
 
@@ -14,5 +13,3 @@ void waiters_serve_soon(struct node *node);
 /* To be called when the CPUs, the drains or the waiters' parents have changed. Each waiter then
  * asks again, and hears what it now waits for, or why it can no longer run. */
 void waiters_refit(struct node *node);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where a thread may run, in the kernel's words and not the launcher's. */
-#ifndef EXAMPLES_CPUS_H
-#define EXAMPLES_CPUS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -21,5 +20,3 @@ static inline struct cpus cpus_of_this_thread(void)
     fclose(status);
     return cpus;
 }
-
-#endif

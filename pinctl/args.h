@@ -1,6 +1,5 @@
 /* Reading a command's options, and printing errors. */
-#ifndef PINCTL_ARGS_H
-#define PINCTL_ARGS_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
@@ -25,5 +24,3 @@ void ctl_say(const char *format, ...) PIN_PRINTF(1, 2);
 /* These do so too, and return the matching exit status. */
 int ctl_usage(const char *format, ...) PIN_PRINTF(1, 2);
 int ctl_refuse(const struct pin_error *err);
-
-#endif

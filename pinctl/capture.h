@@ -1,6 +1,5 @@
 /* Running a program for its output. */
-#ifndef PINCTL_CAPTURE_H
-#define PINCTL_CAPTURE_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
@@ -10,5 +9,3 @@
  * NULL. A program that still runs at the deadline, a time of pin_now(), is killed, and that is a
  * failure. */
 char *ctl_capture(const char *const argv[], int64_t deadline, int *status, struct pin_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* pinctl's commands. Each gets the words after its name, ending with NULL, and returns the exit
  * status, having said on stderr what went wrong. */
-#ifndef PINCTL_COMMANDS_H
-#define PINCTL_COMMANDS_H
+#pragma once
 
 int ctl_status(char **args);
 int ctl_free(char **args);
@@ -17,5 +16,3 @@ int ctl_enter(char **args);
 int ctl_release(char **args);
 int ctl_hook(char **args);
 int ctl_shutdown(char **args);
-
-#endif

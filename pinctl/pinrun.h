@@ -1,6 +1,5 @@
 /* What pinctl leaves to pinrun: running commands, and reaching other hosts. */
-#ifndef PINCTL_PINRUN_H
-#define PINCTL_PINRUN_H
+#pragma once
 
 #include <limits.h>
 
@@ -12,5 +11,3 @@ int ctl_find_pinrun(char path[PATH_MAX], struct pin_error *err);
 /* The JSON of `status --hosts`, which the caller frees. If it fails with PIN_INVALID, pinrun has
  * already said why. */
 json_object *ctl_ask_hosts(const char *hosts, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The agent: the process that claims cores on one host, and starts and watches the ranks there. */
-#ifndef PINRUN_AGENT_H
-#define PINRUN_AGENT_H
+#pragma once
 
 #include "launcher/agent/setup/part.h"
 #include "launcher/util/loop.h"
@@ -15,5 +14,3 @@ void agent_run(int link, bool remote, agent_extension *extension) __attribute__(
 
 /* `pinrun --agent`, as a remote shell runs it: greets, and serves over stdin and stdout. */
 void agent_run_remote(agent_extension *extension) __attribute__((noreturn));
-
-#endif

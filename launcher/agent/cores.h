@@ -1,6 +1,5 @@
 /* The agent's requests to pind: what this host was given, and the claim on it. */
-#ifndef PINRUN_AGENT_CORES_H
-#define PINRUN_AGENT_CORES_H
+#pragma once
 
 #include "launcher/agent/setup/part.h"
 #include "libpin/client/ask.h"
@@ -45,5 +44,3 @@ const struct pin_placement *cores_binding(const struct cores *cores);
 
 /* Warns of whatever the job did not get. Returns whether its ranks will compete for CPU time. */
 bool cores_warn(const struct cores *cores);
-
-#endif

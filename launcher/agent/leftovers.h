@@ -1,7 +1,5 @@
 /* Processes that a rank started, and whose parent has gone: they fall to the agent. */
-
-#ifndef PINRUN_AGENT_LEFTOVERS_H
-#define PINRUN_AGENT_LEFTOVERS_H
+#pragma once
 
 #include "launcher/agent/streams.h"
 #include "launcher/reach/tree.h"
@@ -24,5 +22,3 @@ char *leftovers_name(const struct leftovers *leftovers);
 /* Gives each of their threads that is bound within `claimed` all of `allowed`. */
 void leftovers_unbind(const struct leftovers *leftovers, hwloc_const_bitmap_t claimed,
                       hwloc_const_bitmap_t allowed);
-
-#endif

@@ -195,7 +195,7 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
     for (size_t i = 0; i < jobspec->job.nsegments; i++) {
         if (!part->programs[i].segment)
             continue;
-        env_add_shared(&part->programs[i].env, &part->programs[i].site,
+        env_add_shared(&part->programs[i].env, &part->programs[i].config,
                        &(struct env_job){jobspec, ranks->folder, ranks->layout.size, part->nranks,
                                          ranks->layout.world_info.universe, yield});
         if (ranks->wireup)

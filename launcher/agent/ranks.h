@@ -1,6 +1,5 @@
 /* This host's ranks: what they are started with, and what watches them. */
-#ifndef PINRUN_AGENT_RANKS_H
-#define PINRUN_AGENT_RANKS_H
+#pragma once
 
 #include "launcher/agent/cores.h"
 #include "launcher/agent/supervisor.h"
@@ -39,5 +38,3 @@ void ranks_receive(struct ranks *ranks, const struct frame *frame);
 
 /* Kills whatever still runs, removes the job's files, and only then lets go of the cores. */
 void ranks_clean_up(struct ranks *ranks);
-
-#endif

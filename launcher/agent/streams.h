@@ -1,6 +1,5 @@
 /* The ranks' standard streams: whole lines go to the head, as fast as it takes them. */
-#ifndef PINRUN_AGENT_STREAMS_H
-#define PINRUN_AGENT_STREAMS_H
+#pragma once
 
 #include "launcher/job/jobspec.h"
 #include "launcher/wire/uplink.h"
@@ -30,5 +29,3 @@ bool streams_read_from(const struct streams *streams, const char *target);
 
 /* Sends all that is left, and closes every output. They can then be opened anew. */
 void streams_finish(struct streams *streams);
-
-#endif

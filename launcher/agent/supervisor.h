@@ -3,9 +3,7 @@
  *
  * They are over when each has exited and nothing holds their output any more. Once they have been
  * told to end, only their process groups are waited for. */
-
-#ifndef PINRUN_AGENT_SUPERVISOR_H
-#define PINRUN_AGENT_SUPERVISOR_H
+#pragma once
 
 #include <sys/resource.h>
 
@@ -71,5 +69,3 @@ void supervisor_kill(struct supervisor *supervisor);
 
 /* Lets what is left live on, unbound. If there is any, the claim ends. */
 void supervisor_disown(struct supervisor *supervisor);
-
-#endif

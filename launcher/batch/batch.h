@@ -1,6 +1,5 @@
 /* What the launcher asks about the batch job that it runs in, whatever the batch system. */
-#ifndef PINRUN_BATCH_BATCH_H
-#define PINRUN_BATCH_BATCH_H
+#pragma once
 
 #include "launcher/job/hostlist.h"
 
@@ -37,5 +36,3 @@ void batch_clean_agent_env(struct strings *env);
 
 /* Sets the batch system's own variables for a rank's numbers. */
 void batch_set_rank(struct strings *env, int rank, size_t local_rank);
-
-#endif

@@ -1,6 +1,5 @@
 /* Torque and OpenPBS: what pbs.c and the other pbs_*.c files share. */
-#ifndef PINRUN_BATCH_PBS_H
-#define PINRUN_BATCH_PBS_H
+#pragma once
 
 #include "launcher/batch/system.h"
 
@@ -23,5 +22,3 @@ const struct chunks *qstat_chunks(const struct strings *env);
 
 /* Replaces the chunks with those in the output of `qstat -f`. */
 void qstat_read(struct chunks *chunks, const char *output);
-
-#endif

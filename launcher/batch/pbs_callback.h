@@ -1,8 +1,7 @@
 /* The TCP port to which agents that PBS starts connect back, since PBS gives them no stdin.
  * Each agent gets a ticket with two random keys. It sends the first to be accepted, and trusts only
  * a head that answers with the second. A ticket works once. */
-#ifndef PINRUN_BATCH_PBS_CALLBACK_H
-#define PINRUN_BATCH_PBS_CALLBACK_H
+#pragma once
 
 #include "launcher/util/loop.h"
 
@@ -26,5 +25,3 @@ void ticket_export(const struct ticket *ticket, struct strings *env, const char 
 /* In the agent: takes the ticket out of the environment, and returns a socket to the head that
  * made it. Otherwise says why not, and exits. */
 int callback_connect(void);
-
-#endif

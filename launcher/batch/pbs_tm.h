@@ -1,7 +1,6 @@
 /* TM, the task interface of Torque and OpenPBS, whose library is loaded when it is needed. Its
  * calls block, print and keep a socket, so they are made in a child that soon exits. */
-#ifndef PINRUN_BATCH_PBS_TM_H
-#define PINRUN_BATCH_PBS_TM_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 
@@ -23,5 +22,3 @@ void tm_start_tasks(const struct tm_request requests[], size_t count, tm_report_
 
 /* This host's name among the job's hosts. The caller frees it. */
 char *tm_host_name(void);
-
-#endif

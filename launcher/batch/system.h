@@ -1,7 +1,6 @@
 /* To add a batch system, define a struct batch_system in a new file here, and list it in batch.c.
  * To reserve cores for its jobs too, see pinctl/hooks/system.h. */
-#ifndef PINRUN_BATCH_SYSTEM_H
-#define PINRUN_BATCH_SYSTEM_H
+#pragma once
 
 #include "launcher/job/hostlist.h"
 #include "launcher/reach/starter.h"
@@ -43,5 +42,3 @@ size_t batch_count_in(const struct strings *env, const char *name);
 
 /* The path of a command in PATH, `more_folders` or /usr/local/bin, or NULL. The caller frees it. */
 char *batch_find_command(const struct strings *env, const char *more_folders, const char *name);
-
-#endif

@@ -1,7 +1,6 @@
 /* Turns the settings about one segment's cores into its placement request. Settings are read from
  * the weakest to the strongest, so each overwrites the one before. */
-#ifndef PINRUN_CLI_AFFINITY_H
-#define PINRUN_CLI_AFFINITY_H
+#pragma once
 
 #include "launcher/cli/cpulist.h"
 
@@ -79,5 +78,3 @@ struct hints {
 /* Fills segment->group, except its ranks and GPUs, and the flags beside it. */
 int affinity_resolve(const struct affinity *affinity, struct hints hints, struct job *job,
                      struct segment *segment, struct pin_error *err);
-
-#endif

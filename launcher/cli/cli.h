@@ -1,6 +1,5 @@
 /* The parser's entry: turns a command line and its environment into a job description. */
-#ifndef PINRUN_CLI_H
-#define PINRUN_CLI_H
+#pragma once
 
 #include "launcher/job/job.h"
 
@@ -8,5 +7,3 @@
  * argv[0] is the name that pinrun was called by. The caller clears *job, whatever the result. The
  * error's text and job->warnings are safe to print. */
 int cli_parse(struct job *job, int argc, char **argv, char **envp, struct pin_error *err);
-
-#endif

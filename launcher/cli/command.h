@@ -1,6 +1,5 @@
 /* Splits the command line, and any configuration file, into segments and their options. */
-#ifndef PINRUN_CLI_COMMAND_H
-#define PINRUN_CLI_COMMAND_H
+#pragma once
 
 #include "launcher/cli/parser.h"
 
@@ -54,5 +53,3 @@ char *command_program(const struct command *command, size_t segment, const struc
 #define SCOPE(scope) (1U << (scope))
 int command_apply(const struct given_options *options, unsigned scopes, bool early,
                   struct parser *p);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads lists of CPUs in the order written: a set for each rank. */
-#ifndef PINRUN_CLI_CPULIST_H
-#define PINRUN_CLI_CPULIST_H
+#pragma once
 
 #include "launcher/job/job.h"
 
@@ -29,5 +28,3 @@ struct pin_named cpulist_union(const struct cpulist *list);
 
 /* Adds ranges, separated by `within`, to `set`. False if the text is anything else. */
 bool scan_cpus(const char *text, char within, hwloc_bitmap_t set);
-
-#endif

@@ -1,7 +1,6 @@
 /* To add an option or a variable, add a row to a table in the dialect_*.c of its launcher.
  * parser.h describes the rows. pinrun accepts all dialects at once, under each of its names. */
-#ifndef PINRUN_CLI_DIALECT_H
-#define PINRUN_CLI_DIALECT_H
+#pragma once
 
 #include "launcher/cli/setters.h"
 
@@ -25,5 +24,3 @@ int sweep_options_check(struct parser *p);
 #define HINT_NAME_CPUS "use --gpus-per-rank or --cpus-per-rank, or name the CPUs"
 #define HINT_OUTPUT_FILES "use --tag-output, or -outfile-pattern for a file a rank"
 #define HINT_GPUS "use --gpus-per-rank"
-
-#endif

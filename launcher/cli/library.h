@@ -1,6 +1,5 @@
 /* Finds the job's MPI library, whose own launcher's variables, files and defaults then apply. */
-#ifndef PINRUN_CLI_LIBRARY_H
-#define PINRUN_CLI_LIBRARY_H
+#pragma once
 
 #include "launcher/cli/command.h"
 
@@ -12,5 +11,3 @@ bool library_reads_variable(const struct parser *p, const char *name);
 
 /* Whether a host without a count of ranks gets a rank for each core, and not just one. */
 bool library_fills_hosts(const struct parser *p);
-
-#endif

@@ -1,6 +1,5 @@
 /* Looks up an option in the dialects' tables, and prints --help from them. */
-#ifndef PINRUN_CLI_OPTIONS_H
-#define PINRUN_CLI_OPTIONS_H
+#pragma once
 
 #include "launcher/cli/parser.h"
 
@@ -18,5 +17,3 @@ int option_refuse_unknown(const char *word, struct pin_error *err);
 
 void print_help(const char *name);
 void print_version(const char *name);
-
-#endif

@@ -1,6 +1,5 @@
 /* The rows of the dialects' tables, and the state that their setters fill. */
-#ifndef PINRUN_CLI_PARSER_H
-#define PINRUN_CLI_PARSER_H
+#pragma once
 
 #include "launcher/cli/affinity.h"
 #include "launcher/job/hostlist.h"
@@ -136,5 +135,3 @@ struct dialect {
     const struct option *options;
     const struct variable *variables;
 };
-
-#endif

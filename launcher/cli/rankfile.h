@@ -1,6 +1,5 @@
 /* Reads Open MPI's rank files: "rank 0=a slot=1:0-1". */
-#ifndef PINRUN_CLI_RANKFILE_H
-#define PINRUN_CLI_RANKFILE_H
+#pragma once
 
 #include "launcher/job/hostlist.h"
 
@@ -8,5 +7,3 @@
  * job->entries. `physical` makes the numbers the operating system's. */
 int rankfile_read(struct job *job, struct host_names *known, const char *path, bool physical,
                   struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The setters that several dialects share, and the set_*.c file that has each. */
-#ifndef PINRUN_CLI_SETTERS_H
-#define PINRUN_CLI_SETTERS_H
+#pragma once
 
 #include "launcher/cli/parser.h"
 
@@ -68,5 +67,3 @@ setter set_runtime_options; /* the list of --runtime-options */
 setter set_keep_going;      /* whether the other ranks go on, however one fails */
 setter set_status_is_fatal, set_finalize_optional, set_exec_agent, set_dry_run, set_limits;
 setter check_forwarded_signals; /* refuses a list with a signal that pinrun does not pass on */
-
-#endif

@@ -1,6 +1,5 @@
 /* Applies the dialects' variables and MCA keys: from files, the environment and options. */
-#ifndef PINRUN_CLI_VARIABLES_H
-#define PINRUN_CLI_VARIABLES_H
+#pragma once
 
 #include "launcher/cli/parser.h"
 
@@ -12,5 +11,3 @@ int variable_set(struct parser *p, const struct variable *row, const char *value
 
 /* Its value in the strongest layer that has it, or NULL. */
 const char *variable_value(const struct parser *p, const char *name);
-
-#endif

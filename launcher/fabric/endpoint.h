@@ -1,6 +1,5 @@
 /* A probe's open RDMA port: a reliable connection, and its buffers, for each side. */
-#ifndef PINRUN_FABRIC_ENDPOINT_H
-#define PINRUN_FABRIC_ENDPOINT_H
+#pragma once
 
 #include "launcher/fabric/record.h"
 #include "launcher/fabric/verbs.h"
@@ -33,5 +32,3 @@ int endpoint_connect(const struct endpoint *endpoint, enum side side,
 /* The completion's wr_id will be side * NOPERATIONS + operation. */
 int endpoint_post(const struct endpoint *endpoint, enum side side, enum operation operation,
                   uint32_t size);
-
-#endif

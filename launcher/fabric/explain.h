@@ -1,6 +1,5 @@
 /* Puts a link's failure in words: between which hosts, from what size, and what to look at. */
-#ifndef PINRUN_FABRIC_EXPLAIN_H
-#define PINRUN_FABRIC_EXPLAIN_H
+#pragma once
 
 #include <stdio.h>
 
@@ -9,5 +8,3 @@
 /* These two are for a link that did not pass. The size is 0 if it could not be connected. */
 uint32_t link_failing_size(const struct link_record *link);
 void link_explain(FILE *out, const struct link_record *link);
-
-#endif

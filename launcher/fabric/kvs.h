@@ -1,7 +1,6 @@
 /* The PMI-1 key-value store, through which the probes exchange records. A probe can do nothing
  * without it, so any failure here ends the process. */
-#ifndef PINRUN_FABRIC_KVS_H
-#define PINRUN_FABRIC_KVS_H
+#pragma once
 
 #include <stdio.h>
 
@@ -19,5 +18,3 @@ void kvs_close(struct kvs *kvs);
 void kvs_put(const struct kvs *kvs, const char *key, const void *record, size_t size);
 void kvs_get(const struct kvs *kvs, const char *key, size_t rank, void *record, size_t size);
 void kvs_barrier(const struct kvs *kvs);
-
-#endif

@@ -1,6 +1,5 @@
 /* Choosing among this host's RDMA ports. */
-#ifndef PINRUN_FABRIC_PORTS_H
-#define PINRUN_FABRIC_PORTS_H
+#pragma once
 
 #include "libpin/topo/ports.h"
 
@@ -11,5 +10,3 @@ int ports_choose(const char *wanted, struct pin_port *chosen, struct pin_error *
 
 /* The index of the address that a RoCE port is best reached at: version 2 over IPv4 if it can. */
 uint8_t port_best_gid(const struct pin_port *port);
-
-#endif

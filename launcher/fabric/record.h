@@ -1,7 +1,6 @@
 /* What the probes tell each other. Host records and outcomes are sent as raw bytes, so they
  * hold only integers of fixed width and text. */
-#ifndef PINRUN_FABRIC_RECORD_H
-#define PINRUN_FABRIC_RECORD_H
+#pragma once
 
 #include "launcher/fabric/ports.h"
 
@@ -62,5 +61,3 @@ static inline uint32_t path_mtu(const struct host_record *host, const struct hos
 {
     return host->forced_mtu ? host->forced_mtu : MIN(host->port_mtu, peer->port_mtu);
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* libibverbs, loaded at run time so that Pin starts without it. Posting and polling are inline
  * functions of its header, and need no entry here. */
-#ifndef PINRUN_FABRIC_VERBS_H
-#define PINRUN_FABRIC_VERBS_H
+#pragma once
 
 #include <infiniband/verbs.h>
 
@@ -22,5 +21,3 @@ struct verbs {
 
 /* The library stays loaded: its providers cannot be unloaded. */
 int verbs_load(struct verbs *verbs, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Claiming a world's cores: connects acquire_state.h to the agents, a timer and the user. */
-#ifndef PINRUN_HEAD_ACQUIRE_H
-#define PINRUN_HEAD_ACQUIRE_H
+#pragma once
 
 #include "launcher/head/acquire_state.h"
 #include "launcher/head/world.h"
@@ -22,5 +21,3 @@ void acquire_clear(struct acquire *acquire); /* also of a zeroed one */
 
 /* Takes a FRAME_GRANTED or FRAME_WAITING. Returns true when every host has granted. */
 bool acquire_receive(struct acquire *acquire, const struct frame *frame);
-
-#endif

@@ -4,8 +4,7 @@
  * All hosts are asked at once. A job that has to wait at one host holds only hosts before it, in an
  * order that every job agrees on, so no two jobs can wait for each other. It holds those for a
  * minute at most, since their cores are idle. */
-#ifndef PINRUN_HEAD_ACQUIRE_STATE_H
-#define PINRUN_HEAD_ACQUIRE_STATE_H
+#pragma once
 
 #include "launcher/job/job.h"
 
@@ -44,5 +43,3 @@ bool acquire_state_waiting(struct acquire_state *state, size_t position, uint32_
 /* When acquire_state_tick() is due, or 0 for never. */
 int64_t acquire_state_deadline(const struct acquire_state *state);
 void acquire_state_tick(struct acquire_state *state, int64_t now);
-
-#endif

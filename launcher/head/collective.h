@@ -1,6 +1,5 @@
 /* Barriers and fences across hosts and worlds: each gives its bytes, and all get everyone's. */
-#ifndef PINRUN_HEAD_COLLECTIVE_H
-#define PINRUN_HEAD_COLLECTIVE_H
+#pragma once
 
 #include "launcher/head/trees.h"
 #include "launcher/job/plan.h"
@@ -16,5 +15,3 @@ struct collectives {
 int collectives_join(struct collectives *all, const struct world_trees *world_trees,
                      const struct plan *plan, const struct frame *frame, struct pin_error *err);
 void collectives_clear(struct collectives *all);
-
-#endif

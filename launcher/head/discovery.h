@@ -1,7 +1,6 @@
 /* The job's hosts: starting agents on those that are needed, learning what they are, and planning
  * the job on them. */
-#ifndef PINRUN_HEAD_DISCOVERY_H
-#define PINRUN_HEAD_DISCOVERY_H
+#pragma once
 
 #include "launcher/head/local_agent.h"
 #include "launcher/job/plan.h"
@@ -40,5 +39,3 @@ void discovery_receive(struct discovery *discovery, const struct frame *frame);
 /* Returns 1 once *plan is final and its hosts have agents, 0 if it is to be called again when
  * `nunanswered` is back at zero, or -1. The caller clears *plan. */
 int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_error *err);
-
-#endif

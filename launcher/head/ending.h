@@ -1,6 +1,5 @@
 /* Ending a job: carries out the steps of ending_state.h, with a timer, signals and messages. */
-#ifndef PINRUN_HEAD_ENDING_H
-#define PINRUN_HEAD_ENDING_H
+#pragma once
 
 #include "launcher/head/ending_state.h"
 #include "launcher/head/output.h"
@@ -29,5 +28,3 @@ void ending_kill(struct ending *ending);
 
 /* No rank is left. */
 void ending_complete(struct ending *ending);
-
-#endif

@@ -1,7 +1,6 @@
 /* How a job ends, as a state machine: its exit status, and the steps from asking its ranks to
  * killing them. It is given the time, and says what is to be done; ending.h does that. */
-#ifndef PINRUN_HEAD_ENDING_STATE_H
-#define PINRUN_HEAD_ENDING_STATE_H
+#pragma once
 
 #include "launcher/wire/frame.h"
 
@@ -45,5 +44,3 @@ struct ending_step ending_state_interrupt(struct ending_state *state, int signal
 struct ending_step ending_state_kill(struct ending_state *state, int64_t now);
 void ending_state_complete(struct ending_state *state, int64_t now); /* no rank is left */
 struct ending_step ending_state_tick(struct ending_state *state, int64_t now);
-
-#endif

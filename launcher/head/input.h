@@ -1,6 +1,5 @@
 /* pinrun's stdin, passed to the ranks that read it, a piece at a time. */
-#ifndef PINRUN_HEAD_INPUT_H
-#define PINRUN_HEAD_INPUT_H
+#pragma once
 
 #include "launcher/job/plan.h"
 #include "launcher/reach/tree.h"
@@ -17,5 +16,3 @@ void input_clear(struct input *input); /* also of a zeroed one */
 
 /* The host has taken the last piece. */
 void input_taken(struct input *input, uint32_t host, bool wants_more);
-
-#endif

@@ -1,6 +1,5 @@
 /* The launch of one world, phase by phase. */
-#ifndef PINRUN_HEAD_LAUNCH_H
-#define PINRUN_HEAD_LAUNCH_H
+#pragma once
 
 #include "launcher/head/acquire.h"
 #include "launcher/head/running.h"
@@ -26,5 +25,3 @@ bool launch_is_over(const struct launch *launch);
 
 /* Before world_clear(). */
 void launch_clear(struct launch *launch);
-
-#endif

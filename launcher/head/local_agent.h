@@ -1,6 +1,5 @@
 /* The agent on the head's own host, which is simply forked. */
-#ifndef PINRUN_HEAD_LOCAL_AGENT_H
-#define PINRUN_HEAD_LOCAL_AGENT_H
+#pragma once
 
 #include "launcher/job/job.h"
 #include "launcher/reach/tree.h"
@@ -31,5 +30,3 @@ void local_stand_by(struct local *local);
 
 /* Ends the agent, and clears away what it did not. */
 void local_finish(struct local *local, const struct tree *tree);
-
-#endif

@@ -1,7 +1,6 @@
 /* What the head does with a job's first world. To add a mode, write a file like mode_status.c, and
  * give it a line in main.c. */
-#ifndef PINRUN_HEAD_MODE_H
-#define PINRUN_HEAD_MODE_H
+#pragma once
 
 #include "launcher/head/world.h"
 
@@ -24,5 +23,3 @@ int mode_fabric_check_run(struct job *job);
 /* A launch whose ranks are pinrun itself. `is_explained` says of a FRAME_FAILED whether the rank
  * has told the user why. */
 int mode_launch_run_pinrun(struct job *job, bool (*is_explained)(const struct frame *));
-
-#endif

@@ -1,6 +1,5 @@
 /* MPI's name service, for all the worlds of a job. Open MPI also connects through it. */
-#ifndef PINRUN_HEAD_NAMES_H
-#define PINRUN_HEAD_NAMES_H
+#pragma once
 
 #include "launcher/head/requester.h"
 
@@ -19,5 +18,3 @@ void names_lookup(struct names *names, const struct requester *requester, json_o
 void names_unpublish(struct names *names, const struct requester *requester, json_object *request);
 
 void names_clear(struct names *names);
-
-#endif

@@ -1,7 +1,6 @@
 /* pinrun's stdout and stderr. Each has its queue, so a stalled reader of one does not hold up the
  * other; but where they are one file they share the first, so lines stay whole and in order. */
-#ifndef PINRUN_HEAD_OUTPUT_H
-#define PINRUN_HEAD_OUTPUT_H
+#pragma once
 
 #include "launcher/util/loop.h"
 
@@ -49,5 +48,3 @@ void output_abandon(struct output *output);
 
 /* True the first time for each kind of warning. */
 bool output_is_first(struct output *output, const char *kind);
-
-#endif

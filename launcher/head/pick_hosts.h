@@ -1,6 +1,5 @@
 /* --pick-hosts: the fewest of the job's hosts whose free cores hold it. */
-#ifndef PINRUN_HEAD_PICK_HOSTS_H
-#define PINRUN_HEAD_PICK_HOSTS_H
+#pragma once
 
 #include "launcher/job/distribute.h"
 
@@ -9,5 +8,3 @@
  */
 int pick_hosts(struct job *job, const struct host_facts facts[], const size_t free_cores[],
                struct pin_error *err);
-
-#endif

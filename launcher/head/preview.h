@@ -1,6 +1,5 @@
 /* What --dry-run shows. */
-#ifndef PINRUN_HEAD_PREVIEW_H
-#define PINRUN_HEAD_PREVIEW_H
+#pragma once
 
 #include "launcher/job/plan.h"
 
@@ -11,5 +10,3 @@ void preview_print(const struct job *job, const struct plan *plan,
 
 /* The whole of --dry-run --topology, messages included. Returns pinrun's exit status. */
 int preview_pretend(const struct job *job);
-
-#endif

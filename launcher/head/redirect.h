@@ -3,8 +3,7 @@
  * In the patterns of struct output_rules, %r is the rank, %R the rank padded with zeros to the
  * width of the job's size, %h its host, %p that host's number, %g its world's, %s "stdout" or
  * "stderr", %t the seconds since the start, %T the date and time, and %% a percent sign. */
-#ifndef PINRUN_HEAD_REDIRECT_H
-#define PINRUN_HEAD_REDIRECT_H
+#pragma once
 
 #include <event2/buffer.h>
 
@@ -32,5 +31,3 @@ int redirect_close_files(struct redirect *redirect, struct pin_error *err);
  * rank's file if it has one, and appends to `out` what belongs on pinrun's own stream. */
 int redirect_apply(struct redirect *redirect, int rank, int stream, const char *bytes,
                    size_t length, struct evbuffer *out, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* --report's remarks: which ranks were slow or wasteful, why, and what to change. */
-#ifndef PINRUN_HEAD_REMARKS_H
-#define PINRUN_HEAD_REMARKS_H
+#pragma once
 
 #include "launcher/job/usage.h"
 #include "launcher/util/alloc.h"
@@ -27,5 +26,3 @@ void remarks_clear(struct remarks *remarks);
 
 /* "3", or "2.3" in the second spawned world. */
 struct pin_text rank_name(const struct usage *rank);
-
-#endif

@@ -1,6 +1,5 @@
 /* --report: what each rank used, as a table or as JSON. */
-#ifndef PINRUN_HEAD_REPORT_H
-#define PINRUN_HEAD_REPORT_H
+#pragma once
 
 #include <stdio.h>
 
@@ -22,5 +21,3 @@ void report_print(struct report *report, FILE *out);
 int report_save(struct report *report, const char *path, struct pin_error *err);
 
 void report_clear(struct report *report);
-
-#endif

@@ -1,6 +1,5 @@
 /* Who sent a FRAME_REQUEST, and waits for the answer. */
-#ifndef PINRUN_HEAD_REQUESTER_H
-#define PINRUN_HEAD_REQUESTER_H
+#pragma once
 
 #include "launcher/head/trees.h"
 
@@ -17,5 +16,3 @@ static inline void requester_answer(const struct requester *requester, json_obje
         requester->world_trees, requester->world,
         &(struct frame){FRAME_ANSWER, requester->host, requester->ticket, .json = answer});
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The head's work while a world's ranks run: their streams, and noticing their end. */
-#ifndef PINRUN_HEAD_RUNNING_H
-#define PINRUN_HEAD_RUNNING_H
+#pragma once
 
 #include "launcher/head/ending.h"
 #include "launcher/head/input.h"
@@ -38,5 +37,3 @@ void running_receive(struct running *running, const struct frame *frame);
 
 /* Lets the hosts send more output, now that the queue is empty. */
 void running_resume_output(struct running *running);
-
-#endif

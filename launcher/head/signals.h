@@ -1,6 +1,5 @@
 /* The signals that pinrun gets on behalf of its job. */
-#ifndef PINRUN_HEAD_SIGNALS_H
-#define PINRUN_HEAD_SIGNALS_H
+#pragma once
 
 #include "launcher/head/ending.h"
 
@@ -19,5 +18,3 @@ void signals_clear(struct signals *signals);
 
 /* Dies of SIGINT if Ctrl-C ended the job: only then does a shell leave the loop that it is in. */
 void signals_pass_on_interrupt(const struct signals *signals, int status);
-
-#endif

@@ -1,6 +1,5 @@
 /* From a request to spawn, to the description of a job like any other. */
-#ifndef PINRUN_HEAD_SPAWN_H
-#define PINRUN_HEAD_SPAWN_H
+#pragma once
 
 #include "launcher/job/job.h"
 
@@ -8,5 +7,3 @@
  * caller clears *job, whatever the result. */
 int spawn_describe_job(struct job *job, json_object *request, const struct segment *parent,
                        const struct job *first, struct pin_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The trees of agents of all the job's worlds. A world is one MPI_COMM_WORLD: the first is the one
  * on the command line, and each MPI_Comm_spawn makes another. They are numbered from 0. */
-#ifndef PINRUN_HEAD_TREES_H
-#define PINRUN_HEAD_TREES_H
+#pragma once
 
 #include "launcher/reach/tree.h"
 
@@ -19,5 +18,3 @@ void world_trees_signal(const struct world_trees *world_trees, int signal);
 
 /* Before the head stops itself: as tree_flush(). */
 void world_trees_flush(const struct world_trees *world_trees);
-
-#endif

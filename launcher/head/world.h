@@ -1,7 +1,6 @@
 /* One MPI_COMM_WORLD at the head, and what every mode does with it: starting its agents, planning
  * its ranks, and showing what the agents say. */
-#ifndef PINRUN_HEAD_WORLD_H
-#define PINRUN_HEAD_WORLD_H
+#pragma once
 
 #include "launcher/head/discovery.h"
 #include "launcher/head/ending.h"
@@ -47,5 +46,3 @@ void world_take_message(const struct world *world, const struct frame *frame);
 
 /* Fails the job for a FRAME_LOST. */
 void world_lose_host(const struct world *world, const struct frame *frame);
-
-#endif

@@ -1,6 +1,5 @@
 /* Distributes ranks to hosts. A machine is the first of job->hosts that names it. */
-#ifndef PINRUN_JOB_DISTRIBUTE_H
-#define PINRUN_JOB_DISTRIBUTE_H
+#pragma once
 
 #include "launcher/job/job.h"
 #include "libpin/place/place.h"
@@ -25,5 +24,3 @@ bool dist_needs_all_shapes(const struct job *job);
 /* Returns an assignment for each of the *size ranks, which the caller frees, or NULL. */
 struct assignment *distribute_ranks(const struct job *job, const struct host_facts facts[],
                                     size_t *size, struct pin_error *err);
-
-#endif

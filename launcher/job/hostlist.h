@@ -1,6 +1,5 @@
 /* Reads host lists, with their ranges and counts, and host files. */
-#ifndef PINRUN_JOB_HOSTLIST_H
-#define PINRUN_JOB_HOSTLIST_H
+#pragma once
 
 #include "launcher/job/job.h"
 
@@ -41,5 +40,3 @@ int host_list_read_any(struct host_list *list, struct host_names *known, const c
 /* The same, but it refuses a file without a host. */
 int host_list_read_file(struct host_list *list, struct host_names *known, const char *path,
                         struct pin_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* The job description: what every dialect ends in. Nothing after the parser knows which was
  * typed. Durations are milliseconds; the job owns everything that it points to. */
-#ifndef PINRUN_JOB_JOB_H
-#define PINRUN_JOB_JOB_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 #include "libpin/client/proto.h"
@@ -171,5 +170,3 @@ struct pin_named named_copy(const struct pin_named *named);
 int job_count_set(size_t *bytes, hwloc_const_bitmap_t set, struct pin_error *err); /* or NULL */
 int job_count_group(size_t *bytes, const struct pin_group *group, struct pin_error *err);
 int job_count_segment(size_t *bytes, const struct segment *segment, struct pin_error *err);
-
-#endif

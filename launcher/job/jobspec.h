@@ -1,7 +1,6 @@
 /* What every agent is told about the job: the part of its description that concerns a host, and
  * the state of pinrun's own process, which ranks inherit wherever they run. */
-#ifndef PINRUN_JOB_JOBSPEC_H
-#define PINRUN_JOB_JOBSPEC_H
+#pragma once
 
 #include <limits.h>
 #include <sys/resource.h>
@@ -29,5 +28,3 @@ json_object *jobspec_to_json(const struct job *job, struct pin_error *err);
 
 /* The caller clears jobspec->job, whatever the result. */
 int jobspec_from_json(struct jobspec *jobspec, json_object *json, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which rank runs where, as every agent is told at the launch. */
-#ifndef PINRUN_JOB_LAYOUT_H
-#define PINRUN_JOB_LAYOUT_H
+#pragma once
 
 #include "launcher/job/plan.h"
 
@@ -27,5 +26,3 @@ void layout_clear(struct layout *layout);
 
 /* `rank` is below layout->size. */
 const struct run *layout_run_of(const struct layout *layout, size_t rank);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which ranks run on which host, and what each host is asked for. */
-#ifndef PINRUN_JOB_PLAN_H
-#define PINRUN_JOB_PLAN_H
+#pragma once
 
 #include "launcher/job/distribute.h"
 
@@ -39,5 +38,3 @@ struct plan {
 int plan_make(struct plan *plan, const struct job *job, const struct host_facts facts[],
               struct pin_error *err);
 void plan_clear(struct plan *plan);
-
-#endif

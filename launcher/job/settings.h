@@ -1,7 +1,6 @@
 /* One table of the job's plain settings: which of them agents are told, and which a spawned world
  * inherits. A new field of struct job needs a row there. */
-#ifndef PINRUN_JOB_SETTINGS_H
-#define PINRUN_JOB_SETTINGS_H
+#pragma once
 
 #include "launcher/job/job.h"
 
@@ -14,5 +13,3 @@ void settings_inherit(struct job *spawned, const struct job *first);
 
 /* Frees what any of them owns. */
 void settings_clear(struct job *job);
-
-#endif

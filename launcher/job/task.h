@@ -1,7 +1,6 @@
 /* One task of a sweep, and where its value goes. In a pattern, {} stands for the value and {#} for
  * the task's number. What has been put in is never looked at again. */
-#ifndef PINRUN_JOB_TASK_H
-#define PINRUN_JOB_TASK_H
+#pragma once
 
 #include "launcher/job/job.h"
 
@@ -45,5 +44,3 @@ int64_t task_clock(void); /* for outcome.start */
 
 json_object *outcome_to_json(const struct outcome *outcome);
 struct outcome outcome_from_json(json_object *json);
-
-#endif

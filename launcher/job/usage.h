@@ -1,6 +1,5 @@
 /* One rank's CPU time, waiting and memory, with those of the processes that it started. */
-#ifndef PINRUN_JOB_USAGE_H
-#define PINRUN_JOB_USAGE_H
+#pragma once
 
 #include "libpin/sys/json.h"
 
@@ -30,5 +29,3 @@ struct usage {
 json_object *usage_to_json(const struct usage *usage);
 struct usage usage_from_json(json_object *json);
 void usage_clear(struct usage *usage);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a wire-up protocol learns about a rank, whichever protocol it is. */
-#ifndef PINRUN_MPI_EVENTS_H
-#define PINRUN_MPI_EVENTS_H
+#pragma once
 
 #include <stddef.h>
 
@@ -24,5 +23,3 @@ struct mpi_listener {
     void (*notice)(void *context, const struct mpi_event *event);
     void *context;
 };
-
-#endif

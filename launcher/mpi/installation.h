@@ -1,6 +1,5 @@
 /* The MPI installation that a program will use, as far as that shows before it runs. */
-#ifndef PINRUN_MPI_INSTALLATION_H
-#define PINRUN_MPI_INSTALLATION_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 
@@ -21,5 +20,3 @@ bool installation_is_intel_ofi(const struct installation *mpi);
 /* Where the loader looks first for what the ELF `file` needs: its runpath and LD_LIBRARY_PATH. The
  * caller clears the list. */
 struct strings installation_search_path(const struct strings *env, const char *file);
-
-#endif

@@ -1,7 +1,6 @@
 /* Open MPI's parameter files, read into the variables that would say the same: "btl = self" becomes
  * OMPI_MCA_btl=self, or PRTE_MCA_btl=self in a file of PRRTE's, and "-x A=b" becomes A=b. */
-#ifndef PINRUN_MPI_MCA_FILES_H
-#define PINRUN_MPI_MCA_FILES_H
+#pragma once
 
 #include "launcher/mpi/installation.h"
 
@@ -17,5 +16,3 @@ int mca_file_read(const char *path, const struct strings *env, struct strings *s
  * Returns false if Open MPI may read a file that was not found here. */
 bool mca_files_read_for(const struct installation *mpi, const struct strings *env,
                         struct strings *settings, struct strings *fixed);
-
-#endif

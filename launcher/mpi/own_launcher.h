@@ -1,6 +1,5 @@
 /* The MPI library's own launcher, which Pin's links stand in front of. */
-#ifndef PINRUN_MPI_OWN_LAUNCHER_H
-#define PINRUN_MPI_OWN_LAUNCHER_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 
@@ -9,5 +8,3 @@
 char *own_launcher(const struct strings *env);
 
 bool own_launcher_is_hydra(const struct strings *env);
-
-#endif

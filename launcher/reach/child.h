@@ -1,6 +1,5 @@
 /* Children that work for the launcher: remote shells and the batch system's clients. */
-#ifndef PINRUN_REACH_CHILD_H
-#define PINRUN_REACH_CHILD_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 
@@ -20,5 +19,3 @@ bool child_signal(pid_t pid, int signal);
 
 /* Kills its group and reaps it, unless it has been reaped. Returns its wait status, or -1. */
 int child_end(pid_t pid);
-
-#endif

@@ -1,6 +1,5 @@
 /* Removes what a job's ranks leave on a host: processes and files. */
-#ifndef PINRUN_REACH_CLEANUP_H
-#define PINRUN_REACH_CLEANUP_H
+#pragma once
 
 #include "launcher/reach/tree.h"
 
@@ -22,5 +21,3 @@ void cleanup_remove(const char *folder);
 
 /* The same for all of the user's that are no longer in use, whose agents were killed. */
 void cleanup_sweep(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* An agent's first line on the stdout of a remote shell, among whatever a login script prints:
  * GREETING_WORD, its LINK_VERSION and the mark of its packets. */
-#ifndef PINRUN_REACH_GREETING_H
-#define PINRUN_REACH_GREETING_H
+#pragma once
 
 #include "launcher/wire/frame.h"
 #include "launcher/wire/packets.h"
@@ -20,5 +19,3 @@ int greeting_send(int fd, const char *mark);
 
 /* Drains `input` up to the end of a greeting. If it has none, keeps only what could start one. */
 bool greeting_take(struct evbuffer *input, struct greeting *greeting);
-
-#endif

@@ -1,8 +1,7 @@
 /* A child of the head that writes a newline into each remote shell now and then. It goes on while
  * the head is stopped, and dies with it, so agents can tell a stopped job from a lost host. The
  * newlines fall between the packets of the link. */
-#ifndef PINRUN_REACH_HEARTBEAT_H
-#define PINRUN_REACH_HEARTBEAT_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 
@@ -17,5 +16,3 @@ struct heartbeat {
 void heartbeat_add(struct heartbeat *heartbeat, int socket);
 
 void heartbeat_stop(struct heartbeat *heartbeat);
-
-#endif

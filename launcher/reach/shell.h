@@ -1,6 +1,5 @@
 /* Starting an agent through a command that carries its stdin and stdout: ssh, rsh or srun. */
-#ifndef PINRUN_REACH_SHELL_H
-#define PINRUN_REACH_SHELL_H
+#pragma once
 
 #include "launcher/reach/shell_errors.h"
 #include "launcher/reach/start.h"
@@ -31,5 +30,3 @@ void shell_destroy(struct shell *shell, int64_t deadline);
 
 /* The word in single quotes, as the Bourne shells, csh and fish all read back unchanged. */
 char *shell_quote(const char *word);
-
-#endif

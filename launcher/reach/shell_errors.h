@@ -1,6 +1,5 @@
 /* Tells from a remote shell's stderr why it failed, and whether to try again. */
-#ifndef PINRUN_REACH_SHELL_ERRORS_H
-#define PINRUN_REACH_SHELL_ERRORS_H
+#pragma once
 
 #include "launcher/util/loop.h"
 
@@ -17,5 +16,3 @@ const struct cure *cure_for(const struct cure cures[], const char *line);
 
 /* The line that gives the cause, for the caller to free, or NULL. Empties `errors`. */
 char *cure_find_cause(const struct cure cures[], struct evbuffer *errors);
-
-#endif

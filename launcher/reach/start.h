@@ -1,6 +1,5 @@
 /* What every way of starting an agent on another host has in common. */
-#ifndef PINRUN_REACH_START_H
-#define PINRUN_REACH_START_H
+#pragma once
 
 #include "launcher/util/loop.h"
 #include "launcher/wire/frame.h"
@@ -27,5 +26,3 @@ struct start_calls {
 #define OTHER_VERSION                                                           \
     "its pinrun speaks protocol version %.20s, and this one " LINK_VERSION "; " \
     "install the same release of Pin on every host"
-
-#endif

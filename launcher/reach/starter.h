@@ -1,7 +1,6 @@
 /* Starts agents on other hosts. In a batch job the batch system does that, so that its accounting
  * and its signals reach them. Elsewhere, and where it cannot, the remote shell does. */
-#ifndef PINRUN_REACH_STARTER_H
-#define PINRUN_REACH_STARTER_H
+#pragma once
 
 #include "launcher/reach/shell.h"
 
@@ -40,5 +39,3 @@ void attempt_terminate(const struct attempt *attempt);   /* sends the child SIGT
 
 /* Lets the child end by itself until `deadline`, kills it, and frees the attempt. */
 void attempt_end(struct attempt *attempt, int64_t deadline);
-
-#endif

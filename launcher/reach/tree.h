@@ -1,7 +1,6 @@
 /* The agents below the head or below another agent: starts them, and routes frames to and from
  * them. Beyond `fanout` hosts, each one that a remote shell started starts some of the others. */
-#ifndef PINRUN_REACH_TREE_H
-#define PINRUN_REACH_TREE_H
+#pragma once
 
 #include "launcher/reach/start.h"
 #include "launcher/wire/link.h"
@@ -49,5 +48,3 @@ void tree_flush(struct tree *tree);
 
 /* Whether this child of the caller is one of the remote shells, or their heartbeat. */
 bool tree_has_process(const struct tree *tree, pid_t pid);
-
-#endif

@@ -1,10 +1,7 @@
 /* The parent of an agent on another host. It cleans up if the agent is killed, as the head does on
  * its own host. */
-#ifndef PINRUN_REACH_WATCHDOG_H
-#define PINRUN_REACH_WATCHDOG_H
+#pragma once
 
 /* Returns in a child, which is to be the agent. If the link on `out` has packets, with this `mark`,
  * the watchdog ends them after the agent; otherwise `mark` is NULL. */
 void watchdog_fork(int out, const char *mark);
-
-#endif

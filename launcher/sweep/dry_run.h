@@ -1,11 +1,8 @@
 /* What --dry-run makes of a sweep. */
-#ifndef PINRUN_SWEEP_DRY_RUN_H
-#define PINRUN_SWEEP_DRY_RUN_H
+#pragma once
 
 #include "launcher/job/job.h"
 
 /* Checks and counts the values, says what the first task would run, and shows where on the first
  * host. Returns pinrun's exit status. */
 int sweep_dry_run(struct job *job);
-
-#endif

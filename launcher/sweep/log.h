@@ -1,7 +1,6 @@
 /* A sweep's log: a line of JSON that names the command, and then one for each task that has ended.
  * pin-sweep(7) gives the format. */
-#ifndef PINRUN_SWEEP_LOG_H
-#define PINRUN_SWEEP_LOG_H
+#pragma once
 
 #include <stdio.h>
 
@@ -41,5 +40,3 @@ int log_flush(struct log *log, struct pin_error *err);
 
 /* The same for the last time. Only now may a write turn out to have failed. */
 int log_finish(struct log *log, struct pin_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A sweep's workers, as the head sees them. While there is work for more, one worker waits for
  * cores on every host, so the sweep grows wherever pind has room, and nobody polls. */
-#ifndef PINRUN_SWEEP_POOL_H
-#define PINRUN_SWEEP_POOL_H
+#pragma once
 
 #include "launcher/head/world.h"
 
@@ -46,5 +45,3 @@ void pool_on_worker_failed(struct pool *pool, const struct frame *frame); /* of 
 void pool_on_worker_died(struct pool *pool, const struct frame *frame);   /* the same */
 void pool_on_lost(struct pool *pool, const struct frame *frame); /* close its workers first */
 void pool_on_closed(struct pool *pool, size_t number);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a sweep tells its user: failures as they come, a line of progress on a terminal, and a
  * summary. */
-#ifndef PINRUN_SWEEP_PROGRESS_H
-#define PINRUN_SWEEP_PROGRESS_H
+#pragma once
 
 #include "launcher/head/output.h"
 #include "launcher/job/task.h"
@@ -37,5 +36,3 @@ void progress_hide_progress(struct progress *progress, int fd);
 
 /* Says nothing if all went well. `cut_short` is whether values were left, and `log` may be NULL. */
 void progress_sum_up(struct progress *progress, size_t total, bool cut_short, const char *log);
-
-#endif

@@ -125,7 +125,7 @@ static struct strings lone_process_env(struct runner *runner, bool yield)
     const struct program *program = runner->part->of_rank[0];
     const struct pin_domain *domain = cores_placement(runner->cores) ? &runner->whole : NULL;
     struct strings env = strings_copy(&program->env);
-    env_add_shared(&env, &program->site, &(struct env_job){jobspec, NULL, 1, 1, 1, yield});
+    env_add_shared(&env, &program->config, &(struct env_job){jobspec, NULL, 1, 1, 1, yield});
     buffering_by_line(program, &env);
     env_set_rank(&env, jobspec, 0, 0, domain);
     return env;

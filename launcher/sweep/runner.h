@@ -1,6 +1,5 @@
 /* The task that a worker is running: what it is started with, its time limit and its outcome. */
-#ifndef PINRUN_SWEEP_RUNNER_H
-#define PINRUN_SWEEP_RUNNER_H
+#pragma once
 
 #include "launcher/agent/supervisor.h"
 #include "launcher/job/task.h"
@@ -33,5 +32,3 @@ void runner_signal(struct runner *runner, int signal);
 
 /* Kills whatever the task still has running. */
 void runner_clean_up(struct runner *runner);
-
-#endif

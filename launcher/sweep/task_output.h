@@ -1,6 +1,5 @@
 /* Labels and files for one task's output. The task stands where a rank would: %r is its number. */
-#ifndef PINRUN_SWEEP_TASK_OUTPUT_H
-#define PINRUN_SWEEP_TASK_OUTPUT_H
+#pragma once
 
 #include "launcher/head/redirect.h"
 #include "launcher/job/task.h"
@@ -13,5 +12,3 @@ void task_output_destroy(struct task_output *task_output); /* accepts NULL */
 
 /* For the task's rank 0. */
 struct redirect *task_output_redirect(const struct task_output *task_output);
-
-#endif

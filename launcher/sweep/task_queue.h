@@ -1,6 +1,5 @@
 /* The tasks that are still to be started: the values, less those that the log has as done. */
-#ifndef PINRUN_SWEEP_TASK_QUEUE_H
-#define PINRUN_SWEEP_TASK_QUEUE_H
+#pragma once
 
 #include "launcher/sweep/log.h"
 #include "launcher/sweep/values.h"
@@ -30,5 +29,3 @@ struct task task_queue_take(struct task_queue *task_queue);
 
 /* Takes over a task that was not started after all. */
 void task_queue_put_back(struct task_queue *task_queue, struct task task);
-
-#endif

@@ -1,6 +1,5 @@
 /* A sweep's values, one at a time, so that memory use does not grow with their number. */
-#ifndef PINRUN_SWEEP_VALUES_H
-#define PINRUN_SWEEP_VALUES_H
+#pragma once
 
 #include "launcher/job/task.h"
 #include "launcher/util/line_reader.h"
@@ -40,5 +39,3 @@ int values_read(struct values *values, struct pin_error *err);
 
 bool values_can_rewind(const struct values *values);
 void values_rewind(struct values *values);
-
-#endif

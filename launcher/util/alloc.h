@@ -1,7 +1,6 @@
 /* Allocation for the launcher, which can only give up when memory runs out. The agents then
  * end the ranks and free the cores. */
-#ifndef PINRUN_UTIL_ALLOC_H
-#define PINRUN_UTIL_ALLOC_H
+#pragma once
 
 #include "libpin/sys/json.h"
 
@@ -37,5 +36,3 @@ void env_put(struct strings *env, const char *assignment);
 void env_set(struct strings *env, const char *name, const char *format, ...) PIN_PRINTF(3, 4);
 void env_default(struct strings *env, const char *name, const char *value); /* unless it is set */
 void env_unset(struct strings *env, const char *pattern);                   /* as for fnmatch() */
-
-#endif

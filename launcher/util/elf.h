@@ -1,7 +1,5 @@
 /* What a program's file says about the libraries that it loads. */
-
-#ifndef PINRUN_UTIL_ELF_H
-#define PINRUN_UTIL_ELF_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 
@@ -14,5 +12,3 @@ bool elf_needs(const char *path, const char *pattern);
 
 /* The folders in which it has them sought, with colons, or NULL. The caller frees the result. */
 char *elf_runpath(const char *path);
-
-#endif

@@ -1,6 +1,5 @@
 /* The exit statuses that are pinrun's own; any other is a rank's. */
-#ifndef PINRUN_UTIL_EXIT_H
-#define PINRUN_UTIL_EXIT_H
+#pragma once
 
 enum {
     EXIT_FULL = 75,
@@ -10,5 +9,3 @@ enum {
     EXIT_NOT_FOUND = 127,
     EXIT_SIGNAL = 128, /* plus the signal's number */
 };
-
-#endif

@@ -1,7 +1,6 @@
 /* Reads lines from a descriptor, however they were saved: they end in LF, CRLF or CR, and any of
  * them may start with a byte-order mark, as in files that were joined with cat. */
-#ifndef PINRUN_UTIL_LINE_READER_H
-#define PINRUN_UTIL_LINE_READER_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -26,5 +25,3 @@ ssize_t line_reader_fill(struct line_reader *reader, ssize_t (*read)(int, void *
 
 /* With LINE_READY, *line has no line end. It may be changed, and lasts until the next call. */
 enum line_result line_reader_next(struct line_reader *reader, char **line);
-
-#endif

@@ -1,6 +1,5 @@
 /* The lines of a host, rank or configuration file, however it was saved. */
-#ifndef PINRUN_UTIL_LINES_H
-#define PINRUN_UTIL_LINES_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
@@ -15,5 +14,3 @@ int lines_read(const char *path, line_handler *handle, void *context, struct pin
 
 /* Cuts off a comment, and trims the rest. */
 char *without_comment(char *line);
-
-#endif

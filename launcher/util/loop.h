@@ -1,6 +1,5 @@
 /* Small conveniences over libevent. */
-#ifndef PINRUN_UTIL_LOOP_H
-#define PINRUN_UTIL_LOOP_H
+#pragma once
 
 #include <event2/buffer.h>
 #include <event2/event.h>
@@ -39,5 +38,3 @@ void buffer_move(struct evbuffer *to, struct evbuffer *from);
 
 /* The buffer's bytes in one piece; never NULL. */
 const char *buffer_bytes(struct evbuffer *buffer);
-
-#endif

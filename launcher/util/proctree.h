@@ -1,6 +1,5 @@
 /* All that descends from a rank. */
-#ifndef PINRUN_UTIL_PROCTREE_H
-#define PINRUN_UTIL_PROCTREE_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/types.h>
@@ -24,5 +23,3 @@ struct orphan {
 /* `pids` is by local rank, 0 once it has ended; `job` is their PIN_JOB. The caller frees the list,
  * which ends in a pid of 0. */
 struct orphan *proctree_orphans(const pid_t pids[], size_t nranks, const char *job);
-
-#endif

@@ -1,7 +1,5 @@
 /* What the signals that pinrun passes on mean to a job. */
-
-#ifndef PINRUN_UTIL_SIGNALS_H
-#define PINRUN_UTIL_SIGNALS_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -19,5 +17,3 @@ static inline bool signal_ends_job(int signal)
     return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT || signal == SIGHUP ||
            signal == SIGKILL;
 }
-
-#endif

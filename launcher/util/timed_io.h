@@ -1,8 +1,7 @@
 /* Reads and writes on pinrun's standard streams. Those are shared with other processes, so they
  * cannot be made non-blocking; instead a call that stalls fails with EINTR after a moment, and
  * the loop gets its turn. */
-#ifndef PINRUN_UTIL_TIMED_IO_H
-#define PINRUN_UTIL_TIMED_IO_H
+#pragma once
 
 #include <event2/buffer.h>
 
@@ -10,5 +9,3 @@ ssize_t timed_read(int fd, void *bytes, size_t size);
 
 /* Removes from the buffer what was written. */
 ssize_t timed_write(int fd, struct evbuffer *bytes);
-
-#endif

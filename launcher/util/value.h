@@ -1,6 +1,5 @@
 /* Reading the small values that options, variables and files hold. */
-#ifndef PINRUN_UTIL_VALUE_H
-#define PINRUN_UTIL_VALUE_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 #include "libpin/place/request.h"
@@ -64,5 +63,3 @@ void suggestion_offer(struct suggestion *suggestion, const char *spelling, size_
 
 /* Refuses a word that is none of `words` (as for is_one_of), and suggests the nearest. */
 int refuse_word(const char *word, const char *words, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The messages between the head and its agents. A frame's body is JSON where braces show it. */
-#ifndef PINRUN_WIRE_FRAME_H
-#define PINRUN_WIRE_FRAME_H
+#pragma once
 
 #include "libpin/sys/json.h"
 
@@ -104,5 +103,3 @@ struct frame {
     size_t length;
     json_object *json; /* for the handler: the body, parsed, if it is JSON */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* Frames over any stream of bytes. */
-#ifndef PINRUN_WIRE_LINK_H
-#define PINRUN_WIRE_LINK_H
+#pragma once
 
 #include "launcher/util/loop.h"
 #include "launcher/wire/frame.h"
@@ -50,5 +49,3 @@ void link_flush(struct link *link);
 /* Calls `handle` with frame->json set if the frame has a JSON body, and then frees that. */
 void frame_dispatch(const struct frame *frame, void (*handle)(void *, const struct frame *),
                     void *context);
-
-#endif

@@ -1,8 +1,7 @@
 /* A stream of bytes on a descriptor that others write to as well, as a login script's background
  * jobs do to the agent's stdout. It travels in packets of at most PIPE_BUF bytes, which the kernel
  * writes in one piece. Each starts with a random mark, and what lies between them is skipped. */
-#ifndef PINRUN_WIRE_PACKETS_H
-#define PINRUN_WIRE_PACKETS_H
+#pragma once
 
 #include "launcher/util/loop.h"
 
@@ -26,5 +25,3 @@ struct evbuffer *packets_inbox(struct packets *packets);
 
 /* Moves the bytes of the whole packets there to the end of `bytes`. */
 enum packets_state packets_unpack(struct packets *packets, struct evbuffer *bytes);
-
-#endif

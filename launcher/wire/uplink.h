@@ -1,6 +1,5 @@
 /* An agent's way of telling the head something. */
-#ifndef PINRUN_WIRE_UPLINK_H
-#define PINRUN_WIRE_UPLINK_H
+#pragma once
 
 #include "launcher/wire/link.h"
 
@@ -23,5 +22,3 @@ void uplink_warn(const struct uplink *up, const char *kind, const char *format, 
     PIN_PRINTF(3, 4);
 void uplink_fail(const struct uplink *up, enum failure kind, int status, const char *format, ...)
     PIN_PRINTF(4, 5);
-
-#endif

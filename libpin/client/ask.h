@@ -1,6 +1,5 @@
 /* Asking the daemon for cores, and holding on to them. */
-#ifndef PIN_CLIENT_ASK_H
-#define PIN_CLIENT_ASK_H
+#pragma once
 
 #include "libpin/client/client.h"
 #include "libpin/place/place.h"
@@ -62,5 +61,3 @@ int pin_ask_end(const struct pin_ask *ask);
 
 /* Lets go of the claim, which ends when no other process holds it. It can then be asked anew. */
 void pin_ask_release(struct pin_ask *ask);
-
-#endif

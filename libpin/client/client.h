@@ -1,6 +1,5 @@
 /* Sending a request to the daemon, and starting one if need be. */
-#ifndef PIN_CLIENT_CLIENT_H
-#define PIN_CLIENT_CLIENT_H
+#pragma once
 
 #include "libpin/client/proto.h"
 
@@ -28,5 +27,3 @@ void pin_reply_clear(struct pin_reply *reply);
 
 /* Tells a running daemon something that it can do without, and waits for no reply. */
 void pin_notify(json_object *request);
-
-#endif

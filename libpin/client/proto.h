@@ -1,7 +1,6 @@
 /* The daemon's protocol: one request and one reply a connection, each a line of JSON.
  * pind-formats(5) lists the verbs. */
-#ifndef PIN_CLIENT_PROTO_H
-#define PIN_CLIENT_PROTO_H
+#pragma once
 
 #include "libpin/sys/json.h"
 
@@ -37,5 +36,3 @@ json_object *pin_error_to_json(const struct pin_error *err);
 
 /* Returns -1 and fills *err if the reply is an error. */
 int pin_error_from_json(json_object *reply, struct pin_error *err);
-
-#endif

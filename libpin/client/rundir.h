@@ -1,6 +1,5 @@
 /* The daemon's folder. Whoever holds flock() on it is the daemon, or is starting one. */
-#ifndef PIN_CLIENT_RUNDIR_H
-#define PIN_CLIENT_RUNDIR_H
+#pragma once
 
 #include <limits.h>
 #include <sys/un.h>
@@ -41,5 +40,3 @@ bool pin_rundir_expects_restart(const struct pin_rundir *dir);
 /* The socket's address, through the descriptor: the folder that was checked is the one used, and
  * its path may be longer than an address can hold. */
 struct sockaddr_un pin_rundir_socket(int dir);
-
-#endif

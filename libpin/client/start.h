@@ -1,11 +1,8 @@
 /* Starting a daemon on demand. */
-#ifndef PIN_CLIENT_START_H
-#define PIN_CLIENT_START_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
 /* Starts pind in the folder, on which the caller holds flock(), and returns once it listens. The
  * daemon keeps the lock through its copy of the descriptor. */
 int pin_start_daemon(int dir, int timeout_ms, struct pin_error *err);
-
-#endif

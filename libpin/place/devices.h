@@ -1,6 +1,5 @@
 /* Giving ranks the nearest GPUs and InfiniBand ports. */
-#ifndef PIN_PLACE_DEVICES_H
-#define PIN_PLACE_DEVICES_H
+#pragma once
 
 #include "libpin/place/placement.h"
 #include "libpin/place/request.h"
@@ -31,5 +30,3 @@ int pin_place_gpus(struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
                    struct pin_error *err);
 int pin_place_ports(const struct pin_topo *topo, const struct pin_request *request,
                     struct pin_placement *placement, struct pin_error *err);
-
-#endif

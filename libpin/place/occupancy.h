@@ -1,6 +1,5 @@
 /* What others are doing on the node, as far as placement cares. */
-#ifndef PIN_PLACE_OCCUPANCY_H
-#define PIN_PLACE_OCCUPANCY_H
+#pragma once
 
 #include "libpin/sys/cpuset.h"
 
@@ -17,5 +16,3 @@ struct pin_occupancy {
     hwloc_const_bitmap_t taken_gpus;
     const struct pin_penalty *penalties; /* one for each of topo->cores */
 };
-
-#endif

@@ -1,6 +1,5 @@
 /* Bin packing, for ranks of several widths that did not fit their caches one by one. */
-#ifndef PIN_PLACE_PACK_H
-#define PIN_PLACE_PACK_H
+#pragma once
 
 #include "libpin/place/pick.h"
 
@@ -9,5 +8,3 @@
  * them. Returns 1 for found, 0 for none within a bounded search, and -1 if memory ran out. */
 int pin_pack(const struct pin_picker *picker, const struct pin_rules *rules, unsigned straddle,
              struct pin_span homes[]);
-
-#endif

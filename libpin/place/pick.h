@@ -1,6 +1,5 @@
 /* Choosing the best free cores for one rank after another. */
-#ifndef PIN_PLACE_PICK_H
-#define PIN_PLACE_PICK_H
+#pragma once
 
 #include "libpin/place/devices.h"
 #include "libpin/place/occupancy.h"
@@ -49,5 +48,3 @@ void pin_unpick(struct pin_picker *picker, size_t rank, size_t core);
 
 /* How many boundaries run through a span. */
 unsigned pin_straddle(const struct pin_topo *topo, struct pin_span span);
-
-#endif

@@ -1,6 +1,5 @@
 /* Placement: a pure function of the topology, what is taken, and the request. */
-#ifndef PIN_PLACE_PLACE_H
-#define PIN_PLACE_PLACE_H
+#pragma once
 
 #include "libpin/place/occupancy.h"
 #include "libpin/place/placement.h"
@@ -29,5 +28,3 @@ struct pin_shape {
 };
 int pin_shape(const struct pin_topo *topo, const struct pin_request *request,
               struct pin_shape *shape, struct pin_error *err);
-
-#endif

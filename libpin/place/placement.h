@@ -1,6 +1,5 @@
 /* The answer to a request: a domain for each rank. */
-#ifndef PIN_PLACE_PLACEMENT_H
-#define PIN_PLACE_PLACEMENT_H
+#pragma once
 
 #include "libpin/sys/json.h"
 #include "libpin/topo/topo.h"
@@ -38,5 +37,3 @@ json_object *pin_placement_to_json(const struct pin_placement *placement);
 /* A failure leaves *placement zeroed. */
 int pin_placement_from_json(struct pin_placement *placement, json_object *json,
                             struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* What a job asks of one host. Zero is the default of every field, NULL that of every set. */
-#ifndef PIN_PLACE_REQUEST_H
-#define PIN_PLACE_REQUEST_H
+#pragma once
 
 #include "libpin/sys/json.h"
 #include "libpin/topo/topo.h"
@@ -100,5 +99,3 @@ json_object *pin_request_to_json(const struct pin_request *request);
 
 /* Refuses whatever pin_place() could not safely be given. A failure leaves *request zeroed. */
 int pin_request_from_json(struct pin_request *request, json_object *json, struct pin_error *err);
-
-#endif

@@ -1,7 +1,6 @@
 /* A request's ranks, gathered by how they are to be placed. Ranks under one rule can swap
  * domains, so a job of many like groups is balanced and numbered as one. */
-#ifndef PIN_PLACE_RULES_H
-#define PIN_PLACE_RULES_H
+#pragma once
 
 #include "libpin/place/placement.h"
 #include "libpin/place/view.h"
@@ -45,5 +44,3 @@ size_t pin_rules_cores(const struct pin_rules *rules, hwloc_const_bitmap_t pool)
  * memory ran out. */
 int pin_rule_renumber(const struct pin_rule *rule, const struct pin_topo *topo, bool in_turn,
                       struct pin_domain domains[]);
-
-#endif

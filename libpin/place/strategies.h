@@ -1,6 +1,5 @@
 /* The ways in which ranks get their CPUs. place.c chooses among them. */
-#ifndef PIN_PLACE_STRATEGIES_H
-#define PIN_PLACE_STRATEGIES_H
+#pragma once
 
 #include "libpin/place/occupancy.h"
 #include "libpin/place/pick.h"
@@ -27,5 +26,3 @@ int pin_place_oversubscribed(const struct pin_view *view, const struct pin_rules
 int pin_place_floating(const struct pin_view *view, const struct pin_rules *rules,
                        const struct pin_occupancy *occupancy, enum pin_crowding crowding,
                        struct pin_placement *placement, struct pin_error *err);
-
-#endif

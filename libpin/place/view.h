@@ -1,6 +1,5 @@
 /* One request's view of the machine: the CPUs that it may use, and what its CPU numbers mean. */
-#ifndef PIN_PLACE_VIEW_H
-#define PIN_PLACE_VIEW_H
+#pragma once
 
 #include "libpin/place/request.h"
 
@@ -35,5 +34,3 @@ size_t pin_next_core(const struct pin_topo *topo, size_t core, hwloc_const_bitma
 /* How many objects of the level have a CPU in `cpus`. */
 size_t pin_count_objects(const struct pin_topo *topo, enum pin_level level,
                          hwloc_const_bitmap_t cpus);
-
-#endif

@@ -1,6 +1,5 @@
 /* Errors, time and small helpers that every part of Pin uses. */
-#ifndef PIN_SYS_BASE_H
-#define PIN_SYS_BASE_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -69,5 +68,3 @@ struct pin_size pin_size_text(int64_t bytes);
 
 /* This host's name up to its first dot. */
 void pin_host_name(char *name, size_t size);
-
-#endif

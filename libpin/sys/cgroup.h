@@ -1,6 +1,5 @@
 /* Reading a process's cgroups, of version 1 or 2. /proc and /sys are sought under `root`. */
-#ifndef PIN_SYS_CGROUP_H
-#define PIN_SYS_CGROUP_H
+#pragma once
 
 #include <limits.h>
 
@@ -32,5 +31,3 @@ double pin_cgroup_quota(const struct pin_cgroup *cgroup);
 
 /* The least quota of the caller's cgroup and its ancestors; 0 if unlimited. */
 double pin_cpu_quota(const char *root);
-
-#endif

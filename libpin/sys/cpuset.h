@@ -1,6 +1,5 @@
 /* Sets of CPUs (or NUMA nodes, or GPUs) as text and as the kernel's masks. */
-#ifndef PIN_SYS_CPUSET_H
-#define PIN_SYS_CPUSET_H
+#pragma once
 
 #include <hwloc.h>
 
@@ -48,5 +47,3 @@ int pin_affinity_set(pid_t thread, hwloc_const_bitmap_t cpus);
 
 /* Lets the calling thread run anywhere in its cpuset. */
 void pin_affinity_widen(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* How each CPU has spent its time, from /proc/stat. */
-#ifndef PIN_SYS_CPUTIME_H
-#define PIN_SYS_CPUTIME_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
@@ -17,5 +16,3 @@ int pin_cputime_read(struct pin_cputime cpus[], size_t ncpus, struct pin_error *
  * between them reads as idle. */
 struct pin_cputime pin_cputime_percent(const struct pin_cputime *before,
                                        const struct pin_cputime *after);
-
-#endif

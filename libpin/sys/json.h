@@ -1,6 +1,5 @@
 /* Building and reading JSON with one check at the end instead of one a field. */
-#ifndef PIN_SYS_JSON_H
-#define PIN_SYS_JSON_H
+#pragma once
 
 #include <json-c/json.h>
 
@@ -56,5 +55,3 @@ unsigned pin_get_choice(json_object *object, const char *key, const char *const 
 
 /* The caller frees this one. It is NULL only if *err holds a failure. */
 hwloc_bitmap_t pin_get_set(json_object *object, const char *key, struct pin_error *err);
-
-#endif

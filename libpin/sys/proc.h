@@ -1,6 +1,5 @@
 /* Reading /proc. */
-#ifndef PIN_SYS_PROC_H
-#define PIN_SYS_PROC_H
+#pragma once
 
 #include <dirent.h>
 #include <limits.h>
@@ -50,5 +49,3 @@ int pin_proc_close_from(int first);
 
 /* Nanoseconds that a thread has spent running or waiting for a CPU; 0 if unknown. */
 int64_t pin_proc_runnable(pid_t thread);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding the threads that someone has pinned, and whether they are busy. */
-#ifndef PIN_SYS_PROCSCAN_H
-#define PIN_SYS_PROCSCAN_H
+#pragma once
 
 #include "libpin/sys/cpuset.h"
 #include "libpin/sys/proc.h"
@@ -44,5 +43,3 @@ struct pin_procscan {
 /* Zero the structure and set its first three fields before the first scan. */
 int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error *err);
 void pin_procscan_clear(struct pin_procscan *scan);
-
-#endif

@@ -1,6 +1,5 @@
 /* Users' names, for display. */
-#ifndef PIN_SYS_USER_H
-#define PIN_SYS_USER_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
@@ -9,5 +8,3 @@ struct pin_user_name {
     char text[64];
 };
 struct pin_user_name pin_user_name(uid_t uid);
-
-#endif

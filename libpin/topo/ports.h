@@ -1,7 +1,6 @@
 /* This host's RDMA ports as sysfs shows them. Like libibverbs, it looks under SYSFS_PATH if that
  * is set. */
-#ifndef PIN_TOPO_PORTS_H
-#define PIN_TOPO_PORTS_H
+#pragma once
 
 #include "libpin/sys/base.h"
 
@@ -34,5 +33,3 @@ bool pin_port_is_active(const struct pin_port *port);
 
 /* What to do about a port that is not. */
 const char *pin_port_cure(const struct pin_port *port);
-
-#endif

@@ -1,6 +1,5 @@
 /* The machine as placement sees it: a flat list of cores, read through hwloc. */
-#ifndef PIN_TOPO_TOPO_H
-#define PIN_TOPO_TOPO_H
+#pragma once
 
 #include "libpin/sys/cpuset.h"
 
@@ -101,5 +100,3 @@ static inline bool pin_span_holds(struct pin_span outer, struct pin_span inner)
 {
     return outer.first <= inner.first && inner.end <= outer.end;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The forms in which a status is shown. Before each call, *err must hold no failure. */
-#ifndef PINCTL_DISPLAY_DISPLAY_H
-#define PINCTL_DISPLAY_DISPLAY_H
+#pragma once
 
 #include "pinctl/display/screen.h"
 #include "pinctl/display/snapshot.h"
@@ -11,5 +10,3 @@ void display_grid(struct screen *screen, const struct snapshot *snapshot);
 
 /* Prints nothing if it fails. */
 int display_metrics(json_object *status, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* The terminal, taken over by ncurses to show a text that may be too long for it. */
-#ifndef PINCTL_DISPLAY_PAGER_H
-#define PINCTL_DISPLAY_PAGER_H
+#pragma once
 
 #include "pinctl/display/screen.h"
 
@@ -22,5 +21,3 @@ void pager_end(struct pager *pager, const char *message);
 /* Waits for a key, a resize, a signal or so many milliseconds, and scrolls if the key says so.
  * Returns false if the user has quit or the terminal is gone. */
 bool pager_wait(struct pager *pager, int milliseconds);
-
-#endif

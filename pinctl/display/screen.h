@@ -1,6 +1,5 @@
 /* Text laid out in columns of a terminal or a file. Widths need a UTF-8 LC_CTYPE. */
-#ifndef PINCTL_DISPLAY_SCREEN_H
-#define PINCTL_DISPLAY_SCREEN_H
+#pragma once
 
 #include <stdio.h>
 
@@ -41,5 +40,3 @@ int screen_measure(const char *text);
 
 /* Shortens the text to `width` columns by putting "..." for its end, or for its start. */
 void screen_cut(char *text, int width, bool keep_end);
-
-#endif

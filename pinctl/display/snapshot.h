@@ -1,6 +1,5 @@
 /* A node's status, read for drawing: its cores in order, each with a mark for who is on it. */
-#ifndef PINCTL_DISPLAY_SNAPSHOT_H
-#define PINCTL_DISPLAY_SNAPSHOT_H
+#pragma once
 
 #include "libpin/sys/json.h"
 
@@ -62,5 +61,3 @@ struct job_label job_label(size_t index);
 
 /* Adds the CPUs of one of the status's cores to a set. Records a failure in *err. */
 void core_add_cpus(hwloc_bitmap_t cpus, json_object *core, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* A table that fits the screen: the widest columns give way first, and empty ones vanish. */
-#ifndef PINCTL_DISPLAY_TABLE_H
-#define PINCTL_DISPLAY_TABLE_H
+#pragma once
 
 #include "pinctl/display/screen.h"
 
@@ -29,5 +28,3 @@ void table_put(struct table_row *row, const char *format, ...) PIN_PRINTF(2, 3);
 
 void table_draw(const struct screen *screen, const struct table_column columns[],
                 const struct table_row rows[], size_t nrows);
-
-#endif

@@ -1,7 +1,6 @@
 /* The doctor's checks. To add a finding, write a check in one of the check_*.c files,
  * declare it here, and list it in checks.c. A check only reads the sample. */
-#ifndef PINCTL_DOCTOR_CHECKS_H
-#define PINCTL_DOCTOR_CHECKS_H
+#pragma once
 
 #include "pinctl/doctor/finding.h"
 
@@ -25,5 +24,3 @@ static inline void check_out_of_memory(json_object **findings)
 
 /* The array of all findings, the most serious first; NULL if memory ran out. */
 json_object *checks_run(const struct sample *sample);
-
-#endif

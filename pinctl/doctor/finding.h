@@ -1,6 +1,5 @@
 /* Building a finding (summary, evidence, advice, a command to run), and printing it. */
-#ifndef PINCTL_DOCTOR_FINDING_H
-#define PINCTL_DOCTOR_FINDING_H
+#pragma once
 
 #include "libpin/sys/json.h"
 #include "pinctl/display/screen.h"
@@ -34,5 +33,3 @@ void finding_report(json_object **findings, struct finding *finding, const char 
                     hwloc_const_bitmap_t cpus, const char *summary, const char *advice);
 
 void finding_draw(struct screen *screen, json_object *finding);
-
-#endif

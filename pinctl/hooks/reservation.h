@@ -1,6 +1,5 @@
 /* Asking the system daemon to reserve a batch job's cores. None of this starts a daemon. */
-#ifndef PINCTL_HOOKS_RESERVATION_H
-#define PINCTL_HOOKS_RESERVATION_H
+#pragma once
 
 #include "libpin/sys/json.h"
 
@@ -21,5 +20,3 @@ json_object *reservation_make(const struct reservation *wanted, struct pin_error
 json_object *reservation_enter(const char *job, pid_t pid, bool as_user, struct pin_error *err);
 json_object *reservation_release(const char *job, struct pin_error *err);
 json_object *reservation_status(struct pin_error *err);
-
-#endif

@@ -1,8 +1,7 @@
 /* To add a batch system's hook, define a struct hook_system in a new file here, and list it in
  * hook.c. Its scripts go into daemon/hooks, and the variable with its job id into
  * pin_batch_job_id(). */
-#ifndef PINCTL_HOOKS_SYSTEM_H
-#define PINCTL_HOOKS_SYSTEM_H
+#pragma once
 
 #include "pinctl/hooks/reservation.h"
 
@@ -40,5 +39,3 @@ bool pbs_adopt_cpuset(struct hook_job *job, const char *parent);
 
 /* Torque and OpenPBS: the jobs of which pbs_mom keeps a record under its home folder. */
 json_object *pbs_list_jobs(const struct hook_job *job, const char *home, struct pin_error *err);
-
-#endif

@@ -1,6 +1,5 @@
 /* Moving a process with all its threads. */
-#ifndef PINCTL_REPIN_MOVE_H
-#define PINCTL_REPIN_MOVE_H
+#pragma once
 
 #include "pinctl/sample/sample.h"
 
@@ -15,5 +14,3 @@ enum move_result {
  * on the daemon sees the process on them. */
 enum move_result move_process(const struct sample *sample, const struct process *process,
                               hwloc_bitmap_t to, struct pin_error *err);
-
-#endif

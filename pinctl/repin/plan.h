@@ -1,6 +1,5 @@
 /* Choosing new cores for a stacked process. Pure. */
-#ifndef PINCTL_REPIN_PLAN_H
-#define PINCTL_REPIN_PLAN_H
+#pragma once
 
 #include "pinctl/sample/sample.h"
 
@@ -16,5 +15,3 @@ int plan_translate(const struct sample *sample, const struct process *process,
 
 /* Makes the sample show the move. */
 int plan_apply(struct sample *sample, struct process *process, hwloc_const_bitmap_t to);
-
-#endif

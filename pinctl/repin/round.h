@@ -1,6 +1,5 @@
 /* One round of repin: move the stacked processes of a sample, and say what moved. */
-#ifndef PINCTL_REPIN_ROUND_H
-#define PINCTL_REPIN_ROUND_H
+#pragma once
 
 #include "pinctl/sample/sample.h"
 
@@ -19,5 +18,3 @@ struct repin_options {
 /* Returns how many of the wanted processes stay stacked, or -1. With `watch`, a failed move is an
  * error, so that the caller can print it just once. */
 int repin_round(struct sample *sample, const struct repin_options *options, struct pin_error *err);
-
-#endif

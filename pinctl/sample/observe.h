@@ -1,6 +1,5 @@
 /* Watching the node, to fill a sample. */
-#ifndef PINCTL_SAMPLE_OBSERVE_H
-#define PINCTL_SAMPLE_OBSERVE_H
+#pragma once
 
 #include "libpin/sys/procscan.h"
 #include "pinctl/sample/sample.h"
@@ -25,5 +24,3 @@ int observe_placement(struct observer *observer, struct sample *sample, struct p
 
 /* Everything, which takes a second. */
 int observe_all(struct observer *observer, struct sample *sample, struct pin_error *err);
-
-#endif

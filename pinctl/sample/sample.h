@@ -1,6 +1,5 @@
 /* A sample: what was seen of the node in about a second. doctor and repin work from it. */
-#ifndef PINCTL_SAMPLE_SAMPLE_H
-#define PINCTL_SAMPLE_SAMPLE_H
+#pragma once
 
 #include "libpin/sys/cgroup.h"
 #include "libpin/sys/cputime.h"
@@ -146,5 +145,3 @@ int process_main_numa(const struct sample *sample, const struct process *process
 
 /* Whether one of these CPUs is in the NUMA node. */
 bool sample_is_near(const struct sample *sample, hwloc_const_bitmap_t cpus, int numa);
-
-#endif

@@ -1,6 +1,5 @@
 /* Where the parts of a sample come from. observe.c calls these in order. */
-#ifndef PINCTL_SAMPLE_SOURCES_H
-#define PINCTL_SAMPLE_SOURCES_H
+#pragma once
 
 #include "libpin/sys/procscan.h"
 #include "pinctl/sample/sample.h"
@@ -64,5 +63,3 @@ void interrupts_clear(struct interrupts *table);
 /* Gives each of the sample's CPUs its busiest IRQ and its rate of receiving. */
 void interrupts_compare(struct sample *sample, const struct interrupts *before,
                         const struct interrupts *after, int64_t ms);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finding stacks: sets of CPUs with more busy threads pinned to them than they have cores. */
-#ifndef PINCTL_SAMPLE_STACKS_H
-#define PINCTL_SAMPLE_STACKS_H
+#pragma once
 
 #include "pinctl/sample/sample.h"
 
@@ -25,5 +24,3 @@ hwloc_const_bitmap_t stacks_holding(const struct stacks *stacks, const struct sa
 /* Sets `room` to the free CPUs that it may use, outside the stack. -1 if memory ran out. */
 int stack_room(hwloc_const_bitmap_t stack, const struct sample *sample,
                const struct process *process, hwloc_bitmap_t room);
-
-#endif

@@ -1,8 +1,7 @@
 /* What the fuzz targets share. Each NAME_fuzz.c defines fuzz(), and says how it reads an input;
  * seeds/NAME has examples. No target reaches anything outside its process and one folder of its
  * own: stand_ins.c replaces what would. */
-#ifndef FUZZ_H
-#define FUZZ_H
+#pragma once
 
 #include <assert.h>
 
@@ -34,5 +33,3 @@ void fuzz_plan(const struct job *job);
 void fuzz_reply(json_object *reply);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* A system daemon less its socket, on fuzz_machine(), in a folder of its own. */
-#ifndef FUZZ_PIND_H
-#define FUZZ_PIND_H
+#pragma once
 
 #include "tests/fuzz/fuzz.h"
 
@@ -17,5 +16,3 @@ void pind_end_job(void); /* the oldest */
 
 /* Ends the daemon and all jobs, and empties the folder. */
 void pind_clear(void);
-
-#endif

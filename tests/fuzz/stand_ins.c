@@ -74,7 +74,7 @@ STAND_IN(int, pin_call)(json_object *request, struct pin_reply *reply, struct pi
 /* Devices. */
 
 STAND_IN(int, fabric_configure)
-(struct strings *env, const struct site *site, const struct fabric_choice *choice,
+(struct strings *env, const struct config_files *config, const struct fabric_choice *choice,
  struct pin_error *err)
 {
     return 0;

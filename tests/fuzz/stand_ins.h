@@ -1,6 +1,5 @@
 /* The linker puts each __wrap_NAME of stand_ins.c in the place of NAME. */
-#ifndef FUZZ_STAND_INS_H
-#define FUZZ_STAND_INS_H
+#pragma once
 
 #include "tests/fuzz/fuzz.h"
 
@@ -8,5 +7,3 @@ extern struct stand_ins {
     bool in_target;     /* the fuzzer itself needs the real files */
     json_object *reply; /* to pin_call() */
 } stand_ins;
-
-#endif

@@ -6,7 +6,7 @@
 
 static char *sysfs;
 static struct strings env;
-static struct site site;
+static struct config_files config;
 static bool has_gpu;
 static struct pin_error err;
 
@@ -21,7 +21,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     strings_clear(&env);
-    site_clear(&site);
+    config_files_clear(&config);
     has_gpu = false;
     return tree_remove(state);
 }
@@ -55,7 +55,7 @@ static void assert_variable(const char *name, const char *value)
 static int configure(enum fabric fabric, bool is_preference, const char *interface)
 {
     return fabric_configure(
-        &env, &site, &(struct fabric_choice){fabric, is_preference, interface, has_gpu}, &err);
+        &env, &config, &(struct fabric_choice){fabric, is_preference, interface, has_gpu}, &err);
 }
 
 static void an_active_infiniband_port_is_chosen_among_those_wanted(void **state)
@@ -102,7 +102,7 @@ static void old_names_are_renewed_for_a_recent_intel_mpi(void **state)
 {
     (void)state;
     tree_write(sysfs, "", "bin/hydra_bstrap_proxy");
-    site.mpi.prefix = xstrdup(sysfs);
+    config.mpi.prefix = xstrdup(sysfs);
     static const char *const cases[][2] = {
         {"shm:ofa", "shm:ofi"}, {"SHM:DAPL", "shm:ofi"}, {"tcp", "ofi"}, {"dapl:dapl", "ofi"},
         {"shm:tmi", "shm:ofi"}, {"shm", "shm"},          {"ofi", "ofi"}, {"", ""}};

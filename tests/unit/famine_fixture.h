@@ -2,8 +2,7 @@
  *
  * The test program defines malloc() and its kin, so this reaches into hwloc's bitmaps, json-c,
  * libevent and the C library. Left out is what json-c itself does not survive, below. */
-#ifndef PIN_TESTS_FAMINE_FIXTURE_H
-#define PIN_TESTS_FAMINE_FIXTURE_H
+#pragma once
 
 #include <dlfcn.h>
 #include <errno.h>
@@ -196,5 +195,3 @@ static inline void tell_count(long count)
 {
     print_message("failed each of %ld allocations\n", count);
 }
-
-#endif

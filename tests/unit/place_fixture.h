@@ -1,6 +1,5 @@
 /* What the tests of placement share. */
-#ifndef PIN_TESTS_PLACE_FIXTURE_H
-#define PIN_TESTS_PLACE_FIXTURE_H
+#pragma once
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -69,5 +68,3 @@ static inline void assert_says(const char *text, const char *part)
     if (!strstr(text, part))
         fail_msg("'%s' lacks '%s'", text, part);
 }
-
-#endif

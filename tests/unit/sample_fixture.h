@@ -1,6 +1,5 @@
 /* Made-up samples of a node, for the tests of doctor and repin. */
-#ifndef PIN_TESTS_SAMPLE_FIXTURE_H
-#define PIN_TESTS_SAMPLE_FIXTURE_H
+#pragma once
 
 #include "pinctl/sample/sample.h"
 #include "tests/unit/place_fixture.h"
@@ -64,5 +63,3 @@ static inline void give_memory(struct process *process, int64_t mib_on_0, int64_
     process->memory[0] = mib_on_0 << 20;
     process->memory[1] = mib_on_1 << 20;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* A folder of made-up files, as the state of a cmocka test. */
-#ifndef PIN_TESTS_TREE_FIXTURE_H
-#define PIN_TESTS_TREE_FIXTURE_H
+#pragma once
 
 #include <ftw.h>
 #include <sys/stat.h>
@@ -48,5 +47,3 @@ static inline void tree_write(const char *root, const char *text, const char *na
 }
 
 #define tree_test(name) cmocka_unit_test_setup_teardown(name, tree_create, tree_remove)
-
-#endif

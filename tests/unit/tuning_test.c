@@ -66,11 +66,11 @@ static void expect(const char *root, const char *library, const char *program, c
     env_set(&env, "HOME", "%s", root);
     if (variable)
         env_put(&env, variable);
-    struct site site = site_read(&env, NULL, "/");
-    site.mpi.library = library ? xstrdup(library) : NULL;
-    tuning_apply(&site, program, &env, &applied);
+    struct config_files config = config_files_read(&env, NULL, "/");
+    config.mpi.library = library ? xstrdup(library) : NULL;
+    tuning_apply(&config, program, &env, &applied);
     assert_list(&applied, expected);
-    site_clear(&site);
+    config_files_clear(&config);
     strings_clear(&env);
 }
 

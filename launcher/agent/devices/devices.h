@@ -1,7 +1,6 @@
 /* GPUs and InfiniBand cards: which a job may ask for, and the variables that give a rank its own.
  */
-#ifndef PINRUN_AGENT_DEVICES_DEVICES_H
-#define PINRUN_AGENT_DEVICES_DEVICES_H
+#pragma once
 
 #include "launcher/util/alloc.h"
 #include "libpin/place/place.h"
@@ -24,5 +23,3 @@ void devices_export_gpus(struct strings *env, const struct pin_placement *placem
 /* Points a rank at its nearest cards. Call it once the fabric's variables are in `env`: a choice of
  * card or transport that is already there is left alone. */
 void devices_export_cards(struct strings *env, const struct pin_domain *domain);
-
-#endif

@@ -1,8 +1,7 @@
 /* The GPUs and InfiniBand ports that the caller can use, as their drivers list them. A batch job's
  * cgroup or a container may show it fewer than the daemon sees, and so numbered otherwise.
  * /dev, /proc and /sys are sought under `root`. */
-#ifndef PINRUN_AGENT_DEVICES_INVENTORY_H
-#define PINRUN_AGENT_DEVICES_INVENTORY_H
+#pragma once
 
 #include "libpin/place/request.h"
 
@@ -25,5 +24,3 @@ bool inventory_has_device(const char *root);
 
 /* The active ports, if there are several cards and a rank could do with any one. Else none. */
 void inventory_ports(const char *root, struct pin_device_names *ports);
-
-#endif

@@ -1,6 +1,5 @@
 /* A world's segments as MPI_INFO_ENV describes them, where they are called apps. */
-#ifndef PINRUN_AGENT_SETUP_APPS_H
-#define PINRUN_AGENT_SETUP_APPS_H
+#pragma once
 
 #include "launcher/job/layout.h"
 
@@ -20,5 +19,3 @@ char *apps_command_line(const struct segment *segment, size_t first_word);
 /* Open MPI 4 fills MPI_INFO_ENV from these variables, where 5 asks the server. */
 void apps_export(const struct layout *layout, size_t nsegments, struct strings *env);
 void apps_export_command(const struct segment *segment, struct strings *env);
-
-#endif

@@ -8,8 +8,9 @@
 
 void buffering_by_line(const struct program *program, struct strings *env)
 {
-    site_default(&program->site, env, "OMPI_MCA_ess_base_stream_buffering", "1"); /* release 4 */
-    site_default(&program->site, env, "OMPI_MCA_ompi_stream_buffering", "1");
+    config_files_default(&program->config, env, "OMPI_MCA_ess_base_stream_buffering",
+                         "1"); /* release 4 */
+    config_files_default(&program->config, env, "OMPI_MCA_ompi_stream_buffering", "1");
 }
 
 bool buffering_prepare(struct program *program, const struct jobspec *jobspec)

@@ -2,8 +2,7 @@
  * when it dies. Hydra's libraries turn that buffer off. Open MPI relies on the pty that its
  * launcher gives, which is much slower than a pipe, and makes some programs colour their output or
  * refuse to write it. */
-#ifndef PINRUN_AGENT_SETUP_BUFFERING_H
-#define PINRUN_AGENT_SETUP_BUFFERING_H
+#pragma once
 
 #include "launcher/agent/setup/part.h"
 
@@ -13,5 +12,3 @@ bool buffering_prepare(struct program *program, const struct jobspec *jobspec);
 
 /* Sets those of Open MPI in `env`. */
 void buffering_by_line(const struct program *program, struct strings *env);
-
-#endif

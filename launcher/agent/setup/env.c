@@ -166,11 +166,11 @@ static void set_all(struct strings *env, const char *const names[], size_t value
         env_set(env, *names, "%zu", value);
 }
 
-static void default_all(struct strings *env, const struct site *site, const char *const names[],
-                        const char *value)
+static void default_all(struct strings *env, const struct config_files *config,
+                        const char *const names[], const char *value)
 {
     for (; *names; names++)
-        site_default(site, env, *names, value);
+        config_files_default(config, env, *names, value);
 }
 
 /* Omni-Path and psm3 want a key that is the same in all worlds of a job, and differs between jobs.
@@ -188,15 +188,16 @@ static void add_job_key(struct strings *env, const struct jobspec *jobspec)
 }
 
 /* In the job's folder, shared memory is removed however the job ends. */
-static void add_backing_folders(struct strings *env, const struct site *site, const char *folder)
+static void add_backing_folders(struct strings *env, const struct config_files *config,
+                                const char *folder)
 {
     /* Open MPI 5 has both names for one setting. */
-    if (!site_get(site, env, "OMPI_MCA_btl_sm_backing_directory"))
-        site_default(site, env, "OMPI_MCA_btl_vader_backing_directory", folder);
-    default_all(env, site, window_folders, folder);
+    if (!config_files_get(config, env, "OMPI_MCA_btl_sm_backing_directory"))
+        config_files_default(config, env, "OMPI_MCA_btl_vader_backing_directory", folder);
+    default_all(env, config, window_folders, folder);
 }
 
-static void add_library_settings(struct strings *env, const struct site *site,
+static void add_library_settings(struct strings *env, const struct config_files *config,
                                  const struct env_job *job)
 {
     /* MPICH 5 refuses to choose between PMI-1 and PMIx. */
@@ -208,30 +209,31 @@ static void add_library_settings(struct strings *env, const struct site *site,
     env_put(env, "OMPI_MCA_schizo=ompi");
     env_put(env, "OMPI_MCA_orte_bound_at_launch=1");
     /* Its own mpirun refuses to start under this, which a script that is no rank may want. */
-    if (installation_is_open_mpi(&site->mpi) &&
-        (site->mpi.library || job->size > 1 || job->jobspec->job.output.as_mpirun))
+    if (installation_is_open_mpi(&config->mpi) &&
+        (config->mpi.library || job->size > 1 || job->jobspec->job.output.as_mpirun))
         env_set(env, "OMPI_UNIVERSE_SIZE", "%zu", job->universe);
     add_job_key(env, job->jobspec);
-    add_backing_folders(env, site, job->folder);
+    add_backing_folders(env, config, job->folder);
 }
 
-void env_add_shared(struct strings *env, const struct site *site, const struct env_job *job)
+void env_add_shared(struct strings *env, const struct config_files *config,
+                    const struct env_job *job)
 {
     env_set(env, "PIN_JOB", "%s", job->jobspec->id);
     env_set(env, "PIN_SIZE", "%zu", job->size);
     env_set(env, "PIN_LOCAL_SIZE", "%zu", job->local_size);
     /* The user's own values were meant for the launcher, and have had their effect. */
     for (size_t i = 0; i < PIN_COUNT(pinning_off); i++) {
-        if (!env_get(&site->fixed, pinning_off[i].name))
+        if (!env_get(&config->fixed, pinning_off[i].name))
             env_set(env, pinning_off[i].name, "%s", pinning_off[i].value);
     }
     if (job->yield)
-        default_all(env, site, yield_switches, "1");
+        default_all(env, config, yield_switches, "1");
     if (job->jobspec->job.no_wireup)
         return;
     set_all(env, sizes, job->size);
     set_all(env, local_sizes, job->local_size);
-    add_library_settings(env, site, job);
+    add_library_settings(env, config, job);
 }
 
 char *env_cpu_list(const struct pin_domain *domain)

@@ -1,8 +1,7 @@
 /* The ranks' environment. */
-#ifndef PINRUN_AGENT_SETUP_ENV_H
-#define PINRUN_AGENT_SETUP_ENV_H
+#pragma once
 
-#include "launcher/agent/setup/site.h"
+#include "launcher/agent/setup/config_files.h"
 #include "launcher/job/jobspec.h"
 #include "libpin/place/placement.h"
 
@@ -18,7 +17,8 @@ struct env_job {
 };
 
 /* Adds what all ranks on this host share. */
-void env_add_shared(struct strings *env, const struct site *site, const struct env_job *job);
+void env_add_shared(struct strings *env, const struct config_files *config,
+                    const struct env_job *job);
 
 /* Sets what tells one rank from the next. `domain` is NULL if it runs unpinned. */
 void env_set_rank(struct strings *env, const struct jobspec *jobspec, int rank, size_t local_rank,
@@ -26,5 +26,3 @@ void env_set_rank(struct strings *env, const struct jobspec *jobspec, int rank, 
 
 /* The value of PIN_CPUS, for the caller to free. */
 char *env_cpu_list(const struct pin_domain *domain);
-
-#endif

@@ -1,6 +1,5 @@
 /* Starting one rank: bound, with its memory policy, before its program runs. */
-#ifndef PINRUN_AGENT_SETUP_EXEC_H
-#define PINRUN_AGENT_SETUP_EXEC_H
+#pragma once
 
 #include "launcher/agent/setup/part.h"
 #include "libpin/client/client.h"
@@ -25,5 +24,3 @@ pid_t exec_rank(const struct exec *exec, const struct uplink *up);
 
 /* Tells the head that what a rank needs could not be opened, as errno has it. */
 void exec_refuse_descriptors(const struct uplink *up);
-
-#endif

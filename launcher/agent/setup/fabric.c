@@ -40,17 +40,17 @@ static const struct library ucx_with_gpu = {
 static const struct library ucx_with_gpu_and_port = {
     {"UCX_TLS"}, {[FABRIC_SHM] = {"^tcp,ib"}, [FABRIC_TCP] = {"^ib"}, [FABRIC_VERBS] = {"^tcp"}}};
 
-static bool is_set(const struct strings *env, const struct site *site, const char *name)
+static bool is_set(const struct strings *env, const struct config_files *config, const char *name)
 {
-    return env_get(env, name) || site_sets(site, name);
+    return env_get(env, name) || config_files_sets(config, name);
 }
 
-static void configure(struct strings *env, const struct site *site, const struct library *library,
-                      const struct fabric_choice *choice)
+static void configure(struct strings *env, const struct config_files *config,
+                      const struct library *library, const struct fabric_choice *choice)
 {
     bool user_chose = false;
     for (size_t i = 0; i < MAX_SETTINGS && library->variables[i]; i++)
-        user_chose |= is_set(env, site, library->variables[i]);
+        user_chose |= is_set(env, config, library->variables[i]);
     if (user_chose && choice->is_preference)
         return;
     for (size_t i = 0; i < MAX_SETTINGS; i++) {
@@ -69,17 +69,17 @@ static const struct library *ucx_library(const struct fabric_choice *choice)
     return ports_choose(NULL, &port, &ignored) == 0 ? &ucx_with_gpu_and_port : &ucx_with_gpu;
 }
 
-static void set_fabric(struct strings *env, const struct site *site,
+static void set_fabric(struct strings *env, const struct config_files *config,
                        const struct fabric_choice *choice)
 {
-    configure(env, site, ucx_library(choice), choice);
-    configure(env, site, &intel_mpi, choice);
+    configure(env, config, ucx_library(choice), choice);
+    configure(env, config, &intel_mpi, choice);
     /* Left alone, these take shared memory and the card by themselves. Told to, Open MPI would fail
      * to spawn or if built without UCX, and libfabric would miss the card's faster provider. */
     if (choice->is_preference && choice->fabric != FABRIC_TCP)
         return;
-    configure(env, site, &open_mpi, choice);
-    configure(env, site, &libfabric, choice);
+    configure(env, config, &open_mpi, choice);
+    configure(env, config, &libfabric, choice);
 }
 
 /* The value is [WITHIN_HOSTS:]BETWEEN_HOSTS. */
@@ -95,10 +95,11 @@ static void update_intel_names(struct strings *env)
 }
 
 /* UCX has one list for interfaces and RDMA ports: the interface alone would switch verbs off. */
-static void set_ucx_interface(struct strings *env, const struct site *site, const char *interface)
+static void set_ucx_interface(struct strings *env, const struct config_files *config,
+                              const char *interface)
 {
     static const char variable[] = "UCX_NET_DEVICES";
-    if (is_set(env, site, variable))
+    if (is_set(env, config, variable))
         return;
     env_set(env, variable, "%s", interface);
     struct pin_ports ports = pin_ports_read();
@@ -121,19 +122,19 @@ static void exclude_other_interfaces(struct strings *env, const char *name, cons
 }
 
 /* Open MPI refuses to have both lists, and no variable takes a file's away. */
-static void set_open_mpi_interface(struct strings *env, const struct site *site,
+static void set_open_mpi_interface(struct strings *env, const struct config_files *config,
                                    const char *interface)
 {
     static const char excluded[] = "OMPI_MCA_btl_tcp_if_exclude";
     env_unset(env, "OMPI_MCA_btl_tcp_if_*clude");
-    if (site_get(site, env, excluded))
+    if (config_files_get(config, env, excluded))
         exclude_other_interfaces(env, excluded, interface);
     else
         env_set(env, "OMPI_MCA_btl_tcp_if_include", "%s", interface);
 }
 
-static int set_interface(struct strings *env, const struct site *site, const char *interface,
-                         struct pin_error *err)
+static int set_interface(struct strings *env, const struct config_files *config,
+                         const char *interface, struct pin_error *err)
 {
     static const char *const variables[] = {"FI_TCP_IFACE", "FI_SOCKETS_IFACE",
                                             "MPIR_CVAR_NEMESIS_TCP_NETWORK_IFACE"};
@@ -145,23 +146,23 @@ static int set_interface(struct strings *env, const struct site *site, const cha
     }
     for (size_t i = 0; i < PIN_COUNT(variables); i++)
         env_set(env, variables[i], "%s", interface);
-    set_open_mpi_interface(env, site, interface);
-    set_ucx_interface(env, site, interface);
+    set_open_mpi_interface(env, config, interface);
+    set_ucx_interface(env, config, interface);
     return 0;
 }
 
-int fabric_configure(struct strings *env, const struct site *site,
+int fabric_configure(struct strings *env, const struct config_files *config,
                      const struct fabric_choice *choice, struct pin_error *err)
 {
     struct pin_port port;
     struct pin_error no_port;
-    if (installation_is_intel_ofi(&site->mpi))
+    if (installation_is_intel_ofi(&config->mpi))
         update_intel_names(env);
-    if (choice->interface && set_interface(env, site, choice->interface, err) < 0)
+    if (choice->interface && set_interface(env, config, choice->interface, err) < 0)
         return -1;
     if (choice->fabric != FABRIC_VERBS ||
-        ports_choose(site_get(site, env, "UCX_NET_DEVICES"), &port, &no_port) == 0) {
-        set_fabric(env, site, choice);
+        ports_choose(config_files_get(config, env, "UCX_NET_DEVICES"), &port, &no_port) == 0) {
+        set_fabric(env, config, choice);
         return 0;
     }
     if (!choice->is_preference)

@@ -1,8 +1,7 @@
 /* Tells each MPI library, in its own terms, what its ranks are to talk over. */
-#ifndef PINRUN_AGENT_SETUP_FABRIC_H
-#define PINRUN_AGENT_SETUP_FABRIC_H
+#pragma once
 
-#include "launcher/agent/setup/site.h"
+#include "launcher/agent/setup/config_files.h"
 #include "launcher/job/job.h"
 
 struct fabric_choice {
@@ -18,7 +17,5 @@ struct fabric_choice {
  * Returns 0, or -1 if this host lacks the interface, or an active port for verbs. Where verbs are
  * only preferred, it acts as for FABRIC_AUTO and returns 1 with a warning in *err. No message
  * names the host. */
-int fabric_configure(struct strings *env, const struct site *site,
+int fabric_configure(struct strings *env, const struct config_files *config,
                      const struct fabric_choice *choice, struct pin_error *err);
-
-#endif

@@ -111,7 +111,7 @@ static int prepare_fabric(struct program *program, const struct job *job, bool a
                                    job->fabric_is_preference, job->interface,
                                    fabric != FABRIC_AUTO && inventory_has_gpu("")};
     struct pin_error err;
-    int result = fabric_configure(&program->env, &program->site, &choice, &err);
+    int result = fabric_configure(&program->env, &program->config, &choice, &err);
     if (result < 0)
         uplink_fail(up, FAILURE_ON_PURPOSE, EXIT_LAUNCHER, "%s: %s", up->name, err.text);
     else if (result > 0)
@@ -125,7 +125,7 @@ static void tune(struct part *part, struct program *program, bool alone)
     bool may = !job->no_tuning && !job->no_wireup && !inventory_has_device("");
     part->provides_topology &= may && !tuning_has_own_topology(&program->env);
     if (may && alone && program->file)
-        tuning_apply(&program->site, program->file, &program->env, &part->tuning);
+        tuning_apply(&program->config, program->file, &program->env, &part->tuning);
 }
 
 static int prepare_program(struct part *part, struct program *program, bool alone,
@@ -140,7 +140,7 @@ static int prepare_program(struct part *part, struct program *program, bool alon
         int status = locate(program, part->failure_status ? NULL : &part->failure);
         part->failure_status = part->failure_status ?: status;
     }
-    program->site = site_read(&program->env, program->file, program->segment->directory);
+    program->config = config_files_read(&program->env, program->file, program->segment->directory);
     if (prepare_fabric(program, job, alone, up) < 0)
         return -1;
     tune(part, program, alone);
@@ -154,9 +154,10 @@ static void describe_devices(struct part *part)
     /* A launcher would carry this host's cards to others. */
     part->assigns_cards = !job->no_wireup || pin_request_ngpus(&part->request) > 0;
     for (size_t i = 0; i < job->nsegments; i++) {
-        const struct site *site = &part->programs[i].site;
-        part->assigns_cards &= !site->is_incomplete && !devices_cards_are_chosen(&site->files) &&
-                               !devices_cards_are_chosen(&site->fixed);
+        const struct config_files *config = &part->programs[i].config;
+        part->assigns_cards &= !config->is_incomplete &&
+                               !devices_cards_are_chosen(&config->files) &&
+                               !devices_cards_are_chosen(&config->fixed);
     }
     if (!part->assigns_cards)
         part->request.ports.count = 0;
@@ -200,7 +201,7 @@ void part_clear(struct part *part)
     for (size_t i = 0; i < part->jobspec->job.nsegments; i++) {
         free(part->programs[i].file);
         strings_clear(&part->programs[i].env);
-        site_clear(&part->programs[i].site);
+        config_files_clear(&part->programs[i].config);
     }
     pin_request_clear(&part->request);
     strings_clear(&part->tuning);

@@ -1,8 +1,7 @@
 /* This host's part of the job, from the head's FRAME_PART. */
-#ifndef PINRUN_AGENT_SETUP_PART_H
-#define PINRUN_AGENT_SETUP_PART_H
+#pragma once
 
-#include "launcher/agent/setup/site.h"
+#include "launcher/agent/setup/config_files.h"
 #include "launcher/job/jobspec.h"
 #include "launcher/wire/uplink.h"
 
@@ -11,7 +10,7 @@ struct program {
     const struct segment *segment; /* NULL if it has no rank here */
     char *file;
     struct strings env; /* what its ranks have in common */
-    struct site site;
+    struct config_files config;
 };
 
 struct part {
@@ -41,5 +40,3 @@ bool part_can_run(const struct part *part, const struct uplink *up);
 /* Sets program->file, which part_init() leaves NULL where it depends on a sweep's value. Tells the
  * head and returns -1 if the program cannot run. */
 int part_find_program(struct program *program, const struct uplink *up);
-
-#endif

@@ -1,6 +1,5 @@
 /* This host's topology within the job's cpuset, read once so that no rank's library need do so. */
-#ifndef PINRUN_AGENT_SETUP_TOPOLOGY_H
-#define PINRUN_AGENT_SETUP_TOPOLOGY_H
+#pragma once
 
 #include <hwloc.h>
 
@@ -8,5 +7,3 @@
 hwloc_topology_t topology_of_host(void);
 const char *topology_xml(void);                   /* NULL if it cannot be had */
 const char *topology_file_in(const char *folder); /* the same */
-
-#endif

@@ -85,12 +85,12 @@ static char *extend_exclusions(const char *in_file, const char *ours)
     return list;
 }
 
-static void apply(const char *setting, const struct site *site, struct strings *env,
+static void apply(const char *setting, const struct config_files *config, struct strings *env,
                   struct strings *applied)
 {
     char *name = xstrdup(setting), *ours = strchr(name, '=');
     *ours++ = '\0';
-    const char *in_file = env_get(&site->files, name);
+    const char *in_file = env_get(&config->files, name);
     char *value = in_file ? extend_exclusions(in_file, ours) : xstrdup(ours);
     if (value) {
         env_set(env, name, "%s", value);
@@ -101,22 +101,22 @@ static void apply(const char *setting, const struct site *site, struct strings *
     free(name);
 }
 
-static bool is_configured(const struct tuning *tuning, const struct site *site,
+static bool is_configured(const struct tuning *tuning, const struct config_files *config,
                           const struct strings *env)
 {
-    return has_match(env, tuning->by_variable) || has_match(&site->fixed, tuning->by_variable) ||
-           has_match(&site->files, tuning->by_file);
+    return has_match(env, tuning->by_variable) || has_match(&config->fixed, tuning->by_variable) ||
+           has_match(&config->files, tuning->by_file);
 }
 
-void tuning_apply(const struct site *site, const char *program, struct strings *env,
+void tuning_apply(const struct config_files *config, const char *program, struct strings *env,
                   struct strings *applied)
 {
-    if (site->is_incomplete)
+    if (config->is_incomplete)
         return;
     for (size_t i = 0; i < PIN_COUNT(tunings); i++) {
-        if (!tunings[i].is_for(&site->mpi, program) || is_configured(&tunings[i], site, env))
+        if (!tunings[i].is_for(&config->mpi, program) || is_configured(&tunings[i], config, env))
             continue;
         for (const char *const *setting = tunings[i].settings; *setting; setting++)
-            apply(*setting, site, env, applied);
+            apply(*setting, config, env, applied);
     }
 }

@@ -1,6 +1,5 @@
 /* Deciding from what ranks do in MPI, and from how they exit, whether the job has failed. */
-#ifndef PINRUN_AGENT_WATCH_FAILURES_H
-#define PINRUN_AGENT_WATCH_FAILURES_H
+#pragma once
 
 #include "launcher/agent/setup/part.h"
 #include "launcher/mpi/events.h"
@@ -42,5 +41,3 @@ void failures_on_peer_gone(struct failures *failures, const struct frame *frame)
 
 /* `status` is waitpid()'s. */
 void failures_on_exit(struct failures *failures, size_t local_rank, int status);
-
-#endif

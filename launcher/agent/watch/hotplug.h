@@ -1,7 +1,6 @@
 /* Binding ranks again when CPUs go offline and come back. The kernel lets a thread that has no
  * CPU left run anywhere, and never binds it again. */
-#ifndef PINRUN_AGENT_WATCH_HOTPLUG_H
-#define PINRUN_AGENT_WATCH_HOTPLUG_H
+#pragma once
 
 #include "launcher/wire/uplink.h"
 #include "libpin/place/placement.h"
@@ -27,5 +26,3 @@ bool cpu_hotplug_read_event(struct cpu_hotplug *hotplug);
 /* Tells the user of a change, and binds the ranks again. To be called now and then, and a few times
  * soon after a change. Returns whether their masks are now as Pin set them. */
 bool cpu_hotplug_rebind(struct cpu_hotplug *hotplug);
-
-#endif

@@ -1,6 +1,5 @@
 /* The ranks' memory: holding them to --mem-limit, and knowing when the kernel has killed one. */
-#ifndef PINRUN_AGENT_WATCH_MEMORY_H
-#define PINRUN_AGENT_WATCH_MEMORY_H
+#pragma once
 
 #include <sys/resource.h>
 
@@ -25,5 +24,3 @@ void memory_on_exit(struct memory *memory, size_t local_rank, int status,
 
 /* Bytes: the most that the rank's processes were seen to hold together. */
 int64_t memory_peak(const struct memory *memory, size_t local_rank);
-
-#endif

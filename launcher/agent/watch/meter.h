@@ -1,7 +1,6 @@
 /* Measuring ranks for --report. The kernel sums up most figures when a process ends, but the time
  * spent waiting for a CPU goes with each thread, so that is sampled. */
-#ifndef PINRUN_AGENT_WATCH_METER_H
-#define PINRUN_AGENT_WATCH_METER_H
+#pragma once
 
 #include <sys/resource.h>
 
@@ -21,5 +20,3 @@ void meter_last_look(struct meter *meter, size_t local_rank);
 /* Sends FRAME_USED. `peak` is the most memory that its processes were seen to hold together. */
 void meter_send(struct meter *meter, size_t local_rank, const struct rusage *used, int64_t peak,
                 const struct uplink *up);
-
-#endif

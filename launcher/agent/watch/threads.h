@@ -1,6 +1,5 @@
 /* Warnings about ranks that run more threads than they have CPUs, or leave their claim. */
-#ifndef PINRUN_AGENT_WATCH_THREADS_H
-#define PINRUN_AGENT_WATCH_THREADS_H
+#pragma once
 
 #include "launcher/agent/setup/part.h"
 #include "launcher/agent/watch/hotplug.h"
@@ -24,5 +23,3 @@ void thread_watch_start(struct thread_watch *watch, struct event_base *base);
 
 /* Warns if a program that uses OpenMP gets one core where its author expected more. */
 void thread_watch_check_programs(const struct part *part, const struct uplink *up);
-
-#endif

@@ -1,6 +1,5 @@
 /* Ports on the loopback interface, which every user of the host can reach. */
-#ifndef PINRUN_AGENT_WIREUP_LOOPBACK_H
-#define PINRUN_AGENT_WIREUP_LOOPBACK_H
+#pragma once
 
 #include "launcher/util/loop.h"
 
@@ -25,5 +24,3 @@ int loopback_connect(int port);
 
 /* False without a loopback interface, or if callers would be CALLER_UNKNOWN. */
 bool loopback_knows_callers(void);
-
-#endif

@@ -1,7 +1,6 @@
 /* How one rank reaches the PMI server: over a socket that it inherits, or a port of its own. It
  * also notices when the process that joined through it has ended. */
-#ifndef PINRUN_AGENT_WIREUP_PMI_CHANNEL_H
-#define PINRUN_AGENT_WIREUP_PMI_CHANNEL_H
+#pragma once
 
 #include "launcher/agent/wireup/pmi/pmi.h"
 
@@ -20,5 +19,3 @@ void pmi_channel_send(const struct pmi_channel *channel, const char *reply);
 
 /* Serves what has arrived so far. */
 void pmi_channel_catch_up(struct pmi_channel *channel);
-
-#endif

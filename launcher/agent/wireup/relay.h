@@ -1,6 +1,5 @@
 /* A loopback port that stands in for a server which is only started when someone connects. */
-#ifndef PINRUN_AGENT_WIREUP_RELAY_H
-#define PINRUN_AGENT_WIREUP_RELAY_H
+#pragma once
 
 #include "launcher/agent/wireup/loopback.h"
 
@@ -19,5 +18,3 @@ struct relay {
 
 /* Returns the port, or -1 if there is no loopback. The relay must last as long as the loop. */
 int relay_listen(struct relay *relay);
-
-#endif

@@ -1,6 +1,5 @@
 /* Offers the ranks PMI and PMIx at once, so that nobody has to name their MPI library. */
-#ifndef PINRUN_AGENT_WIREUP_WIREUP_H
-#define PINRUN_AGENT_WIREUP_WIREUP_H
+#pragma once
 
 #include "launcher/agent/wireup/pmix/pmix.h"
 
@@ -23,5 +22,3 @@ void wireup_catch_up(struct wireup *wireup, size_t local_rank);
 
 /* Takes the frames that concern it, and ignores the rest. */
 void wireup_receive(struct wireup *wireup, const struct frame *frame);
-
-#endif

@@ -1,6 +1,5 @@
 /* What both versions of the protocol share: the key-value store, barriers and a rank's state. */
-#ifndef PINRUN_AGENT_WIREUP_PMI_ENGINE_H
-#define PINRUN_AGENT_WIREUP_PMI_ENGINE_H
+#pragma once
 
 #include "launcher/agent/wireup/pmi/pmi.h"
 
@@ -104,5 +103,3 @@ void pmi_spawn_clear(struct pmi_spawn *spawn);
 
 /* The same body, from the NAME=VALUE fields of a PMI-2 request. */
 json_object *pmi_spawn_from_fields(const struct strings *fields, int rank);
-
-#endif

@@ -1,7 +1,6 @@
 /* The server's side of the PMI-1 and PMI-2 wire protocols, which MPICH and its relatives speak. It
  * takes bytes and acts through callbacks. */
-#ifndef PINRUN_AGENT_WIREUP_PMI_PMI_H
-#define PINRUN_AGENT_WIREUP_PMI_PMI_H
+#pragma once
 
 #include "launcher/job/layout.h"
 #include "launcher/mpi/events.h"
@@ -47,5 +46,3 @@ void pmi_leave_barrier(struct pmi *pmi, const char *group, const char *new_keys,
 
 /* `answer` is NULL for no. */
 void pmi_answer(struct pmi *pmi, size_t local_rank, json_object *answer);
-
-#endif

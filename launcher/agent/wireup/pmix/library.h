@@ -1,6 +1,5 @@
 /* The PMIx library, which is loaded only when a rank calls. */
-#ifndef PINRUN_AGENT_WIREUP_PMIX_LIBRARY_H
-#define PINRUN_AGENT_WIREUP_PMIX_LIBRARY_H
+#pragma once
 
 #include <pmix_server.h>
 
@@ -38,5 +37,3 @@ int library_load(struct library *library, struct pin_error *err);
 
 /* NULL if there is none with that key. */
 const pmix_value_t *info_find(const pmix_info_t info[], size_t count, const char *key);
-
-#endif

@@ -1,7 +1,6 @@
 /* The PMIx server, which Open MPI speaks to. There is one in a process, as the library demands,
  * and it lasts until the process exits. */
-#ifndef PINRUN_AGENT_WIREUP_PMIX_PMIX_H
-#define PINRUN_AGENT_WIREUP_PMIX_PMIX_H
+#pragma once
 
 #include "launcher/agent/setup/part.h"
 #include "launcher/job/layout.h"
@@ -43,5 +42,3 @@ void pmix_catch_up(void);
 /* Takes a frame whose tag has been cut from its body; a FRAME_ANSWER's tag is its arg in decimal. A
  * FRAME_FETCH may come before the start. */
 void pmix_receive(const char *tag, const struct frame *frame);
-
-#endif

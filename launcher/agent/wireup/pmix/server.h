@@ -1,7 +1,6 @@
 /* What the server's files have in common. The library calls them on a thread of its own, which only
  * reads this, and posts an upcall to have the rest done on the loop's thread. */
-#ifndef PINRUN_AGENT_WIREUP_PMIX_SERVER_H
-#define PINRUN_AGENT_WIREUP_PMIX_SERVER_H
+#pragma once
 
 #include <sys/queue.h>
 
@@ -72,5 +71,3 @@ void requests_add_callbacks(pmix_server_module_t *module);
 
 /* Answers the fetches that came before the library was started. */
 void exchange_begin(void);
-
-#endif
