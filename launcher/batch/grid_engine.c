@@ -1,4 +1,4 @@
-/* Grid Engine. */
+/* Grid Engine: a job's hosts and slots, from the file that PE_HOSTFILE names. */
 #include "launcher/batch/system.h"
 #include "launcher/util/lines.h"
 

@@ -1,4 +1,4 @@
-/* LSF. */
+/* LSF: a job's hosts and slots, from LSB_MCPU_HOSTS. */
 #include "launcher/batch/system.h"
 
 /* "n1 4 n2 2" */

@@ -1,4 +1,4 @@
-/* The launch of one world, phase by phase. */
+/* Takes one world through a launch's phases: discovering hosts, acquiring cores, running. */
 #pragma once
 
 #include "launcher/head/acquire.h"

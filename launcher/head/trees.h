@@ -1,5 +1,4 @@
-/* The trees of agents of all the job's worlds. A world is one MPI_COMM_WORLD: the first is the one
- * on the command line, and each MPI_Comm_spawn makes another. They are numbered from 0. */
+/* Sending frames to the agents of any world, or of all. The first world is number 0. */
 #pragma once
 
 #include "launcher/reach/tree.h"

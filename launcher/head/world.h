@@ -1,5 +1,4 @@
-/* One MPI_COMM_WORLD at the head, and what every mode does with it: starting its agents, planning
- * its ranks, and showing what the agents say. */
+/* What every mode needs of one MPI_COMM_WORLD: its agents, its plan, and the agents' messages. */
 #pragma once
 
 #include "launcher/head/discovery.h"
