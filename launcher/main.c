@@ -77,9 +77,10 @@ static int parse_and_run(int argc, char **argv, int (*run)(struct job *, char **
     struct job job;
     struct pin_error err;
     int parsed = cli_parse(&job, argc, argv, environ, &err), status = EXIT_SUCCESS;
-    for (size_t i = 0; parsed == 0 && i < job.warnings.count; i++)
+    bool is_outermost = parsed == 0 && !autotune_is_inside(&job);
+    for (size_t i = 0; is_outermost && i < job.warnings.count; i++)
         fprintf(stderr, "pinrun: warning: %s\n", job.warnings.items[i]);
-    if (parsed == 0 && job.pid_file)
+    if (is_outermost && job.pid_file)
         parsed = pid_file_write(job.pid_file, &err);
     if (parsed < 0) {
         fprintf(stderr, "pinrun: %s\n", err.text);

@@ -186,6 +186,25 @@ static void route(const struct worlds *worlds, struct frame frame)
     forward(worlds, numbers + 2, frame);
 }
 
+static bool has_ranks(const struct launch *launch)
+{
+    return launch->phase != LAUNCH_RUNNING || running_has_ranks(&launch->running);
+}
+
+/* After a tolerated failure, what the ranks left running is ended once no world has ranks. */
+static void end_leftovers_of_failed_job(const struct worlds *worlds)
+{
+    struct ending *ending = worlds->first.world->ending;
+    if (!ending->state.has_failed || ending->state.stage != STAGE_RUNNING ||
+        has_ranks(&worlds->first))
+        return;
+    for (const struct spawned *each = worlds->spawned; each; each = each->next) {
+        if (has_ranks(&each->launch))
+            return;
+    }
+    ending_fail(ending, FAILURE_OF_RANK, ending->state.status, NULL);
+}
+
 static void receive_of(struct worlds *worlds, struct launch *launch, const struct frame *frame)
 {
     const struct world *world = launch->world;
@@ -207,6 +226,7 @@ static void receive_of(struct worlds *worlds, struct launch *launch, const struc
         launch_receive(launch, frame);
     if (result < 0)
         ending_fail(world->ending, FAILURE_ON_PURPOSE, EXIT_LAUNCHER, "%s", err.text);
+    end_leftovers_of_failed_job(worlds);
 }
 
 static void remove_first(struct spawned **list)

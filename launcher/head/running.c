@@ -137,19 +137,20 @@ static void check_mpi_entries(struct running *running, const struct frame *frame
             running->job->hosts.items[running->early_host]);
 }
 
-/* Once no rank runs on any host, the job's fate is that of the processes that they have left. */
-static void settle_leftovers(struct running *running)
+bool running_has_ranks(const struct running *running)
 {
-    struct ending *ending = running->ending;
-    if (running->nbusy == 0 || ending->state.stage != STAGE_RUNNING ||
-        !hwloc_bitmap_isincluded(running->busy_hosts, running->without_ranks))
+    return !hwloc_bitmap_isincluded(running->busy_hosts, running->without_ranks);
+}
+
+/* Once they are all that is left on any host. Those of a job that has failed are ended with it. */
+static void disown_leftovers(struct running *running)
+{
+    const struct ending_state *ending = &running->ending->state;
+    if (running->nbusy == 0 || ending->stage != STAGE_RUNNING || ending->has_failed ||
+        !hwloc_bitmap_isincluded(running->busy_hosts, running->with_leftovers))
         return;
-    if (ending->state.has_failed) {
-        ending_fail(ending, FAILURE_OF_RANK, ending->state.status, NULL);
-    } else if (hwloc_bitmap_isincluded(running->busy_hosts, running->with_leftovers)) {
-        hwloc_bitmap_zero(running->with_leftovers);
-        tree_send(running->tree, &(struct frame){.type = FRAME_DISOWN, .host = ALL_HOSTS});
-    }
+    hwloc_bitmap_zero(running->with_leftovers);
+    tree_send(running->tree, &(struct frame){.type = FRAME_DISOWN, .host = ALL_HOSTS});
 }
 
 static void host_is_done(struct running *running, uint32_t host)
@@ -186,12 +187,12 @@ void running_receive(struct running *running, const struct frame *frame)
     /* fall through */
     case FRAME_EXITED:
         hwloc_bitmap_set(running->without_ranks, frame->host);
-        settle_leftovers(running);
+        disown_leftovers(running);
         break;
     case FRAME_DONE:
     case FRAME_LOST:
         host_is_done(running, frame->host);
-        settle_leftovers(running);
+        disown_leftovers(running);
         break;
     default:
         break;

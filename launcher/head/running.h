@@ -35,5 +35,8 @@ void running_clear(struct running *running); /* also of a zeroed one */
 
 void running_receive(struct running *running, const struct frame *frame);
 
+/* Whether any rank has yet to exit. */
+bool running_has_ranks(const struct running *running);
+
 /* Lets the hosts send more output, now that the queue is empty. */
 void running_resume_output(struct running *running);

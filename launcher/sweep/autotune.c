@@ -243,6 +243,11 @@ static int claim_and_enter(const struct job *job, char **argv)
     return status;
 }
 
+bool autotune_is_inside(const struct job *job)
+{
+    return job->autotune_rounds && getenv(INSIDE);
+}
+
 int autotune_run(struct job *job, char **argv)
 {
     size_t width;

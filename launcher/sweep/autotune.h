@@ -6,3 +6,6 @@
 
 /* `argv` is the command line that `job` came from. Returns pinrun's exit status. */
 int autotune_run(struct job *job, char **argv);
+
+/* Whether this is the second pinrun, which reads the same command line inside the claim. */
+bool autotune_is_inside(const struct job *job);

@@ -134,16 +134,16 @@ static int take_line(struct log *log, const struct line_reader *reader, const ch
                      struct pin_error *err)
 {
     static const char start[] = "{\"format\":\"" FORMAT;
-    size_t length = strlen(line);
+    size_t length = reader->length;
     bool is_heading = reader->number == 1;
     json_object *json = pin_json_parse(line, length, NULL);
     if (reader->is_unended && !json) { /* the run was killed there */
-        bool is_ours = length > 0 && strncmp(line, start, MIN(length, strlen(start))) == 0;
+        bool is_ours = memcmp(line, start, MIN(length, strlen(start))) == 0;
         return !is_heading || is_ours ? 0 : refuse_as_foreign(log, err);
     }
     log->whole = reader->taken;
     log->unended = reader->is_unended;
-    if (!is_heading && !line[strspn(line, " \t")])
+    if (!is_heading && strspn(line, " \t") == length)
         return 0;
     int result =
         is_heading ? check_heading(log, json, err) : note_record(log, json, reader->number, err);

@@ -68,6 +68,7 @@ enum line_result line_reader_next(struct line_reader *reader, char **line)
     if (is_too_long)
         return LINE_TOO_LONG;
 
+    reader->length = length - mark;
     reader->is_unended = is_unended;
     reader->after_cr = !is_unended && text[length] == '\r';
     text[length] = '\0';

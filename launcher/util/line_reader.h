@@ -15,6 +15,7 @@ struct line_reader {
     bool at_end, has_nul; /* of what has been read so far */
     off_t taken;          /* bytes of the lines that have been returned */
     size_t number;        /* of the last of those */
+    size_t length;        /* of that line, which may hold NULs */
     bool is_unended;      /* that line, which is then the file's last */
 };
 

@@ -40,3 +40,9 @@ load helpers
     one_message err -map-by
     all_clear
 }
+
+@test "--autotune reports one pid, that of the pinrun that was started" {
+    start job pinrun --autotune=3 --report-pid pid true
+    finishes 0 job
+    same "$(<pid)" "${pid[job]}"
+}

@@ -58,3 +58,24 @@ load helpers
     exits 139 pinrun --sweep 1..1 "$BUILD/tests/mpi/openmpi4/probe" last-words crash
     says out '^last words$'
 }
+
+@test "a spawned world that fails after MPI_Finalize lets its parent finish" {
+    cat >child <<'END'
+#!/bin/sh
+sleep 300 &
+/usr/bin/python3 -c 'from mpi4py import MPI; MPI.Comm.Get_parent().Disconnect()'
+exit 3
+END
+    chmod +x child
+    start job pinrun -n 1 /usr/bin/python3 -c 'from mpi4py import MPI
+import os, time
+MPI.COMM_SELF.Spawn("./child").Disconnect()
+while not os.path.exists("go"): time.sleep(0.02)
+print("saved")'
+    eventually says job.err 'status 3'
+    exits 124 pinrun --timeout 1 sleep 300 # longer than a failed job's ranks are given
+    touch go
+    finishes 3 job
+    says job.out saved
+    all_clear
+}

@@ -229,3 +229,13 @@ END
         done
     done
 }
+
+@test "--resume takes a file with NUL bytes for neither a new log nor a whole one" {
+    printf '{\0"\0a\0"\0}\0' | tee other >copy
+    exits 125 pinrun --sweep 1..1 --log other --resume true
+    cmp other copy
+    quietly pinrun --sweep 1..2 --jobs 1 --log whole true
+    { head -n 2 whole && head -c 50 /dev/zero && tail -n 1 whole; } >log
+    exits 125 pinrun --sweep 1..2 --log log --resume true
+    says err 'log:3: this is not the record'
+}
