@@ -154,9 +154,8 @@ void cgroup_tidy(int subtree)
  * names its cgroups by an id that the job's number does not tell. */
 bool cgroup_is_batch_systems(pid_t pid, const char *job)
 {
-    char file[32], lines[8192];
-    snprintf(file, sizeof file, "/proc/%d/cgroup", pid);
-    pin_read_text(AT_FDCWD, file, lines, sizeof lines);
+    char lines[8192];
+    pin_read_textf(lines, sizeof lines, "/proc/%d/cgroup", pid);
     size_t number = strcspn(job, ".[");
     for (const char *at = lines; (at = strchr(at, '/'));) {
         at += strncmp(at, "/job_", strlen("/job_")) == 0 ? strlen("/job_") : 1;

@@ -91,6 +91,16 @@ ssize_t pin_read_text(int dir, const char *path, char *text, size_t size)
     return length;
 }
 
+ssize_t pin_read_textf(char *text, size_t size, const char *format, ...)
+{
+    char path[PATH_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(path, sizeof path, format, args);
+    va_end(args);
+    return pin_read_text(AT_FDCWD, path, text, size);
+}
+
 void pin_random_token(char *token, size_t size)
 {
     /* Up to 256 bytes come whole; only the wait for entropy at boot can be interrupted. */

@@ -50,6 +50,9 @@ void pin_raise_limit(unsigned resource);
 /* Reads the start of a small file as a string. Returns its length, or -1. */
 ssize_t pin_read_text(int dir, const char *path, char *text, size_t size);
 
+/* The same, with the path given as for printf(). */
+ssize_t pin_read_textf(char *text, size_t size, const char *format, ...) PIN_PRINTF(3, 4);
+
 /* Fills `token` with size - 1 hexadecimal digits that nobody can guess. */
 void pin_random_token(char *token, size_t size);
 

@@ -1,6 +1,5 @@
 #include "libpin/sys/cgroup.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,12 +27,11 @@ static void locate(struct pin_cgroup *cgroup, const char *root, const char *cont
 
 bool pin_cgroup_find(struct pin_cgroup *cgroup, const char *root, pid_t pid, const char *controller)
 {
-    char path[PATH_MAX], text[4 * PATH_MAX];
+    char text[4 * PATH_MAX];
     if (pid)
-        snprintf(path, sizeof path, "%s/proc/%d/cgroup", root, pid);
+        pin_read_textf(text, sizeof text, "%s/proc/%d/cgroup", root, pid);
     else
-        snprintf(path, sizeof path, "%s/proc/self/cgroup", root);
-    pin_read_text(AT_FDCWD, path, text, sizeof text);
+        pin_read_textf(text, sizeof text, "%s/proc/self/cgroup", root);
 
     const char *unified = NULL;
     char *rest = text;
@@ -63,9 +61,7 @@ bool pin_cgroup_climb(struct pin_cgroup *cgroup)
 struct pin_cgroup_text pin_cgroup_read(const struct pin_cgroup *cgroup, const char *name)
 {
     struct pin_cgroup_text file;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", cgroup->folder, name);
-    pin_read_text(AT_FDCWD, path, file.text, sizeof file.text);
+    pin_read_textf(file.text, sizeof file.text, "%s/%s", cgroup->folder, name);
     return file;
 }
 

@@ -25,9 +25,7 @@ enum { PF_KTHREAD = 0x00200000 };
 /* Through the task folder, since /proc/PID/stat adds up all of a process's threads. */
 static ssize_t read_thread_file(pid_t thread, const char *name, char *text, size_t size)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/%s", thread, thread, name);
-    return pin_read_text(AT_FDCWD, path, text, size);
+    return pin_read_textf(text, size, "/proc/%d/task/%d/%s", thread, thread, name);
 }
 
 int pin_proc_parse(char *text, struct pin_proc *proc)

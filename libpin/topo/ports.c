@@ -1,6 +1,5 @@
 #include "libpin/topo/ports.h"
 
-#include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
@@ -15,11 +14,8 @@ static const char *sysfs(void)
 
 void pin_port_attribute(const struct pin_port *port, const char *file, char text[PIN_PORT_TEXT])
 {
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/class/infiniband/%s/ports/%u/%s", sysfs(), port->device,
-             port->number, file);
-    if (pin_read_text(AT_FDCWD, path, text, PIN_PORT_TEXT) < 0)
-        text[0] = '\0';
+    pin_read_textf(text, PIN_PORT_TEXT, "%s/class/infiniband/%s/ports/%u/%s", sysfs(), port->device,
+                   port->number, file);
     text[strcspn(text, "\n")] = '\0';
     pin_make_printable(text);
 }

@@ -1,7 +1,6 @@
 #include "pinctl/hooks/system.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -59,10 +58,9 @@ bool pbs_adopt_cpuset(struct hook_job *job, const char *parent)
                   {"/dev/cpuset", "cpus"}};
     struct reservation *wanted = &job->wanted;
     for (size_t i = 0; i < PIN_COUNT(places) && !wanted->cpus; i++) {
-        char path[PATH_MAX], list[8192];
-        snprintf(path, sizeof path, "%s/%s/%s/%s", places[i].mount, parent, wanted->job,
-                 places[i].file);
-        pin_read_text(AT_FDCWD, path, list, sizeof list);
+        char list[8192];
+        pin_read_textf(list, sizeof list, "%s/%s/%s/%s", places[i].mount, parent, wanted->job,
+                       places[i].file);
         *strchrnul(list, '\n') = '\0';
         wanted->cpus = *list ? pin_set_parse(list, NULL) : NULL;
     }

@@ -1,6 +1,5 @@
 /* What /proc tells of one process. Whatever is gone or hidden reads as nothing. */
 #include <ctype.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,9 +15,7 @@ struct page {
 static struct page read_page(pid_t pid, const char *name)
 {
     struct page page;
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, name);
-    pin_read_text(AT_FDCWD, path, page.text, sizeof page.text);
+    pin_read_textf(page.text, sizeof page.text, "/proc/%d/%s", pid, name);
     return page;
 }
 

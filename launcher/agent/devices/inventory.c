@@ -19,9 +19,7 @@ struct contents {
 static struct contents read_file(const char *folder, const char *name)
 {
     struct contents file;
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
-    pin_read_text(AT_FDCWD, path, file.text, sizeof file.text);
+    pin_read_textf(file.text, sizeof file.text, "%s/%s", folder, name);
     return file;
 }
 

@@ -67,9 +67,8 @@ static void add_process(void *context, pid_t process, pid_t thread)
 
 static int64_t resident_size(pid_t process)
 {
-    char path[32], text[128];
-    snprintf(path, sizeof path, "/proc/%d/statm", process);
-    pin_read_text(AT_FDCWD, path, text, sizeof text);
+    char text[128];
+    pin_read_textf(text, sizeof text, "/proc/%d/statm", process);
     return strtoll(text + strcspn(text, " "), NULL, 10) * getpagesize();
 }
 

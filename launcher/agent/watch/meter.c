@@ -1,6 +1,5 @@
 #include "launcher/agent/watch/meter.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -45,9 +44,8 @@ struct meter {
 static void read_clocks(void *context, pid_t process, pid_t thread)
 {
     struct sample *sample = context;
-    char path[64], text[96], *rest;
-    snprintf(path, sizeof path, "/proc/%d/task/%d/schedstat", process, thread);
-    if (pin_read_text(AT_FDCWD, path, text, sizeof text) <= 0)
+    char text[96], *rest;
+    if (pin_read_textf(text, sizeof text, "/proc/%d/task/%d/schedstat", process, thread) <= 0)
         return;
     int64_t running = strtoll(text, &rest, 10);
     sample->threads = xgrow(sample->threads, sample->nthreads, sizeof *sample->threads);
