@@ -89,16 +89,10 @@ static void read_option(struct config *config, char ***args)
         refuse(word, "is not an option");
 }
 
-static const char *getenv_nonempty(const char *name)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : NULL;
-}
-
 struct config config_parse(char **args)
 {
-    struct config config = {.topology = getenv_nonempty("PIND_TOPOLOGY"),
-                            .private_locks = getenv_nonempty("PIND_DIR") != NULL};
+    struct config config = {.topology = pin_getenv("PIND_TOPOLOGY", NULL),
+                            .private_locks = pin_getenv("PIND_DIR", NULL) != NULL};
     for (; *args; args++)
         read_option(&config, &args);
     if (config.system && config.max_connections == 0)

@@ -1,5 +1,4 @@
 /* Slurm. Agents are started by srun, as steps of the job. */
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -127,10 +126,8 @@ static struct shell_command srun_command(void *srun, const char *host)
     strings_add(&command.argv, "--nodelist");
     strings_add(&command.argv, host);
     for (char **assignment = environ; *assignment; assignment++) {
-        for (size_t i = 0; i < PIN_COUNT(needed); i++) {
-            if (fnmatch(needed[i], *assignment, 0) == 0)
-                strings_add(&command.env, *assignment);
-        }
+        if (pin_matches_any(needed, PIN_COUNT(needed), *assignment))
+            strings_add(&command.env, *assignment);
     }
     for (size_t i = 0; i < PIN_COUNT(meant_for_ranks); i++)
         env_unset(&command.env, meant_for_ranks[i]);

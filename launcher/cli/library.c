@@ -1,6 +1,5 @@
 #include "launcher/cli/library.h"
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -71,10 +70,8 @@ void library_find(struct parser *p, const struct command *command)
 
 bool library_reads_variable(const struct parser *p, const char *name)
 {
-    for (size_t i = 0; i < PIN_COUNT(for_every_job); i++) {
-        if (fnmatch(for_every_job[i], name, FNM_EXTMATCH) == 0)
-            return true;
-    }
+    if (pin_matches_any(for_every_job, PIN_COUNT(for_every_job), name))
+        return true;
     if (after_prefix(name, MCA("")))
         return p->variables_of & OPEN_MPI;
     return p->variables_of & (after_prefix(name, "I_MPI_") ? INTEL_HYDRA : HYDRA);

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <ftw.h>
 #include <signal.h>
 #include <stdio.h>
@@ -108,15 +107,6 @@ int cleanup_hold(const char *folder)
     return fd;
 }
 
-static bool is_shm_file(const char *name)
-{
-    for (size_t i = 0; i < PIN_COUNT(shm_files); i++) {
-        if (fnmatch(shm_files[i], name, 0) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* The kernel grants a write lease only if no other process has the file open or mapped. */
 static bool is_unused(int folder, const char *name)
 {
@@ -147,7 +137,7 @@ static void remove_shm_files(const char *folder)
     if (!memory)
         return;
     for (struct dirent *entry; (entry = readdir(memory));) {
-        if (is_shm_file(entry->d_name) &&
+        if (pin_matches_any(shm_files, PIN_COUNT(shm_files), entry->d_name) &&
             is_abandoned(dirfd(memory), entry->d_name, info.stx_btime.tv_sec))
             unlinkat(dirfd(memory), entry->d_name, 0);
     }

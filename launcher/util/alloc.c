@@ -97,6 +97,15 @@ void strings_clear(struct strings *list)
     *list = (struct strings){0};
 }
 
+bool strings_match(const struct strings *list, const char *pattern)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        if (fnmatch(pattern, list->items[i], FNM_EXTMATCH) == 0)
+            return true;
+    }
+    return false;
+}
+
 json_object *strings_to_json(const struct strings *list)
 {
     json_object *array = json_object_new_array();

@@ -27,6 +27,7 @@ struct strings {
 void strings_add(struct strings *list, const char *text);
 struct strings strings_copy(const struct strings *list);
 void strings_clear(struct strings *list);
+bool strings_match(const struct strings *list, const char *pattern); /* by fnmatch(), extended */
 json_object *strings_to_json(const struct strings *list);
 struct strings strings_from_json(json_object *object, const char *key);
 

@@ -1,7 +1,6 @@
 #include "launcher/util/elf.h"
 
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <limits.h>
 #include <link.h>
 #include <string.h>
@@ -57,9 +56,7 @@ struct strings elf_needed(const char *path)
 bool elf_needs(const char *path, const char *pattern)
 {
     struct strings needed = elf_needed(path);
-    bool found = false;
-    for (size_t i = 0; !found && i < needed.count; i++)
-        found = fnmatch(pattern, needed.items[i], FNM_EXTMATCH) == 0;
+    bool found = strings_match(&needed, pattern);
     strings_clear(&needed);
     return found;
 }

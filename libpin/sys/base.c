@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -99,6 +100,21 @@ ssize_t pin_read_textf(char *text, size_t size, const char *format, ...)
     vsnprintf(path, sizeof path, format, args);
     va_end(args);
     return pin_read_text(AT_FDCWD, path, text, size);
+}
+
+bool pin_matches_any(const char *const patterns[], size_t count, const char *text)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (fnmatch(patterns[i], text, FNM_EXTMATCH) == 0)
+            return true;
+    }
+    return false;
+}
+
+const char *pin_getenv(const char *name, const char *otherwise)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : otherwise;
 }
 
 void pin_random_token(char *token, size_t size)

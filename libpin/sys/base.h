@@ -53,6 +53,12 @@ ssize_t pin_read_text(int dir, const char *path, char *text, size_t size);
 /* The same, with the path given as for printf(). */
 ssize_t pin_read_textf(char *text, size_t size, const char *format, ...) PIN_PRINTF(3, 4);
 
+/* Whether `text` matches any of these extended patterns of fnmatch(). */
+bool pin_matches_any(const char *const patterns[], size_t count, const char *text);
+
+/* An environment variable's value, or `otherwise` if it is unset or empty. */
+const char *pin_getenv(const char *name, const char *otherwise);
+
 /* Fills `token` with size - 1 hexadecimal digits that nobody can guess. */
 void pin_random_token(char *token, size_t size);
 

@@ -16,8 +16,7 @@ struct screen screen_for(FILE *out)
         return screen;
     if (size.ws_col)
         screen.width = MAX(size.ws_col, SCREEN_LEAST_WIDTH);
-    const char *declined = getenv("NO_COLOR"), *terminal = getenv("TERM");
-    screen.colour = !(declined && *declined) && terminal && strcmp(terminal, "dumb") != 0;
+    screen.colour = !pin_getenv("NO_COLOR", NULL) && strcmp(getenv("TERM") ?: "dumb", "dumb") != 0;
     return screen;
 }
 

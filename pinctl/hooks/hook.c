@@ -59,7 +59,7 @@ static void enter(struct hook *hook)
 static void extend_path(void)
 {
     char *path;
-    if (asprintf(&path, "%s:/usr/local/bin", hook_variable("PATH", "/usr/bin:/bin")) < 0)
+    if (asprintf(&path, "%s:/usr/local/bin", pin_getenv("PATH", "/usr/bin:/bin")) < 0)
         return;
     setenv("PATH", path, 1);
     free(path);

@@ -12,7 +12,7 @@ static int find_cpus(struct hook_job *job, struct pin_error *err)
  * begin. The hook therefore reserves again at each launch, and drops nothing then. */
 static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
 {
-    const char *home = hook_variable("PBS_HOME", "/var/spool/pbs");
+    const char *home = pin_getenv("PBS_HOME", "/var/spool/pbs");
     return job->pid ? NULL : pbs_list_jobs(job, home, err);
 }
 

@@ -63,13 +63,13 @@ static long count_at(const char *counts, long index)
 
 static const char *this_host(void)
 {
-    return hook_variable("SLURMD_NODENAME", "");
+    return pin_getenv("SLURMD_NODENAME", "");
 }
 
 static int count_slots(struct reservation *wanted, struct pin_error *err)
 {
-    const char *hosts = hook_variable("SLURM_JOB_NODELIST", hook_variable("SLURM_NODELIST", ""));
-    const char *counts = hook_variable("SLURM_JOB_CPUS_PER_NODE", "");
+    const char *hosts = pin_getenv("SLURM_JOB_NODELIST", pin_getenv("SLURM_NODELIST", ""));
+    const char *counts = pin_getenv("SLURM_JOB_CPUS_PER_NODE", "");
     wanted->slots = count_at(counts, find_host(hosts, this_host()));
     if (wanted->slots)
         return 0;

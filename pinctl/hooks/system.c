@@ -8,12 +8,6 @@
 
 #include "pinctl/capture.h"
 
-const char *hook_variable(const char *name, const char *otherwise)
-{
-    const char *value = getenv(name);
-    return value && *value ? value : otherwise;
-}
-
 char *hook_run_command(const struct hook_job *job, const char *const argv[], struct pin_error *err)
 {
     int status;

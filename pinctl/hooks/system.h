@@ -22,9 +22,6 @@ struct hook_system {
     void (*after_enter)(const struct hook_job *job);
 };
 
-/* The variable's value, unless it is unset or empty. */
-const char *hook_variable(const char *name, const char *otherwise);
-
 /* What one of the batch system's commands prints, if it succeeds in time. The caller frees it. */
 char *hook_run_command(const struct hook_job *job, const char *const argv[], struct pin_error *err);
 

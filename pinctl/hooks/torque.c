@@ -10,13 +10,13 @@
 
 static const char *home(void)
 {
-    return hook_variable("PBS_HOME", "/var/spool/torque");
+    return pin_getenv("PBS_HOME", "/var/spool/torque");
 }
 
 /* This host's place among the job's hosts, from 0. */
 static int64_t node_number(void)
 {
-    return ctl_number(hook_variable("PBS_NODENUM", "0"), INT32_MAX);
+    return ctl_number(pin_getenv("PBS_NODENUM", "0"), INT32_MAX);
 }
 
 static const char *usual_node_file(const char *job, char path[PATH_MAX])
@@ -29,7 +29,7 @@ static const char *usual_node_file(const char *job, char path[PATH_MAX])
 static int count_node_file(struct reservation *wanted, struct pin_error *err)
 {
     char usual[PATH_MAX], first[512] = "", line[sizeof first];
-    const char *path = hook_variable("PBS_NODEFILE", usual_node_file(wanted->job, usual));
+    const char *path = pin_getenv("PBS_NODEFILE", usual_node_file(wanted->job, usual));
     FILE *file = fopen(path, "re");
     if (!file)
         return pin_fail_errno(err, "cannot read the node file %s", path);

@@ -1,6 +1,5 @@
 /* From a scan of /proc to the processes that matter, and who started them. */
 
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
@@ -21,15 +20,6 @@ static const char *const launchers[] = {
     "pinrun", "mpirun*", "mpiexec*", "orterun",   "orted",    "prterun",
     "prted",  "prte",    "hydra_*",  "pmi_proxy", "mpispawn", "slurmstepd",
 };
-
-static bool is_launcher(const char *command)
-{
-    for (size_t i = 0; i < PIN_COUNT(launchers); i++) {
-        if (fnmatch(launchers[i], command, 0) == 0)
-            return true;
-    }
-    return false;
-}
 
 /* It may go by another launcher's name. Only its user and root can tell, but only they can move. */
 static bool is_pinrun(const struct pin_process *scanned)
@@ -81,7 +71,7 @@ static void trace_launcher(struct process *process, const struct pin_procscan *s
                            const struct pin_process *scanned)
 {
     for (int i = 0; i < MAX_GENERATIONS && (scanned = find(scan, scanned->info.parent)); i++) {
-        if (!is_launcher(scanned->info.command))
+        if (!pin_matches_any(launchers, PIN_COUNT(launchers), scanned->info.command))
             continue;
         process->by_pin |= is_pinrun(scanned);
         if (!process->launcher.pid) {

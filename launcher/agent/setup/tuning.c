@@ -45,21 +45,12 @@ static const struct tuning {
     {links_intel_mpi, "@(I_MPI_OFI|I_MPI_FABRICS|FI_)*", "FI_*", {"I_MPI_OFI_PROVIDER=tcp"}},
 };
 
-static bool has_match(const struct strings *list, const char *pattern)
-{
-    for (size_t i = 0; i < list->count; i++) {
-        if (fnmatch(pattern, list->items[i], FNM_EXTMATCH) == 0)
-            return true;
-    }
-    return false;
-}
-
 bool tuning_has_own_topology(const struct strings *env)
 {
     struct strings own = {environ, 0}; /* the agent's, with which it would read the topology */
     while (own.items[own.count])
         own.count++;
-    return has_match(env, "HWLOC_*") || has_match(&own, "HWLOC_*");
+    return strings_match(env, "HWLOC_*") || strings_match(&own, "HWLOC_*");
 }
 
 bool tuning_gave(const char *mark, const char *assignment)
@@ -74,7 +65,7 @@ static char *extend_exclusions(const char *in_file, const char *ours)
     struct strings wanted = split(ours + 1, ","), had = split(in_file + 1, ",");
     char *list = NULL;
     for (size_t i = 0; i < wanted.count; i++) {
-        if (has_match(&had, wanted.items[i]))
+        if (strings_match(&had, wanted.items[i]))
             continue;
         char *longer = xformat("%s,%s", list ?: in_file, wanted.items[i]);
         free(list);
@@ -104,8 +95,9 @@ static void apply(const char *setting, const struct config_files *config, struct
 static bool is_configured(const struct tuning *tuning, const struct config_files *config,
                           const struct strings *env)
 {
-    return has_match(env, tuning->by_variable) || has_match(&config->fixed, tuning->by_variable) ||
-           has_match(&config->files, tuning->by_file);
+    return strings_match(env, tuning->by_variable) ||
+           strings_match(&config->fixed, tuning->by_variable) ||
+           strings_match(&config->files, tuning->by_file);
 }
 
 void tuning_apply(const struct config_files *config, const char *program, struct strings *env,
