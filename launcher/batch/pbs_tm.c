@@ -58,7 +58,7 @@ char *tm_host_name(void)
 static void *open_library(const char *name)
 {
     static const char *const folders[] = {"lib", "lib64"};
-    struct strings env = child_environment();
+    struct strings env = env_copy_own();
     char *command = pbs_find_command(&env, "pbsdsh"),
          *real = command ? realpath(command, NULL) : NULL;
     void *handle = NULL;

@@ -110,7 +110,7 @@ static const struct cure cures[] = {
 static void *find_srun(struct event_base *base, const struct start_settings *settings)
 {
     (void)base, (void)settings;
-    struct strings env = child_environment();
+    struct strings env = env_copy_own();
     char *srun = batch_find_command(&env, "", "srun");
     strings_clear(&env);
     return srun;

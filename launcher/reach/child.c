@@ -54,14 +54,6 @@ pid_t child_run(char **argv, char **envp, int in, int out, int errors)
     _exit(EXIT_NOT_FOUND);
 }
 
-struct strings child_environment(void)
-{
-    struct strings env = {0};
-    for (char **assignment = environ; *assignment; assignment++)
-        strings_add(&env, *assignment);
-    return env;
-}
-
 bool child_signal(pid_t pid, int signal)
 {
     /* Once reaped, as by an agent's wait for its ranks, the id may be someone else's. */

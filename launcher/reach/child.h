@@ -11,9 +11,6 @@ pid_t child_fork(int in, int out, int errors);
 /* Such a child that runs a program, or else says "cannot run" on `errors`. */
 pid_t child_run(char **argv, char **envp, int in, int out, int errors);
 
-/* A copy of this process's environment. */
-struct strings child_environment(void);
-
 /* Signals its group. Returns false if it has been reaped. */
 bool child_signal(pid_t pid, int signal);
 

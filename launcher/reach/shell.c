@@ -242,7 +242,7 @@ struct shell_command shell_login(const struct start_settings *settings, const ch
         strings_add(&argv, "-oBatchMode=yes");
     }
     strings_add(&argv, host);
-    return (struct shell_command){.argv = argv, .env = child_environment(), .cures = login_cures};
+    return (struct shell_command){.argv = argv, .env = env_copy_own(), .cures = login_cures};
 }
 
 static void add_remote_command(struct shell_command *command, const char *agent)

@@ -226,8 +226,7 @@ static int claim_and_enter(const struct job *job, char **argv)
     char *self = xown_program();
     for (char **word = argv; *word; word++)
         strings_add(&segment.argv, word == argv ? self : *word);
-    for (char **variable = environ; *variable; variable++)
-        strings_add(&segment.inherited, *variable);
+    segment.inherited = env_copy_own();
     env_set(&segment.settings, INSIDE, "%zu", width);
     struct job outer = *job;
     outer.segments = &segment;

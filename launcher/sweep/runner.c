@@ -111,9 +111,7 @@ static void join_domains(struct pin_domain *whole, const struct pin_placement *p
 /* Its head finds the worker's claim by ancestry, and must not be taken for one rank of it. */
 static struct strings task_job_env(const struct jobspec *jobspec)
 {
-    struct strings env = {0};
-    for (char **own = environ; *own; own++)
-        strings_add(&env, *own);
+    struct strings env = env_copy_own();
     env_unset(&env, "PIN_RANK");
     env_set(&env, "PIN_JOB", "%s", jobspec->id);
     return env;

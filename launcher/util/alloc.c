@@ -124,6 +124,14 @@ struct strings strings_from_json(json_object *object, const char *key)
     return list;
 }
 
+struct strings env_copy_own(void)
+{
+    struct strings env = {0};
+    for (char **assignment = environ; *assignment; assignment++)
+        strings_add(&env, *assignment);
+    return env;
+}
+
 static char **env_find(const struct strings *env, const char *name)
 {
     size_t length = strcspn(name, "=");

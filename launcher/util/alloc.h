@@ -32,6 +32,7 @@ json_object *strings_to_json(const struct strings *list);
 struct strings strings_from_json(json_object *object, const char *key);
 
 /* The same list as an environment of NAME=VALUE items. */
+struct strings env_copy_own(void);                                /* this process's */
 const char *env_get(const struct strings *env, const char *name); /* NULL if unset */
 void env_put(struct strings *env, const char *assignment);
 void env_set(struct strings *env, const char *name, const char *format, ...) PIN_PRINTF(3, 4);
