@@ -1,7 +1,6 @@
 /* The requests of a launch: claim, preview, started, news, end and survey. */
 #include <fcntl.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "daemon/blockers.h"
 #include "daemon/handlers.h"

@@ -7,7 +7,6 @@
 #include <sys/utsname.h>
 
 #include "launcher/batch/pbs.h"
-#include "launcher/reach/child.h"
 
 /* tm_obit() is not used, on purpose. Torque sends the answer to whichever program of the job is
  * connected by then, and that program's next call fails. */

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "launcher/batch/system.h"
-#include "launcher/reach/child.h"
 
 /* Sets the entries' slots from a list such as "2(x2),1". False unless it has one for each. */
 static bool scan_counts(const char *at, struct host_list *list)

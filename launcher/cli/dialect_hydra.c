@@ -1,5 +1,4 @@
 /* Hydra, the mpiexec of MPICH and of MVAPICH. */
-#include <string.h>
 
 #include "launcher/cli/dialect.h"
 

@@ -1,5 +1,4 @@
 /* The options of --sweep and --autotune, and those that conflict with them. */
-#include <stdlib.h>
 #include <string.h>
 
 #include "launcher/cli/dialect.h"

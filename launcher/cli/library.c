@@ -1,7 +1,6 @@
 #include "launcher/cli/library.h"
 
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
 #include "launcher/cli/dialect.h"

@@ -1,7 +1,6 @@
 #include "launcher/fabric/explain.h"
 
 #include <infiniband/verbs.h>
-#include <inttypes.h>
 #include <string.h>
 
 struct status_words {

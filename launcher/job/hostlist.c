@@ -1,7 +1,6 @@
 #include "launcher/job/hostlist.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

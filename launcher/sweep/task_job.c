@@ -1,7 +1,6 @@
 #include "launcher/sweep/task_job.h"
 
 #include <stdio.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "launcher/head/head.h"

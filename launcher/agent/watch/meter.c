@@ -1,6 +1,5 @@
 #include "launcher/agent/watch/meter.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -1,9 +1,6 @@
 #include "launcher/agent/watch/threads.h"
 
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "launcher/util/elf.h"
 #include "launcher/util/proctree.h"

@@ -1,7 +1,6 @@
 /* Which ranks are connected, and which of them have entered MPI. The library tells of a lost client
  * late and differently in each release, so this goes by the connections that are relayed to it. */
 #include <arpa/inet.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "launcher/agent/wireup/pmix/server.h"

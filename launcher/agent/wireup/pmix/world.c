@@ -1,6 +1,5 @@
 /* Telling the server about this world: its hosts, its programs and its ranks. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "launcher/agent/setup/apps.h"
 #include "launcher/agent/setup/topology.h"
