@@ -34,7 +34,8 @@ void set_core_order(struct parser *p, enum pin_order order, enum pin_level level
     p->affinity.core_order = (struct core_order){.is_set = true, .order = order, .level = level};
 }
 
-void map_per_object(struct parser *p, size_t count, enum pin_level level)
+/* Puts `count` ranks into each object of this level, on each host. */
+static void map_per_object(struct parser *p, size_t count, enum pin_level level)
 {
     if (level == PIN_LEVEL_MACHINE || !p->segment->distribution.quota ||
         p->affinity.quota_is_default) {

@@ -48,9 +48,6 @@ int bind_to_sets(struct parser *p, const char *cpus, const char *between, char w
 /* Sets the order of ranks within a host, and leaves the choice of hosts as it is. */
 void set_core_order(struct parser *p, enum pin_order order, enum pin_level level);
 
-/* Puts `count` ranks into each object of this level, on each host. */
-void map_per_object(struct parser *p, size_t count, enum pin_level level);
-
 /* set_remote.c */
 
 setter set_launcher, set_launcher_program, set_launcher_arguments; /* Hydra's -launcher... */
