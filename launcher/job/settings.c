@@ -65,9 +65,7 @@ static const struct setting {
 };
 /* NOLINTEND(bugprone-sizeof-expression) */
 
-#define FOREACH_SETTING(setting)                                                             \
-    for (const struct setting *setting = settings; setting < settings + PIN_COUNT(settings); \
-         setting++)
+static const struct setting *const end = settings + PIN_COUNT(settings);
 
 union value {
     bool flag;
@@ -110,7 +108,7 @@ static json_object *value_to_json(enum type type, union value value)
 
 void settings_to_json(const struct job *job, json_object **json)
 {
-    FOREACH_SETTING (setting) {
+    for (const struct setting *setting = settings; setting < end; setting++) {
         if (setting->uses & TO_AGENTS)
             pin_json_put(json, setting->name, value_to_json(setting->type, get(job, setting)));
     }
@@ -149,7 +147,7 @@ static union value value_from_json(const struct setting *setting, json_object *j
 
 void settings_from_json(struct job *job, json_object *json, struct pin_error *err)
 {
-    FOREACH_SETTING (setting) {
+    for (const struct setting *setting = settings; setting < end; setting++) {
         if (setting->uses & TO_AGENTS)
             set(job, setting, value_from_json(setting, json, err));
     }
@@ -157,7 +155,7 @@ void settings_from_json(struct job *job, json_object *json, struct pin_error *er
 
 void settings_inherit(struct job *spawned, const struct job *first)
 {
-    FOREACH_SETTING (setting) {
+    for (const struct setting *setting = settings; setting < end; setting++) {
         if (!(setting->uses & INHERITED))
             continue;
         union value value = get(first, setting);
@@ -173,7 +171,7 @@ void settings_inherit(struct job *spawned, const struct job *first)
 
 void settings_clear(struct job *job)
 {
-    FOREACH_SETTING (setting) {
+    for (const struct setting *setting = settings; setting < end; setting++) {
         union value value = get(job, setting);
         if (setting->type == TYPE_TEXT)
             free(value.text);
