@@ -43,6 +43,8 @@ static void fork_agent(struct local *local, const struct job *job, void (*run)(i
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 || (local->pid = fork()) < 0)
         die("cannot start the agent");
+    /* At the usual size, a job's output would make the agent and the head take turns. */
+    setsockopt(ends[1], SOL_SOCKET, SO_SNDBUF, &(int){1 << 20}, sizeof(int));
     if (local->pid == 0) {
         close(ends[0]);
         run(ends[1]);

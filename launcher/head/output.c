@@ -14,7 +14,7 @@
 /* At its usual size, writer and reader of a pipe would take turns. */
 static void widen_pipe(struct sink *sink)
 {
-    enum { USUAL_SIZE = 64 << 10, WIDE_SIZE = 256 << 10 };
+    enum { USUAL_SIZE = 64 << 10, WIDE_SIZE = 512 << 10 };
     if (!sink->widened && evbuffer_get_length(sink->queue) > USUAL_SIZE) {
         int fd = event_get_fd(sink->writable);
         if (fcntl(fd, F_GETPIPE_SZ) == USUAL_SIZE)

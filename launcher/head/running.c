@@ -13,6 +13,11 @@ enum { MOST_QUEUED = 1 << 20 };
 /* On top of their own, so that a few hosts need not stop for every credit. */
 enum { SHARED_WINDOW = 1 << 20 };
 
+static size_t share_of_window(const struct plan *plan)
+{
+    return SHARED_WINDOW / MAX(plan->nparts, 1);
+}
+
 static void on_time_limit(void *context)
 {
     struct running *running = context;
@@ -52,8 +57,7 @@ void running_start(struct running *running, struct event_base *base, const struc
     tree_send(running->tree,
               &(struct frame){FRAME_LAUNCH, ALL_HOSTS, .json = layout_to_json(plan, job)});
     tree_send(running->tree,
-              &(struct frame){FRAME_CREDIT, ALL_HOSTS,
-                              .arg = (uint32_t)(SHARED_WINDOW / MAX(plan->nparts, 1))});
+              &(struct frame){FRAME_CREDIT, ALL_HOSTS, .arg = (uint32_t)share_of_window(plan)});
     input_start(&running->input, base, running->tree, plan, job->stdin_rank);
     timer_start(running->time_limit, job->timeout);
 }
@@ -78,7 +82,8 @@ static bool has_room(const struct running *running)
 
 static void grant_credit(struct running *running, size_t host)
 {
-    if (running->owed[host] < OUTPUT_WINDOW / 4)
+    /* Each credit wakes the agent, so they come in large steps. */
+    if (running->owed[host] < (OUTPUT_WINDOW + share_of_window(running->plan)) / 3)
         return;
     tree_send(running->tree,
               &(struct frame){FRAME_CREDIT, (uint32_t)host, .arg = (uint32_t)running->owed[host]});
