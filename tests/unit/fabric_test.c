@@ -136,6 +136,7 @@ static void verbs_need_an_active_port(void **state)
     assert_non_null(strstr(err.text, "mlx4_0:1 is INIT"));
     assert_non_null(strstr(err.text, "subnet manager"));
     assert_int_equal(configure(FABRIC_VERBS, true, NULL), 1);
+    assert_non_null(strstr(err.text, "prefers verbs, but the MPI library must choose: "));
     assert_int_equal(env.count, 0);
 
     add_port("mlx4_0", "4: ACTIVE", "InfiniBand");

@@ -168,7 +168,7 @@ int fabric_configure(struct strings *env, const struct config_files *config,
     if (!choice->is_preference)
         return pin_fail(err, no_port.code, "%s; or do without verbs: --fabric shm:tcp",
                         no_port.text);
-    pin_fail(err, no_port.code,
-             "I_MPI_FABRICS prefers verbs, but the MPI library must configure: %s", no_port.text);
+    pin_fail(err, no_port.code, "I_MPI_FABRICS prefers verbs, but the MPI library must choose: %s",
+             no_port.text);
     return 1;
 }
