@@ -231,7 +231,7 @@ static void watch_usage(struct ranks *ranks)
                                     ranks->supervisor.pids);
 }
 
-static void watch_thread_watch(struct ranks *ranks, bool bound)
+static void watch_threads(struct ranks *ranks, bool bound)
 {
     const struct pin_placement *placement = cores_claimed(ranks->cores);
     if (!placement)
@@ -263,7 +263,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     if (started && ranks->part->jobspec->job.report_bindings)
         report_bindings(ranks);
     cores_watch(ranks->cores);
-    watch_thread_watch(ranks, bound != NULL);
+    watch_threads(ranks, bound != NULL);
 }
 
 void ranks_receive(struct ranks *ranks, const struct frame *frame)

@@ -36,7 +36,7 @@ static void draw(struct progress *progress, const char *text, int width)
     progress->shows = progress->output->errors->mid_line = width > 0;
 }
 
-void progress_hide_progress(struct progress *progress, int fd)
+void progress_hide(struct progress *progress, int fd)
 {
     if (fd == STDOUT_FILENO && progress->output->errors != &progress->output->sinks[0]) {
         /* What goes into a pipe may come out on this terminal, at any time. */
@@ -78,7 +78,7 @@ void progress_add(struct progress *progress, const struct task *task, const char
                  : outcome->signal    ? xformat("was killed by signal %d (%s)", outcome->signal,
                                                 strsignal(outcome->signal))
                                       : xformat("exited with status %d", outcome->status);
-    progress_hide_progress(progress, STDERR_FILENO);
+    progress_hide(progress, STDERR_FILENO);
     output_say(progress->output, "task %zu (%.80s) on %s %s", task->number, task->value, host,
                fate);
     free(fate);
@@ -119,8 +119,7 @@ static void describe_progress(FILE *text, const struct progress *progress, size_
     fputs(" left", text);
 }
 
-void progress_show_progress(struct progress *progress, size_t total, size_t running,
-                            bool writer_runs)
+void progress_show(struct progress *progress, size_t total, size_t running, bool writer_runs)
 {
     if (!progress->has_terminal || tcgetpgrp(STDERR_FILENO) != getpgrp() ||
         (is_mid_line(progress) && writer_runs) || output_queued(progress->output) > 0)
@@ -136,7 +135,7 @@ void progress_show_progress(struct progress *progress, size_t total, size_t runn
 
 void progress_sum_up(struct progress *progress, size_t total, bool cut_short, const char *log)
 {
-    progress_hide_progress(progress, STDERR_FILENO);
+    progress_hide(progress, STDERR_FILENO);
     if (progress->failed == 0 && (!cut_short || progress->ended == 0))
         return;
     char line[1024] = "";

@@ -28,11 +28,10 @@ void progress_add(struct progress *progress, const struct task *task, const char
                   const struct outcome *outcome, const char *why);
 
 /* `total` is 0 if it is not known. An unfinished line is ended, unless its writer runs. */
-void progress_show_progress(struct progress *progress, size_t total, size_t running,
-                            bool writer_runs);
+void progress_show(struct progress *progress, size_t total, size_t running, bool writer_runs);
 
 /* Call it before anything is written to descriptor 1 or 2. */
-void progress_hide_progress(struct progress *progress, int fd);
+void progress_hide(struct progress *progress, int fd);
 
 /* Says nothing if all went well. `cut_short` is whether values were left, and `log` may be NULL. */
 void progress_sum_up(struct progress *progress, size_t total, bool cut_short, const char *log);

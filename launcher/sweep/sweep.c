@@ -51,7 +51,7 @@ struct sweep {
 /* The tasks that run may end in peace, but no more are started. */
 static void halt(struct sweep *sweep, const struct pin_error *err)
 {
-    progress_hide_progress(&sweep->progress, STDERR_FILENO);
+    progress_hide(&sweep->progress, STDERR_FILENO);
     if (!sweep->broken)
         output_say(sweep->ending->output, "%s", err->text);
     sweep->halted = sweep->broken = true;
@@ -223,7 +223,7 @@ static void show_output(struct sweep *sweep, size_t task, int fd)
     size_t *writer = &sweep->writers[sink - output->sinks];
     if (evbuffer_get_length(sweep->scratch) == 0)
         return;
-    progress_hide_progress(&sweep->progress, fd);
+    progress_hide(&sweep->progress, fd);
     if (sink->mid_line && *writer != task)
         evbuffer_prepend(sweep->scratch, "\n", 1);
     *writer = task;
@@ -400,14 +400,14 @@ static void on_progress(void *context)
         writer_runs |= sent->ntasks > 0 &&
                        sent->tasks->number == sweep->writers[output->errors - output->sinks];
     }
-    progress_show_progress(&sweep->progress, sweep->task_queue.total, running, writer_runs);
+    progress_show(&sweep->progress, sweep->task_queue.total, running, writer_runs);
     timer_start(sweep->progress_timer, PROGRESS_MS);
 }
 
 static void on_time_limit(void *context)
 {
     struct sweep *sweep = context;
-    progress_hide_progress(&sweep->progress, STDERR_FILENO);
+    progress_hide(&sweep->progress, STDERR_FILENO);
     if (sweep->concluded)
         return;
     ending_interrupt(sweep->ending, SIGTERM, sweep->job->kill_after);
