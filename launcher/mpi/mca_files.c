@@ -104,11 +104,7 @@ int mca_file_read(const char *path, const struct strings *env, struct strings *s
 /* Returns whether the file could be read. */
 static bool read_in(struct reader reader, const char *folder, const char *name)
 {
-    struct pin_error ignored;
-    char *path = folder ? xformat("%s/%s", folder, name) : NULL;
-    bool read = path && lines_read(path, read_line, &reader, &ignored) == 0;
-    free(path);
-    return read;
+    return lines_read_optional(folder, name, read_line, &reader);
 }
 
 /* The first of the list wins, so it is read last. Returns whether all could be read. */

@@ -54,6 +54,15 @@ int lines_read(const char *path, line_handler *handle, void *context, struct pin
     return result;
 }
 
+bool lines_read_optional(const char *folder, const char *name, line_handler *handle, void *context)
+{
+    struct pin_error ignored;
+    char *path = folder ? xformat("%s/%s", folder, name) : NULL;
+    bool is_read = path && lines_read(path, handle, context, &ignored) == 0;
+    free(path);
+    return is_read;
+}
+
 char *without_comment(char *line)
 {
     line[strcspn(line, "#")] = '\0';

@@ -12,5 +12,9 @@ typedef int line_handler(void *context, char *line, size_t number, struct pin_er
  * line's number before its errors. A comment after other text is left to the handler. */
 int lines_read(const char *path, line_handler *handle, void *context, struct pin_error *err);
 
+/* The same for a file that need not exist, in a folder that may be NULL. Returns whether all of it
+ * was read. */
+bool lines_read_optional(const char *folder, const char *name, line_handler *handle, void *context);
+
 /* Cuts off a comment, and trims the rest. */
 char *without_comment(char *line);

@@ -22,11 +22,7 @@ static int read_line(void *settings, char *line, size_t number, struct pin_error
 
 static void read_in(struct config_files *config, const char *folder, const char *name)
 {
-    struct pin_error ignored;
-    char *path = folder ? xformat("%s/%s", folder, name) : NULL;
-    if (path)
-        lines_read(path, read_line, &config->files, &ignored);
-    free(path);
+    lines_read_optional(folder, name, read_line, &config->files);
 }
 
 /* UCX and libfabric may each come from any folder that the loader searches, so all count. */
