@@ -35,10 +35,7 @@ static struct installation find_installation(const struct parser *p, const struc
 
 static unsigned kind_of_hydra(const struct installation *mpi)
 {
-    char *old_proxy = xformat("%s/bin/pmi_proxy", mpi->prefix ?: ""); /* Intel MPI until 2018 */
-    bool is_intel = installation_is_intel_ofi(mpi) || access(old_proxy, F_OK) == 0;
-    free(old_proxy);
-    return is_intel ? HYDRA | INTEL_HYDRA : HYDRA;
+    return installation_is_intel(mpi) ? HYDRA | INTEL_HYDRA : HYDRA;
 }
 
 /* The launcher that would have run if Pin's link were not in front of it. */

@@ -143,3 +143,8 @@ bool installation_is_intel_ofi(const struct installation *mpi)
 {
     return has_program(mpi, "hydra_bstrap_proxy");
 }
+
+bool installation_is_intel(const struct installation *mpi)
+{
+    return installation_is_intel_ofi(mpi) || has_program(mpi, "pmi_proxy"); /* until 2018 */
+}

@@ -14,6 +14,8 @@ void installation_clear(struct installation *mpi);
 
 bool installation_is_open_mpi(const struct installation *mpi);
 
+bool installation_is_intel(const struct installation *mpi);
+
 /* Intel MPI 2019 or later, which reaches every network through libfabric. */
 bool installation_is_intel_ofi(const struct installation *mpi);
 
