@@ -56,11 +56,11 @@ void proctree_walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context
 
 static void look_for_reader(void *found, pid_t process, pid_t thread)
 {
-    char path[64], call[32], reading[32];
-    snprintf(path, sizeof path, "/proc/%d/task/%d/syscall", process, thread);
+    char call[32], reading[32];
     int length = snprintf(reading, sizeof reading, "%d 0x0 ", SYS_read);
-    *(bool *)found |= pin_read_text(AT_FDCWD, path, call, sizeof call) > 0 &&
-                      strncmp(call, reading, (size_t)length) == 0;
+    *(bool *)found |=
+        pin_read_textf(call, sizeof call, "/proc/%d/task/%d/syscall", process, thread) > 0 &&
+        strncmp(call, reading, (size_t)length) == 0;
 }
 
 bool proctree_waits_for_input(pid_t pid)
