@@ -1,7 +1,6 @@
 #include "launcher/cli/library.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "launcher/cli/dialect.h"
 #include "launcher/mpi/own_launcher.h"

@@ -1,6 +1,5 @@
 #include "launcher/util/proctree.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

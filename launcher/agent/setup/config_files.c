@@ -1,6 +1,5 @@
 #include "launcher/agent/setup/config_files.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 #include "launcher/mpi/mca_files.h"
