@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "daemon/cap.h"
 #include "daemon/scheduler.h"
 
 enum { MOST_NAMED = 3 };
@@ -104,7 +105,7 @@ void blockers_describe(struct node *node, const struct claim *claim, char text[B
     hwloc_const_bitmap_t cpus = placed ? claim->placement.cpus : claim->demand.cpus;
     struct listing listing = {text, 0};
     text[0] = '\0';
-    if (!placed && queue_is_capped(&node->ledger, claim, claim->demand.ncores)) {
+    if (!placed && cap_is_reached(&node->ledger, claim, claim->demand.ncores)) {
         list(&listing, "your other jobs, and this node's limit of %zu cores a user",
              node->ledger.max_user_cores);
         return;

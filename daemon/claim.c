@@ -28,6 +28,7 @@ static int read_request(struct claim *claim, json_object *message, struct pin_er
     read_name(claim->command, message, "command", err);
     claim->when_full =
         (enum pin_when_full)pin_get_choice(message, "when_full", pin_when_full_names, err);
+    turn_read(&claim->turn, message, err);
     claim->nranks = pin_get_length(message, "ranks", err);
     if (err->code || pin_request_from_json(&claim->request, pin_get(message, "request"), err) < 0)
         return -1;
@@ -199,6 +200,7 @@ json_object *claim_to_record(const struct claim *claim)
         {"when_full", pin_json_text(pin_when_full_names[claim->when_full])},
         {"request", pin_request_to_json(&claim->request)}, {"ranks", ranks}, {"pids", pids},
         {"shared", pin_json_bool(claim->shared)});
+    turn_put(&claim->turn, &record);
     if (claim->placement.nranks > 0)
         pin_json_put(&record, "placement", pin_placement_to_json(&claim->placement));
     if (claim->reservation)

@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/turn.h"
 #include "libpin/client/proto.h"
 #include "libpin/place/place.h"
 
@@ -34,6 +35,7 @@ struct claim {
 
     struct pin_request request;
     enum pin_when_full when_full;
+    struct turn turn;
     hwloc_bitmap_t
         off_limits; /* what the request excludes and what is drained; NULL if no drain binds it */
     struct pin_demand demand;
@@ -41,6 +43,7 @@ struct claim {
 
     bool granted;
     bool shared;
+    bool is_idle;         /* at the last look; its cores are then the first to be shared */
     bool took_kept_cores; /* it would not wait, and took cores kept for a waiter */
     struct pin_placement placement;
 

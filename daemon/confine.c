@@ -69,6 +69,13 @@ int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pi
     return 0;
 }
 
+void confine_move(const struct claim *reservation, int subtree, hwloc_const_bitmap_t from)
+{
+    (void)from; /* the patrol moves those that no cgroup holds */
+    if (subtree >= 0)
+        cgroup_resize(subtree, reservation->key, reservation->placement.cpus);
+}
+
 static bool needs_patrol(const struct claim *claim)
 {
     return claim->enforcement == ENFORCEMENT_AFFINITY && claim->nentrants > 0;

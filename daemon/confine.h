@@ -7,6 +7,9 @@
 /* `subtree` is that of cgroup_open(), or -1. The caller stores the reservation afterwards. */
 int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pin_error *err);
 
+/* Carries its processes over from the CPUs `from` to those that it now has. */
+void confine_move(const struct claim *reservation, int subtree, hwloc_const_bitmap_t from);
+
 /* Whether any reservation has processes that are confined only by their masks. */
 bool confine_needs_patrol(const struct ledger *ledger);
 

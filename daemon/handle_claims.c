@@ -136,7 +136,8 @@ json_object *handle_claim(struct call *call)
         enum pin_when_full before = claim->when_full;
         claim->when_full = (enum pin_when_full)pin_get_choice(call->message, "when_full",
                                                               pin_when_full_names, NULL);
-        bool has_changed = !claim->granted && claim->when_full != before;
+        bool has_changed = !claim->granted &&
+                           (turn_update(&claim->turn, call->message) || claim->when_full != before);
         if (has_changed)
             ledger_forget_stuck(&call->node->ledger);
         return answer_claim(call, claim, has_changed);

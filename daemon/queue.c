@@ -3,6 +3,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/cap.h"
+#include "daemon/kept.h"
+
+/* It is better to share with this many idle holders than with one that is busy. */
+enum { BUSY_HOLDER = 64 };
+
 /* The CPUs and GPUs that one claim cannot have to itself. */
 struct blocked {
     hwloc_bitmap_t by_pin; /* held by its siblings, or kept for one ahead of it */
@@ -13,50 +19,12 @@ struct blocked {
     struct pin_penalty *penalties;
 };
 
-/* So that a stream of short jobs cannot starve a waiter, what came free after it arrived is kept
- * for it, unless that has stood idle for long. */
-static bool is_kept_for(const struct claim *waiter, const struct vacancy *vacancy, int64_t now)
-{
-    return waiter->ticket < vacancy->next_ticket && now - vacancy->since < QUEUE_KEEP_MS;
-}
-
-static bool counts_toward_cap(const struct ledger *ledger, const struct claim *claim)
-{
-    return ledger->max_user_cores > 0 && claim->uid != 0 && !claim->parent && !claim->reservation;
-}
-
-bool queue_is_capped(const struct ledger *ledger, const struct claim *claim, size_t ncores)
-{
-    if (!counts_toward_cap(ledger, claim) || ncores == 0)
-        return false;
-    const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
-        if (holder->uid == claim->uid && counts_toward_cap(ledger, holder))
-            ncores += pin_topo_count_cores(ledger->topo, holder->placement.cpus);
-    }
-    return ncores > ledger->max_user_cores;
-}
-
-static int check_cap(const struct ledger *ledger, const struct claim *claim, size_t ncores,
-                     struct pin_error *err)
-{
-    if (!queue_is_capped(ledger, claim, ncores))
-        return 0;
-    /* A spawned world shares, and must not wait for the rest of its own job. */
-    if (claim->when_full == PIN_WHEN_FULL_SHARE && !claim->request.yields)
-        ncores += ledger_cores_of_job(ledger, claim);
-    return pin_fail(err, ncores > ledger->max_user_cores ? PIN_INVALID : PIN_FULL,
-                    "the job needs %zu cores, and this node lets a user hold %zu outside batch "
-                    "jobs; ask for fewer, or submit it",
-                    ncores, ledger->max_user_cores);
-}
-
 static void count_holder(struct blocked *blocked, const struct pin_topo *topo,
-                         hwloc_const_bitmap_t cpus)
+                         hwloc_const_bitmap_t cpus, bool is_idle)
 {
     for (size_t core = 0; core < topo->ncores; core++)
         blocked->penalties[core].holders +=
-            hwloc_bitmap_intersects(cpus, topo->cores[core].cpus) != 0;
+            hwloc_bitmap_intersects(cpus, topo->cores[core].cpus) ? (is_idle ? 1 : BUSY_HOLDER) : 0;
 }
 
 static bool is_ancestor(const struct claim *ancestor, const struct claim *claim)
@@ -64,13 +32,6 @@ static bool is_ancestor(const struct claim *ancestor, const struct claim *claim)
     while (claim && claim != ancestor)
         claim = claim->parent;
     return claim != NULL;
-}
-
-/* Jobs that never wait could follow each other for ever, so the waiter treats them as foreign
- * load. */
-static bool took_cores_kept_for(const struct claim *holder, const struct claim *waiter)
-{
-    return holder->took_kept_cores && waiter->first_of_user && waiter->ticket < holder->ticket;
 }
 
 static int add_holders(struct blocked *blocked, const struct ledger *ledger,
@@ -87,77 +48,13 @@ static int add_holders(struct blocked *blocked, const struct ledger *ledger,
         if (holder->parent != claim->parent)
             continue;
         hwloc_bitmap_t set =
-            took_cores_kept_for(holder, claim) ? blocked->by_anyone : blocked->by_pin;
+            kept_was_taken_by(holder, claim) ? blocked->by_anyone : blocked->by_pin;
         if (pin_set_add(set, held->cpus) < 0)
             return -1;
         bool is_reserved = holder->reservation && !claim->reservation;
         if (is_reserved && pin_set_add(blocked->reserved, held->cpus) < 0)
             return -1;
-        count_holder(blocked, ledger->topo, held->cpus);
-    }
-    return 0;
-}
-
-/* Whether a job older than the waiter is on these CPUs. Sharing them then does not delay it. */
-static bool is_held_from_before(const struct ledger *ledger, const struct claim *waiter,
-                                hwloc_const_bitmap_t cpus)
-{
-    const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
-        if (holder->parent == waiter->parent && holder->ticket < waiter->ticket &&
-            hwloc_bitmap_intersects(holder->placement.cpus, cpus))
-            return true;
-    }
-    return false;
-}
-
-static int add_kept_cores(struct blocked *blocked, const struct ledger *ledger,
-                          const struct claim *waiter, bool shares, int64_t now)
-{
-    const struct pin_topo *topo = ledger->topo;
-    /* One that may be waiting only for GPUs would otherwise come to keep every core. */
-    size_t most = pin_request_ngpus(&waiter->request) > 0 ? waiter->demand.ncores : SIZE_MAX;
-    for (size_t core = 0; core < topo->ncores && most > 0; core++) {
-        hwloc_const_bitmap_t cpus = topo->cores[core].cpus;
-        if (!is_kept_for(waiter, &ledger->vacancies[core], now) ||
-            !hwloc_bitmap_intersects(waiter->demand.cpus, cpus))
-            continue;
-        most--;
-        if (pin_set_add(blocked->by_pin, cpus) < 0)
-            return -1;
-        bool delays_waiter = shares && !is_held_from_before(ledger, waiter, cpus);
-        if (delays_waiter && pin_set_add(blocked->share_last, cpus) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int add_kept_gpus(struct blocked *blocked, const struct ledger *ledger,
-                         const struct claim *waiter, int64_t now)
-{
-    if (pin_request_ngpus(&waiter->request) == 0)
-        return 0;
-    for (unsigned gpu = 0; gpu < LEDGER_KEPT_GPUS; gpu++) {
-        if (is_kept_for(waiter, &ledger->gpu_vacancies[gpu], now) &&
-            hwloc_bitmap_set(blocked->gpus, gpu) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int add_kept(struct blocked *blocked, const struct ledger *ledger, const struct claim *claim,
-                    int64_t now)
-{
-    const struct claim *ahead;
-    TAILQ_FOREACH (ahead, &ledger->waiting, link) {
-        if (ahead == claim || !ahead->first_of_user)
-            break;
-        if (ahead->parent != claim->parent || queue_is_capped(ledger, ahead, ahead->demand.ncores))
-            continue;
-        bool shares = claim->when_full == PIN_WHEN_FULL_SHARE;
-        if (add_kept_cores(blocked, ledger, ahead, shares, now) < 0 ||
-            add_kept_gpus(blocked, ledger, ahead, now) < 0)
-            return -1;
+        count_holder(blocked, ledger->topo, held->cpus, holder->is_idle);
     }
     return 0;
 }
@@ -169,7 +66,7 @@ static int add_load(struct blocked *blocked, const struct pin_topo *topo, const 
         return -1;
     if (!load->taken)
         return 0;
-    count_holder(blocked, topo, load->taken);
+    count_holder(blocked, topo, load->taken, false);
     return pin_set_add(blocked->by_anyone, load->taken);
 }
 
@@ -245,9 +142,10 @@ static bool has_less_than(const struct ledger *ledger, const struct claim *waite
 static bool comes_before(const struct ledger *ledger, const struct claim *waiter,
                          const struct claim *yielding)
 {
-    if (waiter->parent != yielding->parent || ledger_same_job(waiter, yielding))
+    if (waiter->turn.paused || waiter->parent != yielding->parent ||
+        ledger_same_job(waiter, yielding))
         return false;
-    if (waiter->uid != yielding->uid && queue_is_capped(ledger, waiter, waiter->demand.ncores))
+    if (waiter->uid != yielding->uid && cap_is_reached(ledger, waiter, waiter->demand.ncores))
         return false;
     return !waiter->request.yields || has_less_than(ledger, waiter, yielding);
 }
@@ -295,7 +193,8 @@ static int find_blocked(struct blocked *blocked, const struct ledger *ledger,
     if (add_holders(blocked, ledger, claim, true) < 0)
         return -1;
     bool takes_turns = claim_holds_cores(claim) && !claim->reservation;
-    if (takes_turns && add_kept(blocked, ledger, claim, now) < 0)
+    struct kept kept = {blocked->by_pin, blocked->share_last, blocked->gpus};
+    if (takes_turns && kept_find(&kept, ledger, claim, now) < 0)
         return -1;
     return add_load(blocked, ledger->topo, load);
 }
@@ -344,7 +243,9 @@ static int decide(const struct blocked *blocked, const struct pin_topo *topo, st
 int queue_place(const struct ledger *ledger, struct claim *claim, const struct load *load,
                 int64_t now, struct pin_error *err)
 {
-    if (check_cap(ledger, claim, claim->demand.ncores, err) < 0)
+    if (claim->turn.paused)
+        return pin_fail(err, PIN_FULL, "the job is stopped");
+    if (cap_check(ledger, claim, claim->demand.ncores, err) < 0)
         return -1;
     struct blocked blocked;
     int result = find_blocked(&blocked, ledger, claim, load, now) < 0
@@ -357,7 +258,7 @@ int queue_place(const struct ledger *ledger, struct claim *claim, const struct l
         hwloc_bitmap_copy(placement->cpus, placement->domains->cpus) < 0)
         result = pin_fail_memory(err);
     if (result == 0) /* it may have taken more than the least that it needs */
-        result = check_cap(ledger, claim, pin_topo_count_cores(ledger->topo, placement->cpus), err);
+        result = cap_check(ledger, claim, pin_topo_count_cores(ledger->topo, placement->cpus), err);
     if (result < 0)
         pin_placement_clear(placement);
     return result;
@@ -388,11 +289,13 @@ bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead)
     const struct pin_request *own = &claim->request, *other = &ahead->request;
     if (claim->uid != ahead->uid || claim->parent != ahead->parent)
         return false;
+    if (claim->turn.timeout > 0 && claim->turn.timeout != ahead->turn.timeout)
+        return false; /* it may fit in before a waiter where the other does not */
     if (claim->when_full != ahead->when_full || claim->nranks != ahead->nranks)
         return false;
     if (!is_one_unnamed_group(own) || !is_one_unnamed_group(other))
         return false;
-    if (other->yields || pin_request_ngpus(other) > 0)
+    if (other->yields || ahead->turn.paused || pin_request_ngpus(other) > 0)
         return false; /* it may wait for more than cores */
     return pin_groups_alike(own->groups, other->groups) &&
            hwloc_bitmap_isequal(claim->demand.cpus, ahead->demand.cpus);

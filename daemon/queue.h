@@ -3,9 +3,6 @@
 
 #include "daemon/ledger.h"
 
-/* Idle cores are kept for a waiter this long at most. */
-enum { QUEUE_KEEP_MS = 60000 };
-
 /* What runs outside the ledger. Either pointer may be NULL. */
 struct load {
     hwloc_const_bitmap_t taken;
@@ -23,9 +20,6 @@ bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead)
 /* Whether a granted claim that yields is in the way of a waiter that it yields to. */
 bool queue_wants_cores_of(const struct ledger *ledger, const struct claim *claim,
                           const struct load *load);
-
-/* Whether `ncores` more would take the claim's user over --max-user-cores. */
-bool queue_is_capped(const struct ledger *ledger, const struct claim *claim, size_t ncores);
 
 /* How many of the cores that the claim could use are free for it now. */
 int queue_count_free(const struct ledger *ledger, const struct claim *claim,

@@ -26,13 +26,6 @@ void cores_preview(struct cores *cores, struct part *part, const struct frame *f
 void cores_claim(struct cores *cores, struct part *part, const struct frame *frame);
 void cores_release(struct cores *cores);
 
-/* Warns if a batch job comes to share the cores while the job runs. */
-void cores_watch(struct cores *cores);
-
-/* The same once, for a caller that has seen ask.reply.connection turn readable. Fails if pind is
- * gone. */
-int cores_refresh(struct cores *cores);
-
 /* NULL if the job runs unpinned. */
 const struct pin_placement *cores_placement(const struct cores *cores);
 

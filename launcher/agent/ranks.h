@@ -1,7 +1,7 @@
 /* This host's ranks: what they are started with, and what watches them. */
 #pragma once
 
-#include "launcher/agent/cores.h"
+#include "launcher/agent/follow.h"
 #include "launcher/agent/supervisor.h"
 #include "launcher/agent/watch/failures.h"
 #include "launcher/agent/watch/memory.h"

@@ -1,4 +1,5 @@
 #include "launcher/sweep/worker.h"
+#include "launcher/agent/follow.h"
 
 #include <poll.h>
 #include <stdlib.h>

@@ -61,6 +61,7 @@ static int ask_for(struct pin_ask *ask, const char *verb, struct pin_error *err)
         {"command", pin_json_text(ask->command)}, {"request", pin_request_to_json(ask->request)},
         {"ranks", numbers_to_json(ask->ranks, pin_request_nranks(ask->request))},
         {"when_full", pin_json_text(pin_when_full_names[ask->when_full])},
+        {"timeout", pin_json_int(ask->timeout)}, {"paused", pin_json_bool(ask->paused)},
         {"shape_only", pin_json_bool(ask->shape_only)},
         {"inside_job", pin_json_text(getenv("PIN_JOB"))},
         {"inside_batch", pin_json_text(ask->batch_job)},
@@ -102,25 +103,6 @@ void pin_ask_started(const struct pin_ask *ask, const pid_t pids[])
     if (ask->reply.fds[PIN_FD_LIFELINE] >= 0)
         pin_notify(PIN_REQUEST("started", {"key", pin_json_text(ask->key)},
                                {"pids", numbers_to_json(pids, ask->placement.nranks)}));
-}
-
-int pin_ask_for_news(struct pin_ask *ask)
-{
-    struct pin_reply news;
-    pin_close(&ask->reply.connection);
-    int result =
-        pin_call_running(PIN_REQUEST("news", {"key", pin_json_text(ask->key)}), &news, NULL);
-    if (result == 0 && news.body) {
-        json_object_put(ask->reply.body);
-        ask->reply.body = json_object_get(news.body);
-        ask->reply.connection = news.connection;
-        news.connection = -1;
-        ask->shared = pin_get_bool(news.body, "shared", NULL);
-        ask->gives_way = pin_get_bool(news.body, "gives_way", NULL);
-        ask->reason = pin_get_text(news.body, "reason", NULL);
-    }
-    pin_reply_clear(&news);
-    return ask->reply.connection < 0 ? -1 : 0;
 }
 
 int pin_ask_end(const struct pin_ask *ask)

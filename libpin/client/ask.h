@@ -14,6 +14,8 @@ struct pin_ask {
     const struct pin_request *request;
     const int *ranks; /* the job's number for each rank of the request; NULL counts from 0 */
     enum pin_when_full when_full;
+    int64_t timeout;       /* milliseconds after its start at which the job is ended, or 0 */
+    bool paused;           /* a waiter keeps its place, but is passed over */
     const char *batch_job; /* whose reservation to divide; at first, the one in the environment */
     bool shape_only;       /* a survey leaves out "free_cores", which saves a look at all threads */
 
@@ -49,11 +51,6 @@ json_object *pin_ask_survey(struct pin_ask *ask, struct pin_error *err);
 
 /* Tells the daemon the ranks' processes, for display. */
 void pin_ask_started(const struct pin_ask *ask, const pid_t pids[]);
-
-/* Where a granted claim yields, or a batch job may come to share its cores, ask->reply.connection
- * stays open. Call this when it turns readable: it brings `shared`, `gives_way` and `reason` up to
- * date, and connects anew. It fails if no daemon runs, and starts none. */
-int pin_ask_for_news(struct pin_ask *ask);
 
 /* Ends the claim now, though other processes hold it. Returns 1 if claims that were cut from it go
  * on, 0 if none do, and -1 if the daemon could not be told. */

@@ -23,6 +23,32 @@ int pin_set_keep(hwloc_bitmap_t set, hwloc_const_bitmap_t other)
     return hwloc_bitmap_and(set, set, other);
 }
 
+/* The next CPU of `set` that is not in `but`, or -1. */
+static int next_not_in(hwloc_const_bitmap_t set, hwloc_const_bitmap_t but, int cpu)
+{
+    while ((cpu = hwloc_bitmap_next(set, cpu)) >= 0 && hwloc_bitmap_isset(but, (unsigned)cpu))
+        continue;
+    return cpu;
+}
+
+int pin_set_map(hwloc_bitmap_t set, hwloc_const_bitmap_t from, hwloc_const_bitmap_t to)
+{
+    if (hwloc_bitmap_isincluded(from, set))
+        return pin_set_remove(set, from) ?: pin_set_add(set, to);
+    int result = 0, gained = next_not_in(to, from, -1), reused = -1;
+    for (int lost = -1; result == 0 && (lost = next_not_in(from, to, lost)) >= 0;) {
+        int target = gained;
+        if (gained >= 0)
+            gained = next_not_in(to, from, gained);
+        else if ((target = reused = hwloc_bitmap_next(to, reused)) < 0)
+            target = reused = hwloc_bitmap_first(to);
+        if (hwloc_bitmap_isset(set, (unsigned)lost))
+            result =
+                hwloc_bitmap_clr(set, (unsigned)lost) ?: hwloc_bitmap_set(set, (unsigned)target);
+    }
+    return result;
+}
+
 static long read_index(const char **at)
 {
     if (!isdigit((unsigned char)**at))

@@ -18,6 +18,11 @@ int pin_set_add(hwloc_bitmap_t set, hwloc_const_bitmap_t other);
 int pin_set_remove(hwloc_bitmap_t set, hwloc_const_bitmap_t other);
 int pin_set_keep(hwloc_bitmap_t set, hwloc_const_bitmap_t other);
 
+/* Carries a set that lay on the CPUs `from` over to the CPUs `to`, CPU for CPU. A CPU that is in
+ * both stays, all of `from` becomes all of `to`, and where `to` is smaller its CPUs are used again.
+ * `to` is not empty. Returns -1 if memory ran out. */
+int pin_set_map(hwloc_bitmap_t set, hwloc_const_bitmap_t from, hwloc_const_bitmap_t to);
+
 /* Reads the kernel's list form ("0-3,8"; "" is the empty set). The caller frees the result. */
 hwloc_bitmap_t pin_set_parse(const char *list, struct pin_error *err);
 

@@ -6,6 +6,7 @@
 
 #include <cmocka.h>
 
+#include "daemon/kept.h"
 #include "daemon/queue.h"
 
 static struct pin_topo *topo;

@@ -1,0 +1,11 @@
+/* The limit of --max-user-cores. */
+#pragma once
+
+#include "daemon/ledger.h"
+
+/* Whether `ncores` more would take the claim's user over the limit. */
+bool cap_is_reached(const struct ledger *ledger, const struct claim *claim, size_t ncores);
+
+/* The same as a failure: PIN_FULL, or PIN_INVALID if waiting cannot help. */
+int cap_check(const struct ledger *ledger, const struct claim *claim, size_t ncores,
+              struct pin_error *err);
