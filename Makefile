@@ -160,6 +160,9 @@ fuzz: $(FUZZ:%=fuzz-%)
 $(FUZZ:%=fuzz-%): fuzz-%: fuzz-programs
 	tests/fuzz/run $(PLAIN_BUILD)/fuzz/tests/fuzz/$* $(FUZZ_SECONDS)
 
+# A program that includes omp.h is built with OpenMP.
+openmp = $(shell grep -qs '<omp\.h>' $1 && echo -fopenmp)
+
 # MPI programs are built against Debian's two libraries and those under PIN_TEST_MPI_ROOT. They take
 # no CFLAGS, because a sanitizer would report on the libraries.
 MPI_NAMES = openmpi4 mpich4 $(if $(PIN_TEST_MPI_ROOT),openmpi5 mpich5 mvapich intel)
@@ -174,20 +177,20 @@ mpi_builds = $(MPI_NAMES:%=$(BUILD)/tests/mpi/%/$1)
 MPI_SOURCES = $(wildcard examples/*.c tests/mpi/*.c) $(addprefix tests/programs/,probe.c dynamic.c)
 $(foreach source,$(MPI_SOURCES),$(eval \
 	$(call mpi_builds,$(basename $(notdir $(source)))): $(source) $(wildcard $(dir $(source))*.h)))
-$(call mpi_builds,hybrid): OPENMP = -fopenmp
 $(BUILD)/tests/mpi/%:
 	@mkdir -p $(@D)
-	$(CC) -std=gnu11 -O2 -g $(OPENMP) $(WARNINGS) -o $@ $(filter %.c,$^) \
+	$(CC) -std=gnu11 -O2 -g $(call openmp,$^) $(WARNINGS) -o $@ $(filter %.c,$^) \
 		$(or $(MPI_$(*D)),$(call mpi_prefix,$(*D))) -lm
 
 DIFF_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/diff/*.c))
 TEST_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(filter-out $(MPI_SOURCES),$(wildcard tests/programs/*.c)))
 BENCH_PROGRAMS = $(patsubst %.c,$(BUILD)/%,$(wildcard tests/bench/*.c))
 
+$(BUILD)/obj/tests/%.o: PIN_CFLAGS += $(call openmp,$<)
 $(TEST_PROGRAMS) $(BENCH_PROGRAMS) $(DIFF_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.o \
 		$(BUILD)/obj/programs.a $(BUILD)/obj/libpin.a
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(call openmp,$*.c) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 .PHONY: mpi-probes e2e-programs check-e2e test-programs
 mpi-probes: $(call mpi_builds,probe) $(call mpi_builds,dynamic)
