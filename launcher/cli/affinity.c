@@ -66,7 +66,7 @@ static void resolve_width(const struct affinity *affinity, struct hints hints,
         group->unit = affinity->cell_is_core ? PIN_UNIT_CORE : PIN_UNIT_THREAD_AS_CORE;
     } else {
         group->width = hints.omp_threads ?: hints.batch_threads;
-        group->width_is_guess = group->width > 0;
+        group->width_is_guess = true;
         segment->divides_batch_cpus = binding->kind == BIND_AUTO;
         bool binds_wide = binding->kind == BIND_AUTO || binding->kind == BIND_OMP;
         bool maps_wide = group->order > PIN_ORDER_PACKED && group->level < PIN_LEVEL_CORE;

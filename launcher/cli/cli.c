@@ -157,6 +157,22 @@ static void reduce_to_fabric_check(struct job *job)
         host_list_append(&job->entries, (struct host_entry){.host = i});
 }
 
+/* Hydra binds no rank, and Open MPI binds to cores only up to two ranks. */
+static void note_narrowed_ranks(const struct parser *p)
+{
+    struct job *job = p->job;
+    size_t nranks = 0;
+    for (size_t i = 0; i < job->nsegments; i++)
+        nranks += job->segments[i].group.nranks;
+    if (job->nlocations > 0 || (p->files_of == OPEN_MPI && nranks <= 2))
+        return;
+    for (struct segment *it = job->segments; it < job->segments + job->nsegments; it++) {
+        bool is_default = it->group.width_is_guess && it->group.width == 0 &&
+                          it->group.order == PIN_ORDER_BALANCED;
+        it->width_unasked |= is_default && !(job->batch_cpus && it->divides_batch_cpus);
+    }
+}
+
 static int finish_job(struct parser *p)
 {
     struct job *job = p->job;
@@ -168,6 +184,8 @@ static int finish_job(struct parser *p)
     /* Other launchers never wait for cores, so their scripts must not wait for ever either. */
     if (p->is_link && job->when_full == PIN_WHEN_FULL_DEFAULT && job->wait_timeout == NO_LIMIT)
         job->share_after = SHARE_AFTER;
+    if ((job->is_link = p->is_link))
+        note_narrowed_ranks(p);
     job->output.as_mpirun = p->as_mpirun || strcmp(p->name, "mpiexec") == 0;
     if (p->timestamps) {
         char *label = xformat("%%T%s", job->output.label ?: "<%s>:");

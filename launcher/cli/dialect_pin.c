@@ -89,6 +89,14 @@ static int set_tuning(struct parser *p, const char *value)
     return result;
 }
 
+static int set_move(struct parser *p, const char *value)
+{
+    bool on = true;
+    int result = read_switch(value, &on, p->err);
+    p->job->no_move = !on;
+    return result;
+}
+
 static int set_fanout(struct parser *p, const char *value)
 {
     return read_count(value, JOB_MAX_HOSTS, &p->job->fanout, p->err);
@@ -199,6 +207,10 @@ static const struct option options[] = {
      .set = set_crowding,
      .preset = "no",
      .help = "more ranks than cores: refuse"},
+    {{"--no-move"},
+     .set = set_move,
+     .preset = "no",
+     .help = "keep every rank on the cores that it starts on"},
     {{"--when-full"},
      "wait|fail|share",
      FOR_JOB,
@@ -271,6 +283,7 @@ static const struct option options[] = {
 
 static const struct variable variables[] = {
     {{"PIN_WHEN_FULL"}, set_when_full, .scope = FOR_JOB},
+    {{"PIN_MOVE"}, set_move, .scope = FOR_JOB},
     {{"PIN_TUNING"}, set_tuning, .scope = FOR_JOB},
     {{"PIN_RSH"}, set_remote_shell, .scope = FOR_JOB},
     {{"PIN_CONNECT_TIMEOUT"}, set_connect_timeout, .scope = FOR_JOB},

@@ -20,6 +20,9 @@ static void segment_clear(struct segment *segment)
 
 void job_clear(struct job *job)
 {
+    for (size_t i = 0; job->slot_widths && i < job->hosts.count; i++)
+        free(job->slot_widths[i].widths);
+    free(job->slot_widths);
     for (size_t i = 0; i < job->nsegments; i++)
         segment_clear(&job->segments[i]);
     free(job->segments);

@@ -55,6 +55,12 @@ struct location {
     struct pin_named cpus;
 };
 
+/* The CPUs of each slot that a batch job has on one host. */
+struct slot_widths {
+    size_t *widths;
+    size_t count;
+};
+
 struct segment {
     struct strings argv;
     char *directory;          /* NULL: pinrun's own */
@@ -66,6 +72,7 @@ struct segment {
     bool is_per_task;         /* for agents: a sweep's value chooses its program */
     bool shares_named;        /* group.named is the job's list: go on where the last one stopped */
     bool divides_batch_cpus;  /* a host's ranks are as wide as job->batch_cpus lets them be */
+    bool takes_slot_widths;   /* or each as wide as its slot in job->slot_widths */
     struct host_list hosts;   /* empty: the job's */
     struct dist_rule distribution;
 };
@@ -109,7 +116,9 @@ struct job {
     size_t nlocations;
     size_t bytes;       /* that the segments and locations take, roughly */
     size_t *batch_cpus; /* what the batch job holds on each of `hosts` (0: unknown), or NULL */
-    size_t universe;    /* MPI_UNIVERSE_SIZE; 0 to work it out */
+    struct slot_widths *slot_widths; /* for each of `hosts`, or NULL if all slots are alike */
+    size_t universe;                 /* MPI_UNIVERSE_SIZE; 0 to work it out */
+    bool is_link;                    /* pinrun was called by another launcher's name */
     bool pick_hosts;
     bool check_fabric; /* there is one segment, with no program and a rank a host */
     bool runs_pinrun;  /* the program is this pinrun, which is not sought and needs no fabric */
@@ -124,6 +133,7 @@ struct job {
 
     enum pin_crowding crowding;
     bool floating;
+    bool no_move;
     bool ignore_inherited_mask;
     hwloc_bitmap_t excluded; /* or NULL */
     enum memory_policy memory_policy;

@@ -18,6 +18,9 @@ static const struct setting {
     int64_t least, most; /* of a number for agents */
 } settings[] = {
     {FIELD(universe), TYPE_INT64, TO_AGENTS, 0, INT_MAX},
+    {FIELD(is_link), TYPE_BOOL, .uses = TO_AGENTS},
+    {FIELD(when_full), TYPE_INT, TO_AGENTS, 0, PIN_WHEN_FULL_SHARE},
+    {FIELD(share_after), TYPE_INT64, TO_AGENTS, NO_LIMIT, JOB_MAX_TIME},
     {FIELD(pick_hosts), TYPE_BOOL, .uses = TO_AGENTS},
     {FIELD(runs_pinrun), TYPE_BOOL, .uses = TO_AGENTS},
     {FIELD(wait_timeout), TYPE_INT64, .uses = INHERITED},
@@ -29,6 +32,7 @@ static const struct setting {
     {FIELD(mem_limit), TYPE_INT64, TO_AGENTS | INHERITED, 0, INT64_MAX},
     {FIELD(crowding), TYPE_INT, .uses = INHERITED},
     {FIELD(floating), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
+    {FIELD(no_move), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(ignore_inherited_mask), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(excluded), TYPE_SET, .uses = TO_AGENTS | INHERITED},
     {FIELD(memory_policy), TYPE_INT, TO_AGENTS | INHERITED, 0, MEMORY_INTERLEAVE},

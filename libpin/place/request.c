@@ -56,6 +56,20 @@ bool pin_groups_alike(const struct pin_group *a, const struct pin_group *b)
            a->gpus == b->gpus && same_named(&a->pool, &b->pool);
 }
 
+bool pin_group_is_named(const struct pin_group *group)
+{
+    return group->nnamed > 0 || group->pool.numbers;
+}
+
+size_t pin_request_width(const struct pin_request *request, const struct pin_group *group)
+{
+    if (!group->width_is_guess || request->guess_limit == 0)
+        return MAX(group->width, 1);
+    if (group->width == 0)
+        return request->divides ? request->guess_limit : 1;
+    return MIN(group->width, request->guess_limit);
+}
+
 size_t pin_request_nranks(const struct pin_request *request)
 {
     size_t nranks = 0;
@@ -133,12 +147,15 @@ json_object *pin_request_to_json(const struct pin_request *request)
     json_object *groups = json_object_new_array();
     for (size_t g = 0; g < request->ngroups; g++)
         pin_json_append(&groups, group_to_json(&request->groups[g]));
-    json_object *json =
-        PIN_OBJECT({"groups", groups}, choice_field("crowding", crowdings, request->crowding),
-                   flag_field("floating", request->floating), flag_field("yields", request->yields),
-                   set_field("excluded", request->excluded), set_field("allowed", request->allowed),
-                   set_field("allowed_mems", request->allowed_mems),
-                   names_field("gpus", &request->gpus), names_field("ports", &request->ports));
+    json_object *json = PIN_OBJECT(
+        {"groups", groups}, choice_field("crowding", crowdings, request->crowding),
+        flag_field("floating", request->floating), flag_field("yields", request->yields),
+        flag_field("movable", request->movable), flag_field("takes_turns", request->takes_turns),
+        flag_field("spares_others", request->spares_others),
+        flag_field("divides", request->divides), flag_field("doubts_guess", request->doubts_guess),
+        count_field("most_cores", request->most_cores), set_field("excluded", request->excluded),
+        set_field("allowed", request->allowed), set_field("allowed_mems", request->allowed_mems),
+        names_field("gpus", &request->gpus), names_field("ports", &request->ports));
     for (size_t v = 0; v < PIN_VENDORS; v++) {
         if (request->allowed_gpus[v])
             pin_json_put(&json, gpu_keys[v], pin_json_set(request->allowed_gpus[v]));
@@ -224,6 +241,12 @@ int pin_request_from_json(struct pin_request *request, json_object *json, struct
         .crowding = pin_get_choice(json, "crowding", crowdings, &fault),
         .floating = pin_get_bool(json, "floating", &fault),
         .yields = pin_get_bool(json, "yields", &fault),
+        .movable = pin_get_bool(json, "movable", &fault),
+        .takes_turns = pin_get_bool(json, "takes_turns", &fault),
+        .spares_others = pin_get_bool(json, "spares_others", &fault),
+        .divides = pin_get_bool(json, "divides", &fault),
+        .doubts_guess = pin_get_bool(json, "doubts_guess", &fault),
+        .most_cores = (size_t)pin_get_int(json, "most_cores", INT32_MAX, &fault),
         .excluded = get_optional_set(json, "excluded", &fault),
         .allowed = get_optional_set(json, "allowed", &fault),
         .allowed_mems = get_optional_set(json, "allowed_mems", &fault),

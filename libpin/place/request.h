@@ -37,7 +37,7 @@ struct pin_group {
     size_t nranks;
     size_t width; /* units a rank; 0 is one, or a share of the `fill` object */
     enum pin_unit unit;
-    bool width_is_guess; /* shrink it rather than oversubscribe the node */
+    bool width_is_guess; /* nobody asked for it, so it shrinks to fit, and follows use */
     enum pin_order order;
     enum pin_level level;
     size_t per_object;
@@ -65,8 +65,15 @@ struct pin_request {
     struct pin_group *groups;
     size_t ngroups;
     enum pin_crowding crowding;
-    bool floating;           /* claim no cores: ranks float over the free ones */
-    bool yields;             /* it comes after other waiters, and is told when to give way to one */
+    bool floating;      /* claim no cores: ranks float over the free ones */
+    bool yields;        /* it comes after other waiters, and is told when to give way to one */
+    bool movable;       /* its client follows when the claim changes */
+    bool takes_turns;   /* it waits only for jobs that are busy, and narrows guesses to start */
+    bool spares_others; /* it shares no core on which another user's job is busy */
+    bool divides;       /* ranks with a guess but no width divide the free cores */
+    bool doubts_guess;  /* its program is not known to run threads */
+    size_t most_cores;  /* that guesses may grow to where nothing confines it; 0 for any */
+    size_t guess_limit; /* set for one placement: the widest guess, and the width of `divides` */
     hwloc_bitmap_t excluded; /* CPUs whose cores are left out */
 
     /* What the caller was given on this host; NULL is all. */
@@ -85,6 +92,12 @@ void pin_request_clear(struct pin_request *request);
 
 /* Whether they differ at most in their ranks and named CPUs. */
 bool pin_groups_alike(const struct pin_group *a, const struct pin_group *b);
+
+/* Whether the user named its CPUs, or those that it chooses from. */
+bool pin_group_is_named(const struct pin_group *group);
+
+/* The units that each of a group's ranks gets, before guesses shrink to fit the node. */
+size_t pin_request_width(const struct pin_request *request, const struct pin_group *group);
 
 size_t pin_request_nranks(const struct pin_request *request);
 size_t pin_request_ngpus(const struct pin_request *request);

@@ -26,7 +26,7 @@ static int find_pool(struct pin_rule *rule, const struct pin_view *view, struct 
 }
 
 static struct pin_rule *rule_for(struct pin_rules *rules, const struct pin_view *view,
-                                 const struct pin_group *group, struct pin_error *err)
+                                 const struct pin_group *group, size_t width, struct pin_error *err)
 {
     for (size_t i = 0; i < rules->count; i++) {
         if (pin_groups_alike(rules->items[i].group, group))
@@ -42,7 +42,7 @@ static struct pin_rule *rule_for(struct pin_rules *rules, const struct pin_view 
     *rule = (struct pin_rule){
         .group = group,
         .by_thread = group->unit == PIN_UNIT_THREAD || group->order == PIN_ORDER_CPU_NUMBER,
-        .width = MAX(group->width, 1),
+        .width = width,
         .fills = group->fills && group->width == 0 && group->fill != PIN_LEVEL_THREAD &&
                  group->order != PIN_ORDER_CPU_NUMBER,
     };
@@ -99,7 +99,8 @@ int pin_rules_init(struct pin_rules *rules, const struct pin_view *view,
         const struct pin_group *group = &request->groups[g];
         if (group->nranks == 0 || (group->nnamed > 0 && !with_named))
             continue;
-        struct pin_rule *rule = rule_for(rules, view, group, err);
+        struct pin_rule *rule =
+            rule_for(rules, view, group, pin_request_width(request, group), err);
         if (!rule || add_ranks(rule, rank, group->nranks, err) < 0)
             return -1;
     }
