@@ -117,6 +117,14 @@ int cgroup_enter(int subtree, const char *key, hwloc_const_bitmap_t cpus, pid_t 
     return 0;
 }
 
+bool cgroup_holds(const char *key, pid_t pid)
+{
+    char lines[8192], end[sizeof(struct path)];
+    pin_read_textf(lines, sizeof lines, "/proc/%d/cgroup", pid);
+    snprintf(end, sizeof end, "/job-%s\n", key);
+    return strstr(lines, end) != NULL;
+}
+
 static void kill_members(int subtree, const char *key)
 {
     if (write_text(subtree, job_path(key, "cgroup.kill").text, "1") == 0)

@@ -14,6 +14,8 @@ int cgroup_enter(int subtree, const char *key, hwloc_const_bitmap_t cpus, pid_t 
 /* Changes its CPUs, if it exists. */
 int cgroup_resize(int subtree, const char *key, hwloc_const_bitmap_t cpus);
 
+bool cgroup_holds(const char *key, pid_t pid);
+
 /* Kills what is in it, and removes it. */
 void cgroup_remove(int subtree, const char *key);
 

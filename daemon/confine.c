@@ -4,7 +4,9 @@
 
 #include "daemon/cgroup.h"
 #include "daemon/log.h"
+#include "daemon/members.h"
 #include "daemon/nesting.h"
+#include "daemon/strays.h"
 #include "libpin/sys/proc.h"
 
 /* Returns how many threads it moved. One that is bound within the CPUs stays as it is. */
@@ -43,6 +45,12 @@ static int prune_entrants(struct claim *reservation, pid_t newcomer, struct pin_
     return 0;
 }
 
+bool confine_is_ours(const struct claim *reservation)
+{
+    return reservation->enforcement == ENFORCEMENT_AFFINITY ||
+           reservation->enforcement == ENFORCEMENT_CGROUP;
+}
+
 int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pin_error *err)
 {
     struct pin_proc info;
@@ -54,7 +62,7 @@ int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pi
 
     enum enforcement *how = &reservation->enforcement;
     hwloc_const_bitmap_t cpus = reservation->placement.cpus;
-    if (*how == ENFORCEMENT_NONE || *how == ENFORCEMENT_BATCH)
+    if (!confine_is_ours(reservation))
         return 0;
     if (*how == ENFORCEMENT_CGROUP &&
         (subtree < 0 || cgroup_is_batch_systems(pid, reservation->job)))
@@ -69,50 +77,52 @@ int confine_process(struct claim *reservation, int subtree, pid_t pid, struct pi
     return 0;
 }
 
-void confine_move(const struct claim *reservation, int subtree, hwloc_const_bitmap_t from)
+void confine_widen(const struct claim *reservation, pid_t pid)
 {
-    (void)from; /* the patrol moves those that no cgroup holds */
-    if (subtree >= 0)
-        cgroup_resize(subtree, reservation->key, reservation->placement.cpus);
-}
-
-static bool needs_patrol(const struct claim *claim)
-{
-    return claim->enforcement == ENFORCEMENT_AFFINITY && claim->nentrants > 0;
+    DIR *threads = pin_proc_threads(pid);
+    for (pid_t thread; (thread = pin_proc_next(threads));)
+        pin_affinity_set(thread, reservation->placement.cpus);
+    if (threads)
+        closedir(threads);
 }
 
 bool confine_needs_patrol(const struct ledger *ledger)
 {
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (needs_patrol(claim))
-            return true;
+        if (claim->reservation)
+            return !ledger->topo->pretend;
     }
     return false;
 }
 
-static bool is_patrolled_user(const struct ledger *ledger, uid_t uid)
+static void patrol_member(const struct claim *reservation, pid_t pid)
 {
-    const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (needs_patrol(claim) && claim->uid == uid)
-            return true;
-    }
-    return false;
+    if (reservation->enforcement == ENFORCEMENT_AFFINITY &&
+        pin_proc_is_wholly(pid, reservation->uid) &&
+        rebind_threads(pid, reservation->placement.cpus) > 0)
+        LOG("moved process %d back onto the CPUs of job %s", pid, reservation->job);
+}
+
+/* By its mask alone: in the job's cgroup, the epilogue would kill what may not be the job's. */
+static void patrol_outsider(const struct ledger *ledger, pid_t pid, uid_t uid)
+{
+    const struct claim *reservation = strays_destination(ledger, pid, uid);
+    if (reservation && rebind_threads(pid, reservation->placement.cpus) > 0)
+        LOG("moved process %d off another job's CPUs, onto those of its user's job %s", pid,
+            reservation->job);
 }
 
 void confine_patrol(const struct ledger *ledger)
 {
     DIR *proc = opendir("/proc");
-    for (pid_t pid; (pid = pin_proc_next(proc));) {
-        uid_t uid = pin_proc_owner(pid);
-        if (!is_patrolled_user(ledger, uid))
-            continue;
-        const struct claim *reservation = nesting_reservation_of(ledger, pid);
-        if (!reservation || !needs_patrol(reservation) || reservation->uid != uid)
-            continue;
-        if (pin_proc_is_wholly(pid, uid) && rebind_threads(pid, reservation->placement.cpus) > 0)
-            LOG("moved process %d back onto the CPUs of job %s", pid, reservation->job);
+    uid_t uid;
+    for (pid_t pid; (pid = members_next_candidate(ledger, proc, &uid));) {
+        const struct claim *reservation = members_reservation_of(ledger, pid);
+        if (reservation)
+            patrol_member(reservation, pid);
+        else
+            patrol_outsider(ledger, pid, uid);
     }
     if (proc)
         closedir(proc);

@@ -12,6 +12,7 @@
 #include "daemon/handlers.h"
 #include "daemon/locks.h"
 #include "daemon/log.h"
+#include "daemon/members.h"
 #include "daemon/scheduler.h"
 #include "daemon/store.h"
 #include "libpin/sys/proc.h"
@@ -103,6 +104,39 @@ static size_t count_slots(const struct node *node, hwloc_const_bitmap_t cpus)
                                        : pin_topo_count_cores(node->topo, cpus);
 }
 
+/* An exclusive job gets all slots but those of running jobs: not every scheduler keeps others off
+ * its node. */
+static int widen_to_node(const struct node *node, struct claim *claim)
+{
+    hwloc_bitmap_t left = hwloc_bitmap_dup(node->topo->cpus);
+    int result = left ? pin_set_remove(left, node->drains.cpus) : -1;
+    const struct claim *other;
+    TAILQ_FOREACH (other, &node->ledger.granted, link) {
+        if (result == 0 && other->reservation && !other->is_idle &&
+            strcmp(other->job, claim->job) != 0)
+            result = pin_set_remove(left, other->placement.cpus);
+    }
+    struct pin_group *group = claim->request.groups;
+    if (result == 0)
+        group->width = MAX(group->width, count_slots(node, left));
+    hwloc_bitmap_free(left);
+    return result;
+}
+
+static int adjust_size(struct call *call, struct claim *claim)
+{
+    const struct claim *old = ledger_find_reservation(&call->node->ledger, claim->job);
+    struct pin_group *group = claim->request.groups;
+    if (group->nnamed)
+        return 0;
+    /* A job's later hooks may know less of its size than the first did. */
+    if (old && old->uid == claim->uid && pin_get_bool(call->message, "keeps_size", NULL))
+        group->width = MAX(group->width, old->request.groups->width);
+    else if (pin_get_bool(call->message, "exclusive", NULL) && widen_to_node(call->node, claim) < 0)
+        return pin_fail_memory(&call->err);
+    return 0;
+}
+
 /* Restricts the claim to hardware threads that no reservation has, if those are enough. */
 static int narrow_to_unreserved(const struct node *node, struct claim *claim)
 {
@@ -164,10 +198,13 @@ static int resize(struct node *node, struct claim *old, struct claim *new, struc
     int result = old->placement.cpus ? grant(node, new, err) : pin_fail_memory(err);
     hwloc_bitmap_free(old->placement.cpus);
     old->placement.cpus = held;
-    if (result == 0)
+    if (result == 0) {
         ledger_reparent(&node->ledger, old, new);
-    else
+        old->nentrants = 0; /* they are the new one's */
+        confine_move(&node->ledger, new, node->cgroup, held);
+    } else {
         old->locks = locks_take(node->lock_file, held);
+    }
 
     struct claim *discarded = result == 0 ? old : new;
     discarded->entrants = NULL;
@@ -238,12 +275,18 @@ json_object *handle_reserve(struct call *call)
     if (!claim)
         return NULL;
     drop_ended_jobs(call, job);
+    members_note_suspended(&call->node->ledger);
+    if (adjust_size(call, claim) < 0) {
+        claim_free(claim);
+        return NULL;
+    }
     if (!(claim = establish(call->node, claim, &call->err)))
         return NULL;
     /* Also for a repeat, since the daemon that stored it may have died just then. */
     if (call->node->cgroup >= 0)
         cgroup_resize(call->node->cgroup, claim->key, claim->placement.cpus);
     notify_sharers(call->node, claim);
+    node_patrol_soon(call->node);
     call->err.code = PIN_OK; /* from here only memory can fail */
     if (claim->shared)
         blockers_describe(call->node, claim, sharers);
@@ -284,6 +327,29 @@ static int check_entry(struct call *call, const struct claim *reservation, const
     return 0;
 }
 
+static bool has_parents_mask(pid_t pid)
+{
+    hwloc_bitmap_t own = hwloc_bitmap_alloc(), parents = hwloc_bitmap_alloc();
+    bool same = own && parents && pin_affinity_get(pid, own) == 0 &&
+                pin_affinity_get(pin_proc_parent(pid), parents) == 0 &&
+                hwloc_bitmap_isequal(own, parents);
+    hwloc_bitmap_free(own);
+    hwloc_bitmap_free(parents);
+    return same;
+}
+
+/* Whether the mask of a process that is about to enter comes from a daemon, such as pbs_mom under
+ * CPUAffinity=, and is no binding that the job or its batch system chose. */
+static bool has_daemons_mask(const struct call *call, const struct claim *reservation, pid_t pid)
+{
+    if (!call->node->backend->has_real_cpus ||
+        members_reservation_of(&call->node->ledger, pid) == reservation)
+        return false;
+    if (!confine_is_ours(reservation) && !pin_get_bool(call->message, "unbound", NULL))
+        return false;
+    return !pin_get_bool(call->message, "as_user", NULL) || has_parents_mask(pid);
+}
+
 json_object *handle_enter(struct call *call)
 {
     struct node *node = call->node;
@@ -292,10 +358,14 @@ json_object *handle_enter(struct call *call)
     if (read_job(call, job) < 0)
         return NULL;
     struct claim *reservation = ledger_find_reservation(&node->ledger, job);
-    if (check_entry(call, reservation, job, pid) < 0 ||
-        confine_process(reservation, node->cgroup, pid, &call->err) < 0 ||
-        store_save(node->store, reservation, &call->err) < 0)
+    if (check_entry(call, reservation, job, pid) < 0)
         return NULL;
-    node_patrol_soon(node);
+    bool widens = has_daemons_mask(call, reservation, pid);
+    if (confine_process(reservation, node->cgroup, pid, &call->err) < 0)
+        return NULL;
+    if (widens)
+        confine_widen(reservation, pid);
+    if (store_save(node->store, reservation, &call->err) < 0)
+        return NULL;
     return PIN_OBJECT({"cpus", pin_json_set(reservation->placement.cpus)});
 }

@@ -5,9 +5,6 @@
 
 #include "libpin/sys/proc.h"
 
-/* Guards against a loop, which pids reused during the walk could make. */
-enum { MAX_GENERATIONS = 256 };
-
 static bool can_enclose(const struct claim *claim)
 {
     return !hwloc_bitmap_iszero(claim->placement.cpus);
@@ -36,7 +33,7 @@ struct claim *nesting_reservation_of(const struct ledger *ledger, pid_t pid)
 {
     struct pin_proc info;
     struct claim *found = NULL;
-    for (int i = 0; !found && i < MAX_GENERATIONS && pin_proc_read(pid, &info) == 0;
+    for (int i = 0; !found && i < NESTING_MAX_GENERATIONS && pin_proc_read(pid, &info) == 0;
          i++, pid = info.parent) {
         if (!(found = entered_by(ledger, pid)))
             found = entered_by(ledger, info.session);
@@ -68,7 +65,8 @@ static struct enclosure made_by(const struct ledger *ledger, pid_t owner, pid_t 
 struct enclosure nesting_by_ancestry(const struct ledger *ledger, pid_t pid, pid_t parent)
 {
     struct enclosure found = {0};
-    for (int i = 0; i < MAX_GENERATIONS && parent > 0 && !TAILQ_EMPTY(&ledger->granted); i++) {
+    for (int i = 0; i < NESTING_MAX_GENERATIONS && parent > 0 && !TAILQ_EMPTY(&ledger->granted);
+         i++) {
         if ((found = made_by(ledger, parent, pid)).claim)
             break;
         pid = parent;

@@ -3,6 +3,9 @@
 
 #include "daemon/ledger.h"
 
+/* Guards a walk up the process tree against a loop, which pids reused meanwhile could make. */
+enum { NESTING_MAX_GENERATIONS = 256 };
+
 struct enclosure {
     struct claim *claim;       /* NULL if there is none */
     hwloc_const_bitmap_t cpus; /* the rank's domain where that is known, else the whole claim */

@@ -46,8 +46,8 @@ PIN_PRINTF(2, 3) static void log_warning(const struct hook *hook, const char *fo
 static void enter(struct hook *hook)
 {
     struct pin_error err = {0};
-    json_object *reply =
-        reservation_enter(hook->job.wanted.job, hook->job.pid, hook->job.attached, &err);
+    struct entrant entrant = {hook->job.pid, hook->job.attached, !hook->system->binds_tasks};
+    json_object *reply = reservation_enter(hook->job.wanted.job, entrant, &err);
     if (!reply)
         log_warning(hook, "has process %d outside its cores: %s", hook->job.pid, err.text);
     else if (hook->system->after_enter)
@@ -114,7 +114,8 @@ static int parse_job(struct hook *hook, char **args)
 {
     struct ctl_option options[] = {{.name = "--pid", .takes_value = true},
                                    {.name = "--slots", .takes_value = true},
-                                   {.name = "--attached"}};
+                                   {.name = "--attached"},
+                                   {.name = "--exclusive"}};
     int status = ctl_parse(args, options, PIN_COUNT(options), &args);
     if (status)
         return status;
@@ -125,6 +126,7 @@ static int parse_job(struct hook *hook, char **args)
     hook->job.wanted.job = args[0];
     hook->job.wanted.user = args[1];
     hook->job.attached = options[2].value;
+    hook->job.wanted.exclusive = options[3].value;
     hook->job.pid = (pid_t)ctl_number(options[0].value ?: "0", INT32_MAX);
     hook->job.wanted.slots = (long)ctl_number(options[1].value ?: "0", PIN_MAX_CPUS);
     if (hook->job.pid < 0 || hook->job.wanted.slots < 0)

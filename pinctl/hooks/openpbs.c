@@ -3,6 +3,7 @@
 
 static int find_cpus(struct hook_job *job, struct pin_error *err)
 {
+    job->wanted.keeps_size = job->pid; /* only execjob_begin asks the server about the vnodes */
     if (pbs_adopt_cpuset(job, "pbs_jobs.service/jobid") || job->wanted.slots)
         return 0;
     return pin_fail(err, PIN_INVALID, "it has no ncpus on this host");
@@ -16,4 +17,5 @@ static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
     return job->pid ? NULL : pbs_list_jobs(job, home, err);
 }
 
-const struct hook_system openpbs_hook = {"openpbs", find_cpus, list_jobs, NULL};
+const struct hook_system openpbs_hook = {
+    .name = "openpbs", .find_cpus = find_cpus, .list_jobs = list_jobs};

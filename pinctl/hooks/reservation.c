@@ -34,7 +34,9 @@ json_object *reservation_make(const struct reservation *wanted, struct pin_error
     }
     json_object *request =
         PIN_REQUEST("reserve", {"job", pin_json_text(wanted->job)}, {"for_uid", pin_json_int(uid)},
-                    {"adopted", pin_json_bool(wanted->adopted)});
+                    {"adopted", pin_json_bool(wanted->adopted)},
+                    {"exclusive", pin_json_bool(wanted->exclusive)},
+                    {"keeps_size", pin_json_bool(wanted->keeps_size)});
     if (wanted->cpus)
         pin_json_put(&request, "cpus", pin_json_set(wanted->cpus));
     else
@@ -46,10 +48,12 @@ json_object *reservation_make(const struct reservation *wanted, struct pin_error
     return call(request, err);
 }
 
-json_object *reservation_enter(const char *job, pid_t pid, bool as_user, struct pin_error *err)
+json_object *reservation_enter(const char *job, struct entrant entrant, struct pin_error *err)
 {
-    return call(PIN_REQUEST("enter", {"job", pin_json_text(job)}, {"pid", pin_json_int(pid)},
-                            {"as_user", pin_json_bool(as_user)}),
+    return call(PIN_REQUEST("enter", {"job", pin_json_text(job)},
+                            {"pid", pin_json_int(entrant.pid)},
+                            {"as_user", pin_json_bool(entrant.attached)},
+                            {"unbound", pin_json_bool(entrant.unbound)}),
                 err);
 }
 

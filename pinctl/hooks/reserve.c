@@ -70,7 +70,7 @@ int ctl_enter(char **args)
         return ctl_usage("--pid needs the id of a process, not '%s'", option.value);
 
     struct pin_error err = {0};
-    status = finish(reservation_enter(*args, pid, false, &err), &err);
+    status = finish(reservation_enter(*args, (struct entrant){.pid = pid}, &err), &err);
     if (status || !*command)
         return status;
     execvp(*command, command);

@@ -195,4 +195,8 @@ static void after_enter(const struct hook_job *job)
     json_object_put(status);
 }
 
-const struct hook_system slurm_hook = {"slurm", find_cpus, list_jobs, after_enter};
+const struct hook_system slurm_hook = {.name = "slurm",
+                                       .find_cpus = find_cpus,
+                                       .list_jobs = list_jobs,
+                                       .after_enter = after_enter,
+                                       .binds_tasks = true};

@@ -20,6 +20,7 @@ struct hook_system {
     json_object *(*list_jobs)(const struct hook_job *job, struct pin_error *err);
     /* Called, unless NULL, once a process of the job has entered. */
     void (*after_enter)(const struct hook_job *job);
+    bool binds_tasks; /* where it confines a job, it may give each task a mask of its own */
 };
 
 /* What one of the batch system's commands prints, if it succeeds in time. The caller frees it. */

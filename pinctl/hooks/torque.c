@@ -75,10 +75,30 @@ static const char *host_numbered(const char *exec_host, int64_t number)
     return "";
 }
 
-static int ask_server(struct hook_job *job, struct pin_error *err)
+static bool setting_is(const char *listing, const char *key, const char *word)
+{
+    const char *value = hook_find_setting(listing, key);
+    return value && strcspn(value, " \r\n") == strlen(word) &&
+           strncasecmp(value, word, strlen(word)) == 0;
+}
+
+/* The job's attributes, for the caller to free. No argument or variable of a prologue tells of
+ * qsub -n, so they also decide whether it is exclusive; the other two ways are Maui's and Moab's.
+ */
+static char *read_attributes(struct hook_job *job, struct pin_error *err)
 {
     char *listing =
         hook_run_command(job, (const char *[]){"qstat", "-f", "-1", job->wanted.job, NULL}, err);
+    job->wanted.exclusive |=
+        listing && (setting_is(listing, "node_exclusive", "True") ||
+                    setting_is(listing, "Resource_List.naccesspolicy", "singlejob") ||
+                    setting_is(listing, "x", "naccesspolicy:singlejob"));
+    return listing;
+}
+
+static int ask_server(struct hook_job *job, struct pin_error *err)
+{
+    char *listing = read_attributes(job, err);
     if (!listing)
         return pin_fail(err, err->code,
                         "%s; on sister hosts it must be in PATH, trqauthd must run, and the server "
@@ -103,7 +123,10 @@ static int find_cpus(struct hook_job *job, struct pin_error *err)
         job->pid = 0; /* there, a prologue's parent is pbs_mom itself */
     if (pbs_adopt_cpuset(job, "torque"))
         return 0;
-    return sister ? ask_server(job, err) : count_node_file(&job->wanted, err);
+    if (sister)
+        return ask_server(job, err);
+    free(read_attributes(job, &(struct pin_error){0})); /* the first host can do without them */
+    return count_node_file(&job->wanted, err);
 }
 
 /* A job may be recorded only after its prologue, but pbs_mom starts no other in between. On the
@@ -117,4 +140,5 @@ static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
     return NULL;
 }
 
-const struct hook_system torque_hook = {"torque", find_cpus, list_jobs, NULL};
+const struct hook_system torque_hook = {
+    .name = "torque", .find_cpus = find_cpus, .list_jobs = list_jobs};
