@@ -71,10 +71,12 @@ static void hang_up(struct connection *connection)
     free(connection);
 }
 
-/* A new socket always has room for this, so the connection can be closed at once. */
+/* A new socket always has room for this, so the connection can be closed at once. A job
+ * that is in the queue already asks again. */
 static void send_refusal(int fd, const struct pin_error *err)
 {
     json_object *refusal = pin_message(pin_error_to_json(err));
+    pin_json_put(&refusal, "temporary", pin_json_bool(true));
     const char *line = pin_json_line(refusal);
     if (line)
         dprintf(fd, "%s\n", line);

@@ -11,9 +11,10 @@ enum {
     /* Enough for the largest job inside another. Each makes the status longer. */
     MAX_RUNNING_RANKS = 2 * PIN_MAX_HOST_RANKS,
 
-    OWN_DESCRIPTORS = 64,  /* for its files, and those that answering a request opens */
-    CLAIM_DESCRIPTORS = 3, /* lifeline, locks and notify_fd */
-    JOB_CONNECTIONS = 2,   /* a client does not wait for the reply to `started` */
+    OWN_DESCRIPTORS = 64,    /* for its files, and those that answering a request opens */
+    CLAIM_DESCRIPTORS = 3,   /* lifeline, locks and notify_fd */
+    JOB_CONNECTIONS = 2,     /* a client does not wait for the reply to `started` */
+    JOBS_PER_CONNECTION = 4, /* under one's own daemon, where nobody else can hold connections */
 };
 
 static bool has_limits(const struct config *config, uid_t uid)
@@ -23,10 +24,20 @@ static bool has_limits(const struct config *config, uid_t uid)
 
 /* Claims and connections each have their part of the descriptors, so that a full ledger keeps no
  * waiter from asking again. Root may change the limit while the daemon runs. */
-static size_t room_for_jobs(void)
+static size_t room_for_jobs(const struct config *config)
 {
     long spare = sysconf(_SC_OPEN_MAX) - OWN_DESCRIPTORS;
-    return (size_t)MAX(spare / (CLAIM_DESCRIPTORS + JOB_CONNECTIONS), 1);
+    if (config->system)
+        return (size_t)MAX(spare / (CLAIM_DESCRIPTORS + JOB_CONNECTIONS), 1);
+    return (size_t)MAX(spare * JOBS_PER_CONNECTION / (JOBS_PER_CONNECTION * CLAIM_DESCRIPTORS + 1),
+                       1);
+}
+
+static size_t room_for_connections(const struct config *config)
+{
+    size_t jobs = room_for_jobs(config);
+    return config->system ? JOB_CONNECTIONS * jobs
+                          : MAX(jobs / JOBS_PER_CONNECTION, JOB_CONNECTIONS);
 }
 
 /* A user gets half of what the others have left, and never the last one, which is root's. */
@@ -35,9 +46,9 @@ static bool is_over_quota(const struct config *config, size_t own, size_t all, s
     return config->system && own + all + 1 >= room;
 }
 
-bool limits_allow_accepting(size_t all)
+bool limits_allow_accepting(const struct config *config, size_t all)
 {
-    return all < JOB_CONNECTIONS * room_for_jobs();
+    return all < room_for_connections(config);
 }
 
 static int refuse_count(size_t own, const char *what, bool by_descriptors, struct pin_error *err)
@@ -53,7 +64,7 @@ int limits_check_connection(const struct config *config, uid_t uid, size_t own, 
 {
     bool below_limit = own / JOB_CONNECTIONS < config->max_connections;
     if (!has_limits(config, uid) ||
-        (below_limit && !is_over_quota(config, own, all, JOB_CONNECTIONS * room_for_jobs())))
+        (below_limit && !is_over_quota(config, own, all, room_for_connections(config))))
         return 0;
     return refuse_count(own, "connections to pind open", below_limit, err);
 }
@@ -110,9 +121,26 @@ static size_t kept_bytes(const struct claim *claim)
     return bytes;
 }
 
+/* Waiters that took the last descriptors could never be granted. Its client waits outside. */
+static int check_room(const struct node *node, struct pin_error *err)
+{
+    size_t all = node->ledger.nwaiting;
+    const struct claim *holder;
+    TAILQ_FOREACH (holder, &node->ledger.granted, link)
+        all++;
+    if (all < room_for_jobs(&node->config))
+        return 0;
+    return pin_fail(err, PIN_FULL,
+                    "needs room in the queue: with its limit of %ld open files pind can hold %zu "
+                    "job%s; raise 'ulimit -Hn', and run 'pinctl shutdown'",
+                    sysconf(_SC_OPEN_MAX), all, PIN_PLURAL(all));
+}
+
 int limits_check_claim(const struct node *node, const struct claim *claim, struct pin_error *err)
 {
     const struct config *config = &node->config;
+    if (!config->system && !claim->parent && check_room(node, err) < 0)
+        return -1;
     if (!has_limits(config, claim->uid))
         return 0;
     const struct claims *lists[] = {&node->ledger.granted, &node->ledger.waiting};
@@ -126,7 +154,7 @@ int limits_check_claim(const struct node *node, const struct claim *claim, struc
         }
     }
     bool below_limit = own < config->max_connections;
-    if (!below_limit || is_over_quota(config, own, all, room_for_jobs()))
+    if (!below_limit || is_over_quota(config, own, all, room_for_jobs(config)))
         return refuse_count(own, "jobs running or waiting here", below_limit, err);
     if (bytes > (size_t)MAX_KEPT_MIB * MIB)
         return pin_fail(err, PIN_INVALID,

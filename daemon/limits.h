@@ -5,7 +5,7 @@
 #include "daemon/node.h"
 
 /* Whether there are descriptors for one more than so many connections. */
-bool limits_allow_accepting(size_t all);
+bool limits_allow_accepting(const struct config *config, size_t all);
 
 /* For one more connection of a user who has `own` out of `all`. */
 int limits_check_connection(const struct config *config, uid_t uid, size_t own, size_t all,

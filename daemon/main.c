@@ -7,27 +7,12 @@
 #include <unistd.h>
 
 #include "daemon/config.h"
+#include "daemon/inherited.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
 #include "daemon/store.h"
 #include "libpin/client/rundir.h"
 #include "libpin/sys/proc.h"
-
-/* The daemon outlives the client that starts it, so it drops that client's settings. */
-static void reset_inherited_state(void)
-{
-    static const char *const topologies[] = {"HWLOC_XMLFILE",    "HWLOC_SYNTHETIC",
-                                             "HWLOC_FSROOT",     "HWLOC_CPUID_PATH",
-                                             "HWLOC_COMPONENTS", "HWLOC_THISSYSTEM"};
-    for (size_t i = 0; i < PIN_COUNT(topologies); i++)
-        unsetenv(topologies[i]);
-    pin_raise_limit(RLIMIT_CPU);
-    pin_raise_limit(RLIMIT_FSIZE);
-    pin_affinity_widen();
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
-}
 
 /* Keeps nothing of the client's: a lifeline or a pipe would stay open as long as the daemon. */
 static int detach(struct pin_error *err)
@@ -42,7 +27,7 @@ static int detach(struct pin_error *err)
         return pin_fail_errno(err, "cannot list /proc/self/fd");
     if (!freopen("/dev/null", "w", stdout))
         return pin_fail_errno(err, "cannot open /dev/null");
-    reset_inherited_state();
+    inherited_reset();
     return STDIN_FILENO;
 }
 
@@ -125,6 +110,8 @@ static int serve_node(struct node *node, int dir, struct pin_error *err)
     if (result == 0) {
         size_t ncores = node->topo->ncores;
         LOG("serving %zu %s%s", ncores, node->backend->core_noun, PIN_PLURAL(ncores));
+        if (node->config.on_demand)
+            inherited_log_remains();
         result = loop(node->base, err) ?: server_check(server, err);
     }
     server_destroy(server);

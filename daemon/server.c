@@ -34,7 +34,7 @@ static void on_arrival(evutil_socket_t listener, short what, void *context)
     (void)what;
     struct server *server = context;
     for (int i = 0; i < ARRIVALS_AT_ONCE; i++) {
-        bool has_room = limits_allow_accepting(server->clients.nconnections);
+        bool has_room = limits_allow_accepting(&server->node->config, server->clients.nconnections);
         int fd = has_room ? accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC) : -1;
         if (fd >= 0) {
             clients_add(&server->clients, fd);
