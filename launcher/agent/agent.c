@@ -6,7 +6,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "launcher/agent/ranks.h"
+#include "launcher/agent/pause.h"
+#include "launcher/agent/survey.h"
 #include "launcher/reach/greeting.h"
 #include "launcher/reach/watchdog.h"
 #include "launcher/util/exit.h"
@@ -21,9 +22,11 @@ struct agent {
     struct tree *tree;
     struct jobspec jobspec;
     struct cores cores;
+    struct survey survey;
     struct part part;
     bool has_part;
     struct ranks ranks;
+    struct pause pause;
     agent_extension *extension;
 };
 
@@ -40,15 +43,27 @@ static void set_up(void *context, const struct frame *frame)
     strings_clear(&names);
     agent->tree = tree_continue(agent->base, frame->json, agent->up.link);
     cores_init(&agent->cores, agent->base, &agent->jobspec, &agent->up);
+    survey_init(&agent->survey, &agent->cores);
     agent->ranks = (struct ranks){.base = agent->base,
                                   .up = &agent->up,
                                   .tree = agent->tree,
                                   .part = &agent->part,
                                   .cores = &agent->cores};
+    pause_init(&agent->pause, &agent->ranks, pin_get_bool(frame->json, "echoes", NULL));
+}
+
+/* The job has picked other hosts, for now. */
+static void forget_part(struct agent *agent)
+{
+    cores_forget_part(&agent->cores);
+    part_clear(&agent->part);
+    agent->has_part = false;
 }
 
 static void receive_with_part(struct agent *agent, const struct frame *frame)
 {
+    if (pause_receive(&agent->pause, frame))
+        return;
     switch (frame->type) {
     case FRAME_PREVIEW:
         cores_preview(&agent->cores, &agent->part, frame);
@@ -59,6 +74,8 @@ static void receive_with_part(struct agent *agent, const struct frame *frame)
         break;
     case FRAME_RELEASE:
         cores_release(&agent->cores);
+        if (frame->arg == 1)
+            forget_part(agent);
         break;
     case FRAME_LAUNCH:
         ranks_launch(&agent->ranks, frame->json);
@@ -72,12 +89,14 @@ static void receive_with_part(struct agent *agent, const struct frame *frame)
 static void receive(void *context, const struct frame *frame)
 {
     struct agent *agent = context;
+    if (agent->ranks.launched && tree_is_echo(frame))
+        return;
     if (agent->ranks.launched)
         ranks_receive(&agent->ranks, frame);
+    else if (frame->type == FRAME_SURVEY)
+        survey_start(&agent->survey);
     else if (agent->has_part)
         receive_with_part(agent, frame);
-    else if (frame->type == FRAME_SURVEY)
-        cores_survey(&agent->cores);
     else if (frame->type == FRAME_GET_STATUS)
         cores_send_status(&agent->cores);
     else if (frame->type == FRAME_PART)

@@ -1,12 +1,12 @@
 #include "launcher/agent/cores.h"
 
-#include <fcntl.h>
 #include <linux/mempolicy.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "launcher/agent/delay.h"
 #include "launcher/util/exit.h"
 #include "libpin/sys/cgroup.h"
 
@@ -16,8 +16,8 @@ void cores_init(struct cores *cores, struct event_base *base, const struct jobsp
     *cores = (struct cores){.up = up, .jobspec = jobspec, .base = base};
     pin_ask_init(&cores->ask);
     cores->ask.job = jobspec->id;
+    cores->ask.nonblocking = true;
     cores->ask.timeout = MAX(jobspec->job.timeout, 0);
-    cores->ask.shape_only = !jobspec->job.pick_hosts;
     /* An agent that came by ssh is not itself in the batch job. */
     const struct strings *inherited = &jobspec->job.segments[0].inherited;
     cores->ask.batch_job = pin_batch_job_id(inherited->items) ?: cores->ask.batch_job;
@@ -44,7 +44,7 @@ static hwloc_bitmap_t own_memory_nodes(void)
     return nodes;
 }
 
-static void add_what_was_given(struct pin_request *request)
+void cores_add_what_was_given(struct pin_request *request)
 {
     if (!request->allowed) {
         request->allowed = own_mask();
@@ -75,27 +75,10 @@ static struct pin_error explain_mask(const struct cores *cores, const char *text
     return explained;
 }
 
-void cores_survey(struct cores *cores)
+size_t cores_within_quota(void)
 {
-    struct pin_request request = {.groups = &(struct pin_group){.nranks = 1},
-                                  .ngroups = 1,
-                                  .excluded = cores->jobspec->job.excluded};
-    add_what_was_given(&request);
-    cores->ask.request = &request;
-    json_object *survey = pin_ask_survey(&cores->ask, &cores->absent);
-    cores->ask.request = NULL;
-    hwloc_bitmap_free(request.allowed);
-    hwloc_bitmap_free(request.allowed_mems);
-    if (cores->absent.code == PIN_INVALID) {
-        uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", cores->absent.text);
-        return;
-    }
-    char boot[64];
-    pin_read_text(AT_FDCWD, "/proc/sys/kernel/random/boot_id", boot, sizeof boot);
-    if (!survey)
-        survey = PIN_OBJECT({"error", pin_json_text(cores->absent.text)});
-    pin_json_put(&survey, "boot", pin_json_text(boot));
-    uplink_send(cores->up, FRAME_SURVEYED, 0, must(survey));
+    double quota = pin_cpu_quota("");
+    return quota > 0 ? MAX((size_t)quota, 1) : 0;
 }
 
 void cores_send_status(const struct cores *cores)
@@ -109,14 +92,19 @@ void cores_send_status(const struct cores *cores)
     pin_reply_clear(&reply);
 }
 
-static void report_grant(const struct cores *cores)
+void cores_report_grant(const struct cores *cores)
 {
     int64_t spare = pin_get_int(cores->ask.reply.body, "spare_cores", PIN_MAX_CPUS, NULL);
-    if (cores->granted)
-        event_active(cores->granted, EV_TIMEOUT, 0);
-    else
-        uplink_send(cores->up, FRAME_GRANTED, cores->attempt,
-                    must(PIN_OBJECT({"spare_cores", pin_json_int(spare)})));
+    uplink_send(cores->up, FRAME_GRANTED, cores->attempt,
+                must(PIN_OBJECT({"spare_cores", pin_json_int(spare)})));
+}
+
+static void report_waiting(struct cores *cores, const char *text, json_object *turn)
+{
+    cores->has_waited = true;
+    uplink_send(cores->up, FRAME_WAITING, cores->attempt,
+                must(PIN_OBJECT({"text", pin_json_text(text)},
+                                {turn ? "turn" : NULL, json_object_get(turn)})));
 }
 
 static void report_failure(const struct cores *cores, const struct pin_error *err)
@@ -130,35 +118,99 @@ static void report_failure(const struct cores *cores, const struct pin_error *er
                     strstr(err->text, "PIND_") ? err->text : explain_mask(cores, err->text).text);
 }
 
-/* Where no daemon can be reached, the job runs unpinned. */
+/* A daemon from before an upgrade grants a paused claim, which then has to start over. */
+static void become_ready(struct cores *cores)
+{
+    if (cores->ask.paused) {
+        pin_ask_release(&cores->ask);
+        return;
+    }
+    cores->is_ready = true;
+    event_active(cores->granted, EV_TIMEOUT, 0);
+}
+
+static void claim(void *context);
+
+static void wait_for_daemon(struct cores *cores)
+{
+    const struct pin_error *why = &cores->ask.delay;
+    enum delay_verdict verdict = delay_judge(&cores->jobspec->job, &cores->ask);
+    if (verdict == DELAY_FAIL) {
+        report_failure(cores, why);
+    } else if (verdict == DELAY_UNCLAIMED) {
+        cores->absent = *why;
+        pin_ask_release(&cores->ask);
+        become_ready(cores);
+    } else {
+        char *text =
+            xformat("%s%s", why->code == PIN_FULL ? "" : "cannot be placed yet, as ", why->text);
+        if (verdict == DELAY_WAIT && !cores->ask.paused)
+            report_waiting(cores, text, NULL);
+        free(text);
+        cores->changed = delay_ask_again(cores->base, &cores->ask, claim, cores);
+    }
+}
+
+/* Where no daemon can be reached, the job runs unpinned unless it needs its claim. */
 static void claim(void *context)
 {
     struct cores *cores = context;
+    struct pin_ask *ask = &cores->ask;
+    bool needs_claim = delay_needs_claim(&cores->jobspec->job, ask);
+    if (needs_claim || ask->heard)
+        cores->absent.code = PIN_OK;
     struct pin_error err = cores->absent; /* one wait for a daemon that hangs is enough */
     event_drop(&cores->changed);
-    bool failed = err.code || pin_ask_claim(&cores->ask, &err) < 0;
-    if (failed && (err.code == PIN_FULL || err.code == PIN_INVALID)) {
+    bool failed = err.code || pin_ask_claim(ask, &err) < 0;
+    if (failed && (needs_claim || err.code == PIN_FULL || err.code == PIN_INVALID)) {
         report_failure(cores, &err);
     } else if (failed) {
         cores->absent = err;
-        report_grant(cores);
-    } else if (cores->ask.granted) {
-        report_grant(cores);
+        become_ready(cores);
+    } else if (ask->delayed) {
+        wait_for_daemon(cores);
+    } else if (ask->granted) {
+        become_ready(cores);
     } else {
-        uplink_send(cores->up, FRAME_WAITING, cores->attempt,
-                    must(PIN_OBJECT({"text", pin_json_text(cores->ask.reason)})));
-        cores->changed = watch_new(cores->base, cores->ask.reply.connection, EV_READ, claim, cores);
-        timer_start(cores->changed, cores->ask.again_ms);
+        if (!ask->paused)
+            report_waiting(cores, ask->reason, pin_get(ask->reply.body, "turn"));
+        cores->changed = delay_ask_again(cores->base, &cores->ask, claim, cores);
     }
+}
+
+/* Forgets an answer that would be out of date, whether it has come or not. */
+static void stop_asking(struct cores *cores)
+{
+    event_drop(&cores->changed);
+    event_del(cores->granted);
+    pin_close(&cores->ask.pending);
+    cores->is_ready = false;
+}
+
+void cores_pause(struct cores *cores, bool paused)
+{
+    bool was_ready = cores->is_ready;
+    if (!cores->is_wanted || paused == cores->ask.paused)
+        return;
+    stop_asking(cores);
+    cores->ask.paused = paused;
+    if (was_ready)
+        report_waiting(cores, "gave its cores back while pinrun was stopped", NULL);
+    if (paused && cores->ask.when_full == PIN_WHEN_FULL_FAIL) /* it has no place to keep */
+        pin_ask_release(&cores->ask);
+    else
+        claim(cores);
 }
 
 static void prepare_request(struct cores *cores, struct part *part, const struct frame *frame)
 {
-    add_what_was_given(&part->request);
+    cores_add_what_was_given(&part->request);
     cores->part = part;
     cores->attempt = frame->arg;
     cores->ask.request = &part->request;
     cores->ask.ranks = part->ranks;
+    json_object_put(cores->ask.turn);
+    cores->ask.turn = json_object_get(pin_get(frame->json, "turn"));
     cores->ask.command = part->of_rank[0]->segment->argv.items[0];
     cores->ask.when_full =
         (enum pin_when_full)pin_get_choice(frame->json, "when_full", pin_when_full_names, NULL);
@@ -167,6 +219,10 @@ static void prepare_request(struct cores *cores, struct part *part, const struct
 void cores_claim(struct cores *cores, struct part *part, const struct frame *frame)
 {
     prepare_request(cores, part, frame);
+    stop_asking(cores);
+    cores->is_wanted = true;
+    cores->ask.paused = false;
+    cores->ask.heard |= pin_get_bool(frame->json, "heard", NULL);
     claim(cores);
 }
 
@@ -174,6 +230,7 @@ void cores_preview(struct cores *cores, struct part *part, const struct frame *f
 {
     struct pin_error err = cores->absent;
     prepare_request(cores, part, frame);
+    cores->ask.nonblocking = false;
     if (err.code || pin_ask_preview(&cores->ask, &err) < 0) {
         report_failure(cores, &err);
     } else if (!cores->ask.granted) {
@@ -189,8 +246,16 @@ void cores_preview(struct cores *cores, struct part *part, const struct frame *f
 
 void cores_release(struct cores *cores)
 {
-    event_drop(&cores->changed);
+    stop_asking(cores);
+    cores->is_wanted = false;
     pin_ask_release(&cores->ask);
+}
+
+void cores_forget_part(struct cores *cores)
+{
+    cores->part = NULL;
+    cores->ask.request = NULL;
+    cores->ask.ranks = NULL;
 }
 
 const struct pin_placement *cores_placement(const struct cores *cores)

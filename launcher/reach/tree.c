@@ -44,6 +44,7 @@ static json_object *setup_for(const struct branch *branch)
         {"connect_timeout", pin_json_int(settings->start.connect_timeout)},
         {"link_timeout", pin_json_int(branch->attempt ? settings->link_timeout : 0)},
         {"fanout", pin_json_int(settings->fanout)}, {"nhosts", pin_json_int(settings->nhosts)},
+        {"echoes", pin_json_bool(!settings->is_relay || settings->echoes)},
         {"brief", json_object_get(settings->jobspec)}));
 }
 
@@ -58,13 +59,22 @@ static void report_lost(struct branch *branch, size_t which, const char *why)
     json_object_put(json);
 }
 
+bool tree_is_echo(const struct frame *frame)
+{
+    return frame->type == FRAME_SIGNAL && frame->arg == 0;
+}
+
 static void on_received(void *context, const struct frame *frame)
 {
     struct branch *branch = context;
     struct tree *tree = branch->tree;
     if (frame->type == FRAME_DONE)
         attempt_read_errors(branch->attempt);
-    if (frame->host < tree->settings.nhosts && tree->route[frame->host] == branch)
+    if (frame->host >= tree->settings.nhosts || tree->route[frame->host] != branch)
+        return;
+    if (tree_is_echo(frame) && !tree->settings.is_relay)
+        tree_send(tree, frame);
+    else
         tree->deliver(tree->context, frame);
 }
 
@@ -204,6 +214,7 @@ struct tree *tree_continue(struct event_base *base, json_object *setup, struct l
         .link_timeout = pin_get_int(setup, "link_timeout", JOB_MAX_TIME, NULL),
         .fanout = (size_t)pin_get_int(setup, "fanout", INT32_MAX, NULL),
         .is_relay = true,
+        .echoes = pin_get_bool(setup, "echoes", NULL),
         .nhosts = (size_t)pin_get_int(setup, "nhosts", JOB_MAX_HOSTS, NULL),
         .jobspec = json_object_get(pin_get(setup, "brief"))};
     struct tree *tree = tree_create(base, &settings, send_up, up);

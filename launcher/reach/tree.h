@@ -10,6 +10,7 @@ struct tree_settings {
     int64_t link_timeout;
     size_t fanout;
     bool is_relay;        /* an agent's tree, and not the head's */
+    bool echoes;          /* of a relay: the head answers tree_is_echo() frames */
     size_t nhosts;        /* of the whole job */
     json_object *jobspec; /* handed to every agent */
 };
@@ -42,6 +43,9 @@ void tree_adopt(struct tree *tree, struct tree_host host, int socket);
 
 /* To frame->host, or to ALL_HOSTS. Takes over frame->json. */
 void tree_send(struct tree *tree, const struct frame *frame);
+
+/* An agent sends signal 0 to learn whether the head runs. */
+bool tree_is_echo(const struct frame *frame);
 
 /* Sends what is queued, without waiting for the loop. */
 void tree_flush(struct tree *tree);

@@ -10,6 +10,7 @@ enum { RETRY_MS = 5000 };
 struct pool_host {
     size_t held, most;
     bool asking, answered;
+    bool has_daemon; /* one has answered there, so later workers wait for it */
     size_t asked;                 /* the worker that waits there */
     enum pin_when_full when_full; /* of that worker */
     char *waits_for;              /* what it waits for, once it has said so */
@@ -42,6 +43,14 @@ static void count_slots(struct pool *pool, const struct host_facts facts[], size
     free(slots);
 }
 
+static size_t width_of(const struct pin_request *request)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < request->ngroups; i++)
+        width += request->groups[i].nranks * MAX(request->groups[i].width, 1);
+    return width;
+}
+
 static int send_parts(struct pool *pool, const struct host_facts facts[], struct pin_error *err)
 {
     struct plan plan;
@@ -53,8 +62,10 @@ static int send_parts(struct pool *pool, const struct host_facts facts[], struct
         if (!pool->hosts[host].gone)
             world_send_part(pool->world, plan.parts, 1);
     }
-    if (result == 0)
+    if (result == 0) {
         count_slots(pool, facts, plan.size);
+        pool->task_width = width_of(&plan.parts->request);
+    }
     plan_clear(&plan);
     return result;
 }
@@ -111,8 +122,10 @@ static void send_claim(struct pool *pool, size_t index, enum pin_when_full when_
     free(host->waits_for);
     host->waits_for = NULL;
     host->when_full = when_full;
-    world_ask_for_cores(pool->world, FRAME_WORKER_CLAIM, (uint32_t)index, (uint32_t)host->asked,
-                        when_full);
+    json_object *json = PIN_OBJECT({"when_full", pin_json_text(pin_when_full_names[when_full])},
+                                   {"heard", pin_json_bool(host->has_daemon)});
+    tree_send(pool->world->tree, &(struct frame){FRAME_WORKER_CLAIM, (uint32_t)index,
+                                                 (uint32_t)host->asked, .json = must(json)});
 }
 
 static void ask(struct pool *pool, size_t host)
@@ -225,7 +238,11 @@ void pool_on_granted(struct pool *pool, const struct frame *frame)
     worker->state = WORKER_HELD;
     worker->cpus = xstrdup(pin_get_text(frame->json, "cpus", NULL));
     size_t most = (size_t)pin_get_int(frame->json, "most", PIN_MAX_CPUS, NULL);
+    size_t quota = (size_t)pin_get_int(frame->json, "quota", PIN_MAX_CPUS, NULL);
+    if (quota > 0 && host->most == SIZE_MAX && pool->job->sweep.jobs == 0)
+        host->most = MAX(quota / pool->task_width, 1);
     host->most = MIN(host->most, most ?: SIZE_MAX);
+    host->has_daemon |= most == 0;
     host->held++;
     pool->nheld++;
     pool->has_had_cores = true;
@@ -237,7 +254,7 @@ void pool_on_granted(struct pool *pool, const struct frame *frame)
 void pool_on_waiting(struct pool *pool, const struct frame *frame)
 {
     struct pool_host *host = &pool->hosts[frame->host];
-    host->answered = pool->changed = true;
+    host->answered = host->has_daemon = pool->changed = true;
     if (pool->workers[frame->arg].released)
         return;
     free(host->waits_for);

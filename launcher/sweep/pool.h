@@ -19,6 +19,7 @@ struct pool {
     struct pool_worker *workers; /* by worker */
     size_t nworkers;
     size_t nheld;
+    size_t task_width; /* the CPUs that one task keeps busy */
     bool changed; /* since the last pool_grow() */
     bool has_had_cores, has_waited;
     char *refusal; /* the last reason why a host is of no use */

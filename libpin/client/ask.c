@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+enum { UNANSWERED_AGAIN_MS = 500, REFUSED_AGAIN_MS = 2000 };
+
 const char *pin_batch_job_id(char *const env[])
 {
     /* Of the batch systems that have a hook, and so reservations. */
@@ -20,7 +22,7 @@ const char *pin_batch_job_id(char *const env[])
 
 void pin_ask_init(struct pin_ask *ask)
 {
-    *ask = (struct pin_ask){.reply = PIN_NO_REPLY, .reason = ""};
+    *ask = (struct pin_ask){.pending = -1, .reply = PIN_NO_REPLY, .reason = ""};
     pin_random_token(ask->key, sizeof ask->key);
     ask->batch_job = pin_batch_job_id(environ);
 }
@@ -54,30 +56,84 @@ static int read_answer(struct pin_ask *ask, struct pin_error *err)
     return 0;
 }
 
-static int ask_for(struct pin_ask *ask, const char *verb, struct pin_error *err)
+static json_object *make_message(const struct pin_ask *ask, const char *verb)
 {
-    json_object *message = PIN_REQUEST(
+    return PIN_REQUEST(
         verb, {"key", pin_json_text(ask->key)}, {"job", pin_json_text(ask->job)},
         {"command", pin_json_text(ask->command)}, {"request", pin_request_to_json(ask->request)},
         {"ranks", numbers_to_json(ask->ranks, pin_request_nranks(ask->request))},
         {"when_full", pin_json_text(pin_when_full_names[ask->when_full])},
         {"timeout", pin_json_int(ask->timeout)}, {"paused", pin_json_bool(ask->paused)},
+        {ask->turn ? "turn" : NULL, json_object_get(ask->turn)},
         {"shape_only", pin_json_bool(ask->shape_only)},
         {"inside_job", pin_json_text(getenv("PIN_JOB"))},
         {"inside_batch", pin_json_text(ask->batch_job)},
         {"inside_rank", pin_json_text(getenv("PIN_RANK"))});
+}
 
-    /* The old lifeline keeps the place in the queue until the new one is here. */
-    struct pin_reply previous = ask->reply;
-    int result = pin_call(message, &ask->reply, err);
-    pin_reply_clear(&previous);
-    if (result == 0)
-        result = read_answer(ask, err);
-    if (result < 0)
+/* Whether asking again may help. A waiter outlasts whatever is not wrong with its request. */
+static bool is_temporary(const struct pin_ask *ask, json_object *refusal, enum pin_status code)
+{
+    if (code == PIN_FULL) /* of one that would wait, it means that the queue has no room */
+        return ask->when_full != PIN_WHEN_FULL_FAIL;
+    if (code == PIN_UNREACHABLE && ask->heard)
+        return true;
+    bool is_queued = ask->reply.fds[PIN_FD_LIFELINE] >= 0;
+    return is_queued && (code != PIN_INVALID || pin_get_bool(refusal, "temporary", NULL));
+}
+
+static int send_message(struct pin_ask *ask, json_object *message, struct pin_reply *reply,
+                        struct pin_error *err)
+{
+    if (!ask->nonblocking)
+        return pin_call(message, reply, err);
+    if (!ask->starts_no_daemon)
+        return pin_call_nonblocking(message, &ask->pending, reply, err);
+    int result = pin_call_running_nonblocking(message, &ask->pending, reply, err);
+    if (result != 0 || reply->body)
+        return result;
+    pin_fail(err, PIN_UNREACHABLE, "no pind is running");
+    return PIN_UNANSWERED;
+}
+
+/* The old lifeline keeps the place in the queue until the new one is here. */
+static int call(struct pin_ask *ask, const char *verb, struct pin_error *err)
+{
+    struct pin_reply reply;
+    int result = send_message(ask, make_message(ask, verb), &reply, err);
+    if (!ask->delayed)
+        ask->delayed_since = pin_now();
+    ask->heard |= result == 0 || (result < 0 && err->code == PIN_FULL);
+    ask->delayed = result == PIN_UNANSWERED ||
+                   (result < 0 && ask->nonblocking && is_temporary(ask, reply.body, err->code));
+    if (ask->delayed) {
+        ask->again_ms = result == PIN_UNANSWERED ? UNANSWERED_AGAIN_MS : REFUSED_AGAIN_MS;
+        pin_close(&ask->reply.connection);
+        pin_reply_clear(&reply);
+        return 0;
+    }
+    pin_reply_clear(&ask->reply);
+    ask->reply = reply;
+    return result < 0 ? -1 : read_answer(ask, err);
+}
+
+static int ask_for(struct pin_ask *ask, const char *verb, struct pin_error *err)
+{
+    struct pin_error fault = {0};
+    if (call(ask, verb, &fault) < 0) {
         pin_ask_release(ask);
+        return pin_fail(err, fault.code, "%s", fault.text);
+    }
+    if (ask->delayed)
+        ask->delay = fault;
     else if (ask->granted && !pin_get_bool(ask->reply.body, "may_have_news", NULL))
         pin_close(&ask->reply.connection);
-    return result;
+    return 0;
+}
+
+int pin_ask_fd(const struct pin_ask *ask)
+{
+    return ask->delayed ? ask->pending : ask->reply.connection;
 }
 
 int pin_ask_claim(struct pin_ask *ask, struct pin_error *err)
@@ -92,8 +148,9 @@ int pin_ask_preview(struct pin_ask *ask, struct pin_error *err)
 
 json_object *pin_ask_survey(struct pin_ask *ask, struct pin_error *err)
 {
-    json_object *survey =
-        ask_for(ask, "survey", err) == 0 ? json_object_get(ask->reply.body) : NULL;
+    if (ask_for(ask, "survey", err) < 0 || ask->delayed)
+        return NULL;
+    json_object *survey = json_object_get(ask->reply.body);
     pin_ask_release(ask);
     return survey;
 }
@@ -123,7 +180,8 @@ void pin_ask_release(struct pin_ask *ask)
 {
     pin_reply_clear(&ask->reply);
     pin_placement_clear(&ask->placement);
-    ask->granted = false;
+    pin_close(&ask->pending);
+    ask->granted = ask->delayed = false;
     ask->reason = "";
     pin_random_token(ask->key, sizeof ask->key);
 }

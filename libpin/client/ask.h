@@ -18,9 +18,19 @@ struct pin_ask {
     bool paused;           /* a waiter keeps its place, but is passed over */
     const char *batch_job; /* whose reservation to divide; at first, the one in the environment */
     bool shape_only;       /* a survey leaves out "free_cores", which saves a look at all threads */
+    json_object *turn;     /* more for the queue, as daemon/turn.h reads it; or NULL */
+    bool nonblocking;      /* a daemon that cannot serve it just now is no failure: see `delayed` */
+    bool starts_no_daemon; /* with `nonblocking`: it is also delayed while none runs */
 
     char key[PIN_KEY_SIZE];
+    int pending;            /* the connection of a request that has not been answered, or -1 */
+    bool heard;             /* a daemon has answered, now or before */
     struct pin_reply reply; /* its descriptors are the claim, or the place in the queue */
+
+    /* If set, there is no new answer and nothing was given up: ask again as a waiter does. */
+    bool delayed;
+    struct pin_error delay; /* why */
+    int64_t delayed_since;  /* by pin_now() */
 
     /* The last answer. The texts last until the next. */
     bool granted;
@@ -38,15 +48,19 @@ const char *pin_batch_job_id(char *const env[]);
 
 void pin_ask_init(struct pin_ask *ask);
 
-/* Claims, or joins the queue. A waiter calls this again when ask->reply.connection turns readable
+/* Claims, or joins the queue. A waiter calls this again when pin_ask_fd() turns readable
  * or ask->again_ms have passed, and keeps its place. A failure gives up whatever was held. */
 int pin_ask_claim(struct pin_ask *ask, struct pin_error *err);
+
+/* May be -1. */
+int pin_ask_fd(const struct pin_ask *ask);
 
 /* The same answer without claiming or queueing. */
 int pin_ask_preview(struct pin_ask *ask, struct pin_error *err);
 
 /* What the request's allowed and excluded sets leave of this node: {"shape": the counts of struct
- * pin_shape, "free_cores", "daemon": its random id}. The caller frees the result. */
+ * pin_shape, "free_cores", "daemon": its random id}. The caller frees the result, which is NULL
+ * after a failure or a delay. */
 json_object *pin_ask_survey(struct pin_ask *ask, struct pin_error *err);
 
 /* Tells the daemon the ranks' processes, for display. */

@@ -1,6 +1,7 @@
 #include "libpin/client/client.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -9,10 +10,16 @@
 #include "libpin/client/rundir.h"
 #include "libpin/client/start.h"
 
-enum { TIMEOUT_SECONDS = 5, RESTART_MS = 2000, RETRY_MICROSECONDS = 1000, READ_SIZE = 16384 };
+enum {
+    MOMENT_MS = 20,
+    LEAST_TRIES = 4, /* a lost connection, the system's daemon, one's own, and a new one */
+    RESTART_MS = 2000,
+    RETRY_MICROSECONDS = 1000,
+    READ_SIZE = 16384,
+};
 
 /* How one attempt at a call ended. FAILED comes with an error. */
-enum outcome { FAILED = -1, DONE, ABSENT, DROPPED };
+enum outcome { FAILED = -1, DONE, ABSENT, DROPPED, SILENT };
 
 enum mode { START_IF_ABSENT, ONLY_IF_RUNNING, ONLY_SYSTEM, NO_REPLY };
 
@@ -20,6 +27,7 @@ struct call {
     struct pin_rundir dir;
     const char *line;
     enum mode mode;
+    int *pending; /* NULL if the call may block */
     struct pin_reply *reply;
     struct pin_error *err;
 };
@@ -32,23 +40,32 @@ static struct ucred peer_of(int connection)
     return peer;
 }
 
-static enum outcome fail_timeout(const struct call *call)
+pid_t pin_daemon_pid(int connection)
 {
-    pid_t pid = peer_of(call->reply->connection).pid;
+    return peer_of(connection).pid;
+}
+
+static int patience_ms(const struct call *call)
+{
+    return call->pending ? MOMENT_MS : PIN_CALL_TIMEOUT_MS;
+}
+
+static int fail_timeout(const struct call *call)
+{
+    pid_t pid = pin_daemon_pid(call->pending ? *call->pending : call->reply->connection);
     if (call->dir.system)
-        return pin_fail(call->err, PIN_UNREACHABLE,
-                        "the system's pind did not answer within %d s; have root restart it, which "
-                        "harms no job",
-                        TIMEOUT_SECONDS);
+        return pin_fail(
+            call->err, PIN_UNREACHABLE,
+            "the system's pind did not answer; have root restart it, which harms no job");
     if (pid > 0)
         return pin_fail(call->err, PIN_UNREACHABLE,
-                        "pind did not answer within %d s; end it with 'kill -9 %d', which harms "
+                        "pind did not answer; end it with 'kill -9 %d', which harms "
                         "no job, and the next launch starts a new one",
-                        TIMEOUT_SECONDS, pid);
+                        pid);
     return pin_fail(call->err, PIN_UNREACHABLE,
-                    "pind did not answer within %d s; end the one that 'fuser %s' shows, which "
+                    "pind did not answer; end the one that 'fuser %s' shows, which "
                     "harms no job, and the next launch starts a new one",
-                    TIMEOUT_SECONDS, call->dir.path);
+                    call->dir.path);
 }
 
 static enum outcome from_errno(const struct call *call)
@@ -58,19 +75,26 @@ static enum outcome from_errno(const struct call *call)
     if (errno == EPIPE || errno == ECONNRESET || errno == EINTR)
         return DROPPED;
     if (errno == EAGAIN)
-        return fail_timeout(call);
+        return SILENT;
     return pin_fail(call->err, PIN_UNREACHABLE, "cannot reach pind in %s: %s", call->dir.path,
                     strerror(errno));
 }
 
+static int set_timeout(int fd, int option, int ms)
+{
+    struct timeval timeout = {ms / 1000, ms % 1000 * 1000};
+    return setsockopt(fd, SOL_SOCKET, option, &timeout, sizeof timeout);
+}
+
+/* Once it is connected, a long request or reply may take its time. */
 static enum outcome connect_to_daemon(const struct call *call)
 {
     int fd = call->reply->connection = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    struct timeval timeout = {.tv_sec = TIMEOUT_SECONDS};
     struct sockaddr_un address = pin_rundir_socket(call->dir.fd);
-    if (fd < 0 || setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) < 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) < 0 ||
-        connect(fd, (struct sockaddr *)&address, sizeof address) < 0)
+    if (fd < 0 || set_timeout(fd, SO_SNDTIMEO, patience_ms(call)) < 0 ||
+        connect(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        set_timeout(fd, SO_SNDTIMEO, PIN_CALL_TIMEOUT_MS) < 0 ||
+        set_timeout(fd, SO_RCVTIMEO, PIN_CALL_TIMEOUT_MS) < 0)
         return from_errno(call);
     uid_t uid = peer_of(fd).uid;
     if (uid != geteuid() && uid != 0)
@@ -143,9 +167,24 @@ static enum outcome receive_reply(const struct call *call)
     return outcome;
 }
 
+static enum outcome await_reply(const struct call *call)
+{
+    struct pollfd reply = {.fd = call->reply->connection, .events = POLLIN};
+    if (!call->pending || poll(&reply, 1, MOMENT_MS) > 0)
+        return receive_reply(call);
+    *call->pending = call->reply->connection;
+    call->reply->connection = -1;
+    return SILENT;
+}
+
 static enum outcome attempt(const struct call *call)
 {
     pin_reply_clear(call->reply);
+    if (call->pending && *call->pending >= 0) {
+        call->reply->connection = *call->pending;
+        *call->pending = -1;
+        return await_reply(call);
+    }
     enum outcome outcome = connect_to_daemon(call);
     if (outcome == DONE)
         outcome = send_text(call, call->line);
@@ -154,7 +193,7 @@ static enum outcome attempt(const struct call *call)
     /* A daemon that hangs up early may have said why. */
     bool was_cut_off = outcome == DROPPED && errno == EPIPE;
     if ((outcome == DONE || was_cut_off) && call->mode != NO_REPLY)
-        outcome = receive_reply(call);
+        outcome = await_reply(call);
     return outcome;
 }
 
@@ -164,7 +203,7 @@ static int start_unless_locked(const struct call *call)
     int lock = pin_rundir_lock(&call->dir);
     int result = 0;
     if (lock >= 0)
-        result = pin_start_daemon(lock, TIMEOUT_SECONDS * 1000, call->err) < 0 ? -1 : 1;
+        result = pin_start_daemon(lock, PIN_CALL_TIMEOUT_MS, call->err) < 0 ? -1 : 1;
     else if (errno != EWOULDBLOCK)
         result = pin_fail_errno(call->err, "cannot lock %s", call->dir.path);
     pin_close(&lock);
@@ -212,15 +251,17 @@ static int call_with_retries(struct call *call)
 {
     if (call->mode == ONLY_SYSTEM && !call->dir.system && !call->dir.chosen)
         return 0;
-    int64_t deadline = pin_now() + TIMEOUT_SECONDS * 1000;
-    for (;;) {
+    int64_t deadline = pin_now() + patience_ms(call);
+    for (int tries = 1;; tries++) {
         enum outcome outcome = attempt_across_restart(call);
         if (outcome == FAILED)
             return -1;
         if (outcome == DONE || (outcome == ABSENT && accepts_no_daemon(call)))
             return 0;
-        if (pin_now() > deadline)
-            return fail_timeout(call);
+        if (outcome == SILENT || (tries >= LEAST_TRIES && pin_now() > deadline)) {
+            fail_timeout(call);
+            return call->pending ? PIN_UNANSWERED : -1;
+        }
         if (outcome == DROPPED)
             usleep(RETRY_MICROSECONDS);
         else if (find_other_daemon(call) < 0)
@@ -228,16 +269,22 @@ static int call_with_retries(struct call *call)
     }
 }
 
-static int call_daemon(json_object *request, enum mode mode, struct pin_reply *reply,
+static int call_daemon(json_object *request, enum mode mode, int *pending, struct pin_reply *reply,
                        struct pin_error *err)
 {
     *reply = PIN_NO_REPLY;
-    struct call call = {
-        .dir.fd = -1, .line = pin_json_line(request), .mode = mode, .reply = reply, .err = err};
+    struct call call = {.dir.fd = -1,
+                        .line = pin_json_line(request),
+                        .mode = mode,
+                        .pending = pending,
+                        .reply = reply,
+                        .err = err};
     int result =
         call.line ? pin_rundir_open(&call.dir, PIN_RUNDIR_PREFERRED, err) : pin_fail_memory(err);
     if (call.line && result == 0)
         result = call_with_retries(&call);
+    if (result < 0 && pending)
+        pin_close(pending);
     if (result == 0 && reply->body)
         result = pin_message_check(reply->body, err);
     if (result == 0)
@@ -249,17 +296,29 @@ static int call_daemon(json_object *request, enum mode mode, struct pin_reply *r
 
 int pin_call(json_object *request, struct pin_reply *reply, struct pin_error *err)
 {
-    return call_daemon(request, START_IF_ABSENT, reply, err);
+    return call_daemon(request, START_IF_ABSENT, NULL, reply, err);
 }
 
 int pin_call_running(json_object *request, struct pin_reply *reply, struct pin_error *err)
 {
-    return call_daemon(request, ONLY_IF_RUNNING, reply, err);
+    return call_daemon(request, ONLY_IF_RUNNING, NULL, reply, err);
 }
 
 int pin_call_system(json_object *request, struct pin_reply *reply, struct pin_error *err)
 {
-    return call_daemon(request, ONLY_SYSTEM, reply, err);
+    return call_daemon(request, ONLY_SYSTEM, NULL, reply, err);
+}
+
+int pin_call_nonblocking(json_object *request, int *pending, struct pin_reply *reply,
+                         struct pin_error *err)
+{
+    return call_daemon(request, START_IF_ABSENT, pending, reply, err);
+}
+
+int pin_call_running_nonblocking(json_object *request, int *pending, struct pin_reply *reply,
+                                 struct pin_error *err)
+{
+    return call_daemon(request, ONLY_IF_RUNNING, pending, reply, err);
 }
 
 json_object *pin_call_status(struct pin_error *err)
@@ -275,7 +334,7 @@ json_object *pin_call_status(struct pin_error *err)
 void pin_notify(json_object *request)
 {
     struct pin_reply reply;
-    call_daemon(request, NO_REPLY, &reply, NULL);
+    call_daemon(request, NO_REPLY, &(int){-1}, &reply, NULL);
     pin_reply_clear(&reply);
 }
 

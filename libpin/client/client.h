@@ -3,6 +3,8 @@
 
 #include "libpin/client/proto.h"
 
+enum { PIN_CALL_TIMEOUT_MS = 5000 };
+
 struct pin_reply {
     json_object *body;
     int fds[PIN_CLAIM_FDS]; /* -1 where none came */
@@ -19,6 +21,19 @@ int pin_call_running(json_object *request, struct pin_reply *reply, struct pin_e
 
 /* The same, but never with a daemon of the user's own, unless PIND_DIR names it. */
 int pin_call_system(json_object *request, struct pin_reply *reply, struct pin_error *err);
+
+/* pin_call() and pin_call_running() for a caller that has other work. If the daemon has not
+ * answered after a moment they return PIN_UNANSWERED, and *err says what to do should that last.
+ * The request then stays on its way in *pending, which starts as -1 and which the caller closes to
+ * give up. Call again when it turns readable, or after a while, as it is -1 if nothing was sent. */
+enum { PIN_UNANSWERED = 1 };
+int pin_call_nonblocking(json_object *request, int *pending, struct pin_reply *reply,
+                         struct pin_error *err);
+int pin_call_running_nonblocking(json_object *request, int *pending, struct pin_reply *reply,
+                                 struct pin_error *err);
+
+/* The process at the other end of a connection, or 0. */
+pid_t pin_daemon_pid(int connection);
 
 /* The daemon's status, which the caller frees. */
 json_object *pin_call_status(struct pin_error *err);

@@ -59,23 +59,34 @@ static int refuse_deadlock(const pin_claim_t *claim, struct pin_error *err)
     return result;
 }
 
+static int await_grant(pin_claim_t *claim, struct pin_error *err)
+{
+    struct pin_ask *ask = &claim->ask;
+    bool is_checked = false;
+    while (pin_ask_claim(ask, err) == 0) {
+        struct pin_error refusal;
+        if (ask->granted)
+            return 0;
+        if (!is_checked && !ask->delayed) {
+            is_checked = refuse_deadlock(claim, &refusal) == 0;
+            if (!is_checked && refusal.code != PIN_UNREACHABLE)
+                return pin_fail(err, refusal.code, "%s", refusal.text);
+        }
+        poll(&(struct pollfd){.fd = pin_ask_fd(ask), .events = POLLIN}, 1, ask->again_ms);
+    }
+    return -1;
+}
+
 static int acquire(pin_claim_t *claim, struct pin_error *err)
 {
     if (!claim->request.allowed || pin_affinity_get(0, claim->request.allowed) < 0)
         return pin_fail_errno(err, "cannot read the CPU mask");
-    for (bool first = true; pin_ask_claim(&claim->ask, err) == 0; first = false) {
-        if (claim->ask.granted) {
-            pin_ask_started(&claim->ask, (pid_t[]){getpid()});
-            if (hwloc_bitmap_list_asprintf(&claim->cpus, claim->ask.placement.cpus) < 0)
-                return pin_fail_memory(err);
-            return 0;
-        }
-        if (first && refuse_deadlock(claim, err) < 0)
-            return -1;
-        struct pollfd news = {.fd = claim->ask.reply.connection, .events = POLLIN};
-        poll(&news, 1, claim->ask.again_ms);
-    }
-    return -1;
+    if (await_grant(claim, err) < 0)
+        return -1;
+    pin_ask_started(&claim->ask, (pid_t[]){getpid()});
+    if (hwloc_bitmap_list_asprintf(&claim->cpus, claim->ask.placement.cpus) < 0)
+        return pin_fail_memory(err);
+    return 0;
 }
 
 pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error *err)
@@ -99,6 +110,7 @@ pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error *err)
     claim->ask.command = program_invocation_name;
     claim->ask.request = &claim->request;
     claim->ask.when_full = flags & PIN_WAIT ? PIN_WHEN_FULL_WAIT : PIN_WHEN_FULL_FAIL;
+    claim->ask.nonblocking = flags & PIN_WAIT;
     if (acquire(claim, err) == 0)
         return claim;
     pin_release(claim);
