@@ -255,7 +255,8 @@ demo: all $(BUILD)/tests/mpi/openmpi4/halo
 
 # BENCH takes the names of topics, and options: make bench BENCH=--help
 # It needs the system's Python, since conda's has no pidfd.
-bench: all mpi-probes $(call mpi_builds,halo) $(call mpi_builds,transfers) $(BENCH_PROGRAMS)
+bench: all mpi-probes $(foreach name,halo threaded transfers,$(call mpi_builds,$(name))) \
+		$(BENCH_PROGRAMS)
 	@PIN_TEST_BUILD=$(abspath $(BUILD)) /usr/bin/python3 -B tests/bench $(BENCH)
 
 # FILES takes files and folders, and LINTERS quick or slow (clang-tidy), if not all are wanted.

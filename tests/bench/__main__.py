@@ -21,6 +21,8 @@ import ensemble
 import hello
 import hooks
 import messages
+import mixed
+import moves
 import neighbours
 import output
 import picture
@@ -41,6 +43,8 @@ MODULES = (
     sweep,
     messages,
     neighbours,
+    mixed,
+    moves,
     doctor,
     output,
     accounting,

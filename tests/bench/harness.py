@@ -168,11 +168,13 @@ def children_cpu_ms() -> float:
     return 1000 * (usage.ru_utime + usage.ru_stime)
 
 
-def wait_until(condition: Callable[[], object], complaint: str, patience: float = 120) -> None:
+def wait_until(
+    condition: Callable[[], object], complaint: str, patience: float = 120, pause: float = 0.1
+) -> None:
     deadline = time.monotonic() + patience
     while not condition():
         require(time.monotonic() < deadline, complaint)
-        time.sleep(0.1)
+        time.sleep(pause)
 
 
 @contextmanager

@@ -23,6 +23,12 @@ class Peer:
     crowding: Command = ()
     """The options that allow more ranks than cores."""
 
+    @property
+    def link(self) -> Command:
+        """Pin under the launcher's name."""
+        name = "mpirun" if "mpirun" in Path(self.launcher[0]).name else "mpiexec"
+        return [BUILD / "compat" / name, *self.launcher[1:]]
+
     def program(self, name: str) -> Path:
         return BUILD / "tests/mpi" / self.library / name
 
