@@ -1,12 +1,41 @@
 #include "daemon/kept.h"
 
 #include "daemon/cap.h"
+#include "daemon/room.h"
 
-/* So that a stream of short jobs cannot starve a waiter, what came free after it arrived is kept
- * for it, unless that has stood idle for long. */
+bool kept_is_affordable(const struct ledger *ledger)
+{
+    return ledger->idle.spent < QUEUE_KEEP_MS * (int64_t)ledger->topo->ncores;
+}
+
+bool kept_applies_to(const struct ledger *ledger, const struct claim *waiter)
+{
+    const struct turn *turn = &waiter->turn;
+    return turn_is_protected(turn) &&
+           (turn->advice.overdue || (turn->kept_ms < QUEUE_KEEP_MS && kept_is_affordable(ledger)));
+}
+
+/* Until it is overdue, a waiter gets only what has lately come free, after it arrived. */
 static bool is_kept_for(const struct claim *waiter, const struct vacancy *vacancy, int64_t now)
 {
-    return waiter->ticket < vacancy->next_ticket && now - vacancy->since < QUEUE_KEEP_MS;
+    return waiter->turn.advice.overdue ||
+           (waiter->ticket < vacancy->next_ticket && now - vacancy->since < QUEUE_KEEP_MS);
+}
+
+/* A holder without a limit may end at any moment, and so may a sweep's task. */
+static bool may_run_until(const struct claim *holder, const struct claim *waiter, int64_t time)
+{
+    (void)waiter;
+    return holder->turn.timeout > 0 && !holder->request.yields &&
+           holder->since + holder->turn.timeout > time;
+}
+
+bool kept_can_backfill(const struct ledger *ledger, const struct claim *claim,
+                       const struct claim *waiter, int64_t now)
+{
+    const struct turn *turn = &claim->turn;
+    int64_t end = (claim->granted ? claim->since : now) + turn->timeout + turn->kill_after;
+    return turn->timeout > 0 && !room_suffices(ledger, waiter, may_run_until, end, NULL);
 }
 
 /* Jobs that never wait could follow each other for ever, so the waiter treats them as foreign
@@ -29,25 +58,41 @@ static bool is_held_from_before(const struct ledger *ledger, const struct claim 
     return false;
 }
 
+/* A waiter that may lack only GPUs, or only another host, would otherwise keep every core. If the
+ * cores that are neither held nor `kept` would do, this places it there. */
+static int place_on_spare_cores(struct pin_placement *placement, const struct ledger *ledger,
+                                const struct claim *waiter, hwloc_const_bitmap_t kept)
+{
+    if (!waiter->turn.standby && pin_request_ngpus(&waiter->request) == 0)
+        return 0;
+    hwloc_bitmap_t taken = hwloc_bitmap_dup(kept);
+    struct pin_request request = claim_fitted_request(waiter);
+    struct pin_error err = {PIN_SYSTEM, ""};
+    int result = taken ? room_add_held(taken, ledger, waiter) : -1;
+    if (result == 0)
+        result = pin_place(ledger->topo, &(struct pin_occupancy){.taken = taken}, &request,
+                           placement, &err);
+    hwloc_bitmap_free(taken);
+    return result < 0 && err.code == PIN_SYSTEM ? -1 : 0;
+}
+
 static int add_kept_cores(const struct kept *kept, const struct ledger *ledger,
                           const struct claim *waiter, bool shares, int64_t now)
 {
-    const struct pin_topo *topo = ledger->topo;
-    /* One that may be waiting only for GPUs would otherwise come to keep every core. */
-    size_t most = pin_request_ngpus(&waiter->request) > 0 ? waiter->demand.ncores : SIZE_MAX;
-    for (size_t core = 0; core < topo->ncores && most > 0; core++) {
-        hwloc_const_bitmap_t cpus = topo->cores[core].cpus;
+    struct pin_placement spare = {0};
+    int result = place_on_spare_cores(&spare, ledger, waiter, kept->cpus);
+    hwloc_const_bitmap_t wanted = spare.nranks > 0 ? spare.cpus : waiter->demand.cpus;
+    for (size_t core = 0; result == 0 && core < ledger->topo->ncores; core++) {
+        hwloc_const_bitmap_t cpus = ledger->topo->cores[core].cpus;
         if (!is_kept_for(waiter, &ledger->vacancies[core], now) ||
-            !hwloc_bitmap_intersects(waiter->demand.cpus, cpus))
+            !hwloc_bitmap_intersects(wanted, cpus))
             continue;
-        most--;
-        if (pin_set_add(kept->cpus, cpus) < 0)
-            return -1;
-        bool delays_waiter = shares && !is_held_from_before(ledger, waiter, cpus);
-        if (delays_waiter && pin_set_add(kept->share_last, cpus) < 0)
-            return -1;
+        result = pin_set_add(kept->cpus, cpus);
+        if (result == 0 && shares && !is_held_from_before(ledger, waiter, cpus))
+            result = pin_set_add(kept->share_last, cpus);
     }
-    return 0;
+    pin_placement_clear(&spare);
+    return result;
 }
 
 static int add_kept_gpus(const struct kept *kept, const struct ledger *ledger,
@@ -63,20 +108,37 @@ static int add_kept_gpus(const struct kept *kept, const struct ledger *ledger,
     return 0;
 }
 
+static bool has_to_make_way(const struct ledger *ledger, const struct claim *claim,
+                            const struct claim *ahead, int64_t now)
+{
+    bool is_overdue = ahead->turn.advice.overdue;
+    if (ahead->parent != claim->parent || (claim->granted && ahead->ticket > claim->ticket) ||
+        !kept_applies_to(ledger, ahead))
+        return false;
+    /* A job that surveys its hosts is not in its own way. */
+    if (claim->ticket == 0 && *claim->job && ledger_same_job(claim, ahead))
+        return false;
+    /* Only the overdue are in the same order on all hosts. Others could wait for each other. */
+    if (ahead->turn.standby && claim->turn.spans_hosts && !is_overdue)
+        return false;
+    /* At its user's limit, it can be delayed only by that user. */
+    if (cap_is_reached(ledger, ahead, ahead->demand.ncores) &&
+        !(is_overdue && ahead->uid == claim->uid))
+        return false;
+    return !kept_can_backfill(ledger, claim, ahead, now);
+}
+
 int kept_find(const struct kept *kept, const struct ledger *ledger, const struct claim *claim,
               int64_t now)
 {
+    bool shares = claim->when_full == PIN_WHEN_FULL_SHARE;
     const struct claim *ahead;
     TAILQ_FOREACH (ahead, &ledger->waiting, link) {
         if (ahead == claim || !ahead->first_of_user)
             break;
-        if (claim->granted && ahead->ticket > claim->ticket)
-            continue;
-        if (ahead->parent != claim->parent || cap_is_reached(ledger, ahead, ahead->demand.ncores))
-            continue;
-        bool shares = claim->when_full == PIN_WHEN_FULL_SHARE;
-        if (add_kept_cores(kept, ledger, ahead, shares, now) < 0 ||
-            add_kept_gpus(kept, ledger, ahead, now) < 0)
+        if (has_to_make_way(ledger, claim, ahead, now) &&
+            (add_kept_cores(kept, ledger, ahead, shares, now) < 0 ||
+             add_kept_gpus(kept, ledger, ahead, now) < 0))
             return -1;
     }
     return 0;

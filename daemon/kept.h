@@ -3,7 +3,7 @@
 
 #include "daemon/ledger.h"
 
-/* Idle cores are kept for a waiter this long at most. */
+/* Idle cores are kept this long at most for a waiter that is not overdue. */
 enum { QUEUE_KEEP_MS = 60000 };
 
 /* Sets of the caller's, to be added to. */
@@ -20,3 +20,13 @@ int kept_find(const struct kept *kept, const struct ledger *ledger, const struct
 
 /* Whether the waiter treats this holder as foreign load. */
 bool kept_was_taken_by(const struct claim *holder, const struct claim *waiter);
+
+/* Whether the node has some of its allowance of idle time left; see overdue.h. */
+bool kept_is_affordable(const struct ledger *ledger);
+
+/* Whether anything is kept for a waiter that is first_of_user. */
+bool kept_applies_to(const struct ledger *ledger, const struct claim *waiter);
+
+/* Whether `claim` will be over before the holders' time limits leave room for the waiter. */
+bool kept_can_backfill(const struct ledger *ledger, const struct claim *claim,
+                       const struct claim *waiter, int64_t now);

@@ -28,30 +28,86 @@ void ledger_clear(struct ledger *ledger)
     *ledger = (struct ledger){0};
 }
 
-/* Moves the user's oldest waiter under `parent` behind the other users' oldest. */
+static void insert_after(struct ledger *ledger, struct claim *ahead, struct claim *claim)
+{
+    if (ahead)
+        TAILQ_INSERT_AFTER(&ledger->waiting, ahead, claim, link);
+    else
+        TAILQ_INSERT_HEAD(&ledger->waiting, claim, link);
+}
+
+/* The order of the overdue is the same on every host, so that no two keep cores from each other. */
+static bool is_overdue_before(const struct claim *one, const struct claim *other)
+{
+    int64_t own = one->turn.advice.overdue, others = other->turn.advice.overdue;
+    return own > 0 && (PIN_COMPARE(own, others) ?: strcmp(one->job, other->job)) <= 0;
+}
+
+static void insert_overdue(struct ledger *ledger, struct claim *claim)
+{
+    struct claim *ahead = NULL, *each;
+    TAILQ_FOREACH (each, &ledger->waiting, link) {
+        if (!is_overdue_before(each, claim))
+            break;
+        ahead = each;
+    }
+    claim->first_of_user = true;
+    insert_after(ledger, ahead, claim);
+}
+
+static void insert_by_ticket(struct ledger *ledger, struct claim *claim)
+{
+    struct claim *ahead = TAILQ_LAST(&ledger->waiting, claims);
+    while (ahead && !ahead->first_of_user && ahead->ticket > claim->ticket)
+        ahead = TAILQ_PREV(ahead, claims, link);
+    claim->first_of_user = claim->turn.idles_cores = false;
+    insert_after(ledger, ahead, claim);
+}
+
+/* Moves the user's oldest protected waiter under `parent` behind the other users' oldest, or into
+ * the place of the one that the user has there. */
 static void promote(struct ledger *ledger, uid_t uid, const struct claim *parent)
 {
-    struct claim *last_first = NULL, *oldest;
-    TAILQ_FOREACH (oldest, &ledger->waiting, link) {
-        if (oldest->uid == uid && oldest->parent == parent && !oldest->request.yields)
+    struct claim *last_first = NULL, *present = NULL, *oldest = NULL, *each;
+    TAILQ_FOREACH (each, &ledger->waiting, link) {
+        if (each->first_of_user)
+            last_first = each;
+        else if (oldest && oldest->ticket < each->ticket)
             break;
-        if (oldest->first_of_user)
-            last_first = oldest;
+        if (each->uid != uid || each->parent != parent || each->request.yields)
+            continue;
+        if (each->first_of_user && !each->turn.advice.overdue)
+            present = each;
+        if (turn_is_protected(&each->turn) && (!oldest || each->ticket < oldest->ticket))
+            oldest = each;
     }
     if (!oldest || oldest->first_of_user)
         return;
     oldest->first_of_user = true;
     TAILQ_REMOVE(&ledger->waiting, oldest, link);
-    if (last_first)
-        TAILQ_INSERT_AFTER(&ledger->waiting, last_first, oldest, link);
-    else
-        TAILQ_INSERT_HEAD(&ledger->waiting, oldest, link);
+    insert_after(ledger, present ?: last_first, oldest);
+    if (present) {
+        TAILQ_REMOVE(&ledger->waiting, present, link);
+        insert_by_ticket(ledger, present);
+    }
 }
 
 static void enqueue(struct ledger *ledger, struct claim *claim)
 {
-    TAILQ_INSERT_TAIL(&ledger->waiting, claim, link);
+    if (claim->turn.advice.overdue)
+        insert_overdue(ledger, claim);
+    else
+        insert_by_ticket(ledger, claim);
     ledger->nwaiting++;
+    promote(ledger, claim->uid, claim->parent);
+}
+
+void ledger_reorder(struct ledger *ledger, struct claim *claim)
+{
+    if (claim->turn.advice.overdue) {
+        TAILQ_REMOVE(&ledger->waiting, claim, link);
+        insert_overdue(ledger, claim);
+    }
     promote(ledger, claim->uid, claim->parent);
 }
 
@@ -88,6 +144,7 @@ void ledger_admit(struct ledger *ledger, struct claim *claim, int64_t now)
     add_to_index(ledger, claim);
     claim->ticket = ledger->next_ticket++;
     claim->since = now;
+    claim->turn.passes = claim->turn.advice.overdue = 0; /* only a record can say otherwise */
     enqueue(ledger, claim);
 }
 
@@ -110,6 +167,25 @@ void ledger_grant(struct ledger *ledger, struct claim *claim)
     dequeue(ledger, claim);
     claim->granted = true;
     TAILQ_INSERT_TAIL(&ledger->granted, claim, link);
+}
+
+static void ungrant(struct ledger *ledger, struct claim *claim, int64_t now)
+{
+    TAILQ_REMOVE(&ledger->granted, claim, link);
+    vacate(ledger, claim->placement.cpus, now);
+    PIN_FOREACH (gpu, claim->placement.gpus) {
+        if (gpu < LEDGER_KEPT_GPUS)
+            ledger->gpu_vacancies[gpu] = (struct vacancy){ledger->next_ticket, now};
+    }
+}
+
+void ledger_take_back(struct ledger *ledger, struct claim *claim, int64_t now)
+{
+    ledger->idle.spent += (now - claim->since) * (int64_t)claim->demand.ncores;
+    ungrant(ledger, claim, now);
+    pin_placement_clear(&claim->placement);
+    claim->granted = claim->shared = false;
+    enqueue(ledger, claim);
 }
 
 void ledger_reparent(struct ledger *ledger, const struct claim *from, struct claim *to)
@@ -137,16 +213,10 @@ void ledger_forget_stuck(struct ledger *ledger)
 
 void ledger_remove(struct ledger *ledger, struct claim *claim, int64_t now)
 {
-    if (claim->granted) {
-        TAILQ_REMOVE(&ledger->granted, claim, link);
-        vacate(ledger, claim->placement.cpus, now);
-        PIN_FOREACH (gpu, claim->placement.gpus) {
-            if (gpu < LEDGER_KEPT_GPUS)
-                ledger->gpu_vacancies[gpu] = (struct vacancy){ledger->next_ticket, now};
-        }
-    } else {
+    if (claim->granted)
+        ungrant(ledger, claim, now);
+    else
         dequeue(ledger, claim);
-    }
     ledger_reparent(ledger, claim, claim->parent);
     LIST_REMOVE(claim, in_bucket);
     claim_free(claim);

@@ -16,17 +16,25 @@ struct vacancy {
     int64_t since;
 };
 
+/* The time for which cores were kept idle that a waiter could have used; see overdue.h. */
+struct idle_account {
+    int64_t spent; /* milliseconds of one core, less what the node has earned since */
+    size_t ncores; /* that have been idle since `time` */
+    int64_t time;
+};
+
 struct ledger {
     const struct pin_topo *topo;
     struct claims granted;
-    /* In the order of service: first each user's oldest waiter, then the rest by ticket. So users
-     * take turns, however many jobs one of them has queued. A claim that yields never counts as the
-     * oldest. */
+    /* In the order of service: the overdue, then each user's oldest protected waiter, then the rest
+     * by ticket. So users take turns, however many jobs one of them has queued. The first two kinds
+     * are first_of_user, which a claim that yields never is. */
     struct claims waiting;
     size_t nwaiting;
     LIST_HEAD(, claim) buckets[LEDGER_BUCKETS]; /* all claims, by their keys */
     struct vacancy *vacancies;                  /* one a core */
     struct vacancy gpu_vacancies[LEDGER_KEPT_GPUS];
+    struct idle_account idle;
     int64_t next_ticket;
     size_t max_user_cores; /* outside reservations, and not for root; 0 is no limit */
 };
@@ -43,6 +51,13 @@ void ledger_restore(struct ledger *ledger, struct claim *claim, int64_t now);
 
 /* Makes a waiter the holder of its placement. */
 void ledger_grant(struct ledger *ledger, struct claim *claim);
+
+/* Makes a holder whose job has not started a waiter again, with its old ticket. Its cores
+ * have been idle, which is charged. */
+void ledger_take_back(struct ledger *ledger, struct claim *claim, int64_t now);
+
+/* To be called when a waiter has become overdue, or turn_is_protected() has changed for it. */
+void ledger_reorder(struct ledger *ledger, struct claim *claim);
 
 void ledger_reparent(struct ledger *ledger, const struct claim *from, struct claim *to);
 

@@ -3,7 +3,10 @@
 #include <time.h>
 
 #include "daemon/limits.h"
+#include "daemon/locks.h"
 #include "daemon/log.h"
+#include "daemon/overdue.h"
+#include "daemon/protection.h"
 #include "daemon/scheduler.h"
 #include "daemon/store.h"
 
@@ -11,6 +14,9 @@
 static const struct timeval service_interval = {.tv_sec = 1};
 
 enum { MAX_USERS = 256, MAX_CLOCK_PER_USER = CLOCKS_PER_SEC / 20 };
+
+/* One job can pass thousands of waiters. The records of the others are brought up to date later. */
+enum { MAX_STORED_AT_ONCE = 16 };
 
 /* Makes the claims that yield ask, before their next task, whether to give way. */
 static void notify_yielding(struct node *node, const struct claim *waiter)
@@ -35,15 +41,47 @@ static bool is_stuck_behind(struct claim *claim, const struct claim *ahead)
     return claim->stuck_behind == ahead->ticket;
 }
 
+static void mark_overdue(struct node *node)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    overdue_mark(&node->ledger, (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000);
+}
+
 static int grant(struct node *node, struct claim *claim, struct pin_error *err)
 {
-    return limits_check_ranks(node, claim, err) < 0 ? -1 : scheduler_grant(node, claim, err);
+    if (limits_check_ranks(node, claim, err) < 0 || scheduler_grant(node, claim, err) < 0)
+        return -1;
+    overdue_count_pass(&node->ledger, claim, pin_now());
+    mark_overdue(node);
+    return 0;
+}
+
+/* Stores what has been counted, and lets the head of a job on several hosts hear of it. */
+static void publish(struct node *node)
+{
+    size_t nstored = 0;
+    struct claim *claim;
+    overdue_account(&node->ledger, pin_now());
+    TAILQ_FOREACH (claim, &node->ledger.waiting, link) {
+        struct turn *turn = &claim->turn;
+        bool is_stale =
+            turn->passes != turn->stored_passes || turn->advice.overdue != turn->published.overdue;
+        if (is_stale && nstored++ == MAX_STORED_AT_ONCE)
+            break;
+        if (is_stale && store_save(node->store, claim, NULL) == 0)
+            turn->stored_passes = turn->passes;
+        if (turn->spans_hosts && turn_has_new_advice(turn))
+            pin_close(&claim->notify_fd);
+        turn->published = turn->advice;
+    }
 }
 
 /* Tries to grant it. False means that it has left the queue. */
 static bool has_to_wait(struct node *node, struct claim *claim)
 {
     struct pin_error err;
+    protection_look_at_owner(&node->ledger, claim);
     if (grant(node, claim, &err) == 0)
         return false;
     if (err.code == PIN_FULL)
@@ -107,23 +145,31 @@ static bool has_skipped_any(const struct user_time times[MAX_USERS])
     return false;
 }
 
-void waiters_serve(evutil_socket_t fd, short what, void *context)
+static void try_all(struct node *node, struct user_time times[MAX_USERS])
 {
-    (void)fd, (void)what;
-    struct node *node = context;
     struct claims *waiting = &node->ledger.waiting;
-    struct user_time times[MAX_USERS] = {0};
-    node_follow_cpus(node);
-    scan_for_waiters(node);
-    size_t before = node->ledger.nwaiting;
     /* Each departure can change the order of those who remain. */
     for (struct claim *claim = TAILQ_FIRST(waiting), *stuck = NULL; claim;) {
         bool waits = (stuck && is_stuck_behind(claim, stuck)) || still_waits(node, claim, times);
         stuck = waits ? claim : NULL;
         claim = waits ? TAILQ_NEXT(claim, link) : TAILQ_FIRST(waiting);
     }
+}
+
+void waiters_serve(evutil_socket_t fd, short what, void *context)
+{
+    (void)fd, (void)what;
+    struct node *node = context;
+    struct user_time times[MAX_USERS] = {0};
+    node_follow_cpus(node);
+    scan_for_waiters(node);
+    protection_review(node);
+    mark_overdue(node);
+    size_t before = node->ledger.nwaiting;
+    try_all(node, times);
     bool again = node->ledger.nwaiting < before && has_skipped_any(times);
-    if (!TAILQ_EMPTY(waiting))
+    publish(node);
+    if (!TAILQ_EMPTY(&node->ledger.waiting))
         event_add(node->service, again ? &(struct timeval){0} : &service_interval);
 }
 
@@ -152,12 +198,42 @@ int waiters_try(struct node *node, struct claim *claim, struct pin_error *err)
 {
     if (scheduler_scan(node, claim, err) < 0)
         return -1;
-    if (grant(node, claim, err) == 0)
-        return 0;
-    if (err->code != PIN_FULL)
+    bool is_granted = grant(node, claim, err) == 0;
+    if (!is_granted && err->code != PIN_FULL)
         return -1;
+    if (!is_granted)
+        mark_overdue(node);
+    publish(node);
+    if (is_granted)
+        return 0;
     notify_yielding(node, claim);
     if (!event_pending(node->service, EV_TIMEOUT, NULL))
         event_add(node->service, &service_interval);
     return store_save(node->store, claim, err);
+}
+
+/* A claim that was restored as a holder has no demand yet. */
+static bool take_back(struct node *node, struct claim *claim)
+{
+    struct pin_error err;
+    if (!claim->turn.paused || claim->ranks[0].pid > 0 || scheduler_fit(node, claim, &err) < 0)
+        return false;
+    locks_drop(&claim->locks);
+    ledger_take_back(&node->ledger, claim, pin_now());
+    return true;
+}
+
+bool waiters_update(struct node *node, struct claim *claim, json_object *message)
+{
+    enum pin_when_full before = claim->when_full;
+    claim->when_full =
+        (enum pin_when_full)pin_get_choice(message, "when_full", pin_when_full_names, NULL);
+    bool has_changed = turn_update(&claim->turn, message) || claim->when_full != before;
+    if (!has_changed || (claim->granted && !take_back(node, claim)))
+        return false;
+    ledger_forget_stuck(&node->ledger);
+    ledger_reorder(&node->ledger, claim);
+    mark_overdue(node);
+    waiters_serve_soon(node);
+    return true;
 }

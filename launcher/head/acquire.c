@@ -13,11 +13,20 @@ struct ordered_host {
     const char *order;
 };
 
-static void send_claim(void *context, size_t position, uint32_t attempt)
+static void send_claim(void *context, size_t position)
 {
     const struct acquire *acquire = context;
-    world_ask_for_cores(acquire->world, FRAME_CLAIM, acquire->hosts[position].host, attempt,
-                        acquire->state.when_full);
+    const struct acquire_state *state = &acquire->state;
+    const struct host_claim *claim = &state->claims[position];
+    json_object *turn = PIN_OBJECT({"kill_after", pin_json_int(acquire->world->job->kill_after)},
+                                   {"spans_hosts", pin_json_bool(state->nhosts > 1)},
+                                   {"standby", pin_json_bool(claim->stage == CLAIM_STANDBY)},
+                                   {"obstructed", pin_json_bool(state->obstructed)},
+                                   {"overdue", pin_json_int(state->overdue)});
+    json_object *json = PIN_OBJECT(
+        {"when_full", pin_json_text(pin_when_full_names[state->when_full])}, {"turn", turn});
+    tree_send(acquire->world->tree, &(struct frame){FRAME_CLAIM, acquire->hosts[position].host,
+                                                    claim->attempt, .json = must(json)});
 }
 
 static void send_release(void *context, size_t position)
@@ -103,17 +112,26 @@ static void say_why_it_waits(struct acquire *acquire, const struct frame *frame)
                is_first ? "" : "still ", acquire->reason, advice);
 }
 
+static struct queue_advice read_advice(json_object *turn)
+{
+    return (struct queue_advice){
+        pin_get_int(turn, "overdue", INT64_MAX, NULL), pin_get_bool(turn, "obstructed", NULL),
+        pin_get_bool(turn, "passed", NULL), pin_get_bool(turn, "ready", NULL)};
+}
+
 bool acquire_receive(struct acquire *acquire, const struct frame *frame)
 {
     struct acquire_state *state = &acquire->state;
     size_t position = acquire->positions[frame->host];
     if (acquire->hosts[position].host != frame->host)
         return false;
-    if (frame->type == FRAME_GRANTED && acquire_state_granted(state, position, frame->arg))
+    if (frame->type == FRAME_GRANTED &&
+        acquire_state_granted(state, position, frame->arg, pin_now()))
         acquire->spare_cores[frame->host] =
             (size_t)pin_get_int(frame->json, "spare_cores", PIN_MAX_CPUS, NULL);
     if (frame->type == FRAME_WAITING &&
-        acquire_state_waiting(state, position, frame->arg, pin_now()))
+        acquire_state_waiting(state, position, frame->arg,
+                              read_advice(pin_get(frame->json, "turn")), pin_now()))
         say_why_it_waits(acquire, frame);
     timer_start_at(acquire->timer, acquire_state_deadline(state));
     return state->phase == ACQUIRE_GRANTED;

@@ -80,6 +80,7 @@ static void learn(struct discovery *discovery, size_t host, json_object *survey)
     for (size_t level = 0; level < PIN_LEVELS; level++)
         discovery->facts[host].shape.count[level] =
             (size_t)json_object_get_int(pin_get_item(survey, "shape", level));
+    discovery->facts[host].quota = (size_t)pin_get_int(survey, "quota", PIN_MAX_CPUS, NULL);
     if (pin_get(survey, "daemon"))
         discovery->orders[host] = xformat("%s %s", pin_get_text(survey, "boot", NULL),
                                           pin_get_text(survey, "daemon", NULL));

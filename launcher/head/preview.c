@@ -138,7 +138,7 @@ static int plan_on_copies(struct plan *plan, const struct job *job, const struct
         return -1;
     struct host_facts *facts = xcalloc(job->hosts.count, sizeof *facts);
     for (size_t i = 0; i < job->hosts.count; i++)
-        facts[i] = (struct host_facts){i, shape};
+        facts[i] = (struct host_facts){.same_as = i, .shape = shape};
     int result = plan_make(plan, job, facts, err);
     free(facts);
     return result;

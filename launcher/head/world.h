@@ -35,7 +35,7 @@ bool world_uses_host(const struct world *world, uint32_t host);
 /* Tells a host its part of a job that has `nhosts`. */
 void world_send_part(const struct world *world, const struct planned_part *part, size_t nhosts);
 
-/* Sends a FRAME_CLAIM, FRAME_PREVIEW or FRAME_WORKER_CLAIM. */
+/* Sends a FRAME_PREVIEW or FRAME_WORKER_CLAIM. */
 void world_ask_for_cores(const struct world *world, enum frame_type type, uint32_t host,
                          uint32_t arg, enum pin_when_full when_full);
 

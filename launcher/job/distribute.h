@@ -8,6 +8,7 @@
 struct host_facts {
     size_t same_as;         /* the first of job->hosts that is this machine: often itself */
     struct pin_shape shape; /* only read if dist_needs_shapes() */
+    size_t quota;           /* the same: the CPUs that its cgroup has time for, or 0 for all */
 };
 
 struct assignment {

@@ -15,15 +15,15 @@ enum frame_type {
     FRAME_GET_STATUS,
     FRAME_PART,    /* {request, ranks, alone}: the host's part of the job */
     FRAME_PREVIEW, /* {when_full}: where would its ranks go? arg comes back with the answer */
-    FRAME_CLAIM,   /* {when_full}; arg numbers the attempt, and comes back with its answers */
-    FRAME_RELEASE, /* give up the cores, or the place in the queue */
+    FRAME_CLAIM,   /* {when_full, turn}; arg numbers the attempt, and comes back with its answers */
+    FRAME_RELEASE, /* give up the cores, or the place in the queue; and the part, if arg is 1 */
     FRAME_LAUNCH,  /* the layout of layout.h */
 
     /* The answers to those. */
-    FRAME_SURVEYED,  /* {boot, daemon, shape, free_cores} */
+    FRAME_SURVEYED,  /* {boot, daemon, shape, free_cores, quota} */
     FRAME_STATUS,    /* {...}: as `pinctl status --json` */
     FRAME_PREVIEWED, /* {placement, tuning} */
-    FRAME_WAITING,   /* {text} */
+    FRAME_WAITING,   /* {text, turn} */
     FRAME_GRANTED,   /* {spare_cores} */
 
     /* From the head, after the launch. */
@@ -64,14 +64,14 @@ enum frame_type {
     FRAME_FAILED,       /* {text, status}; arg is an enum failure */
 
     /* From the head to a sweep's worker, whose number is arg. */
-    FRAME_WORKER_CLAIM,   /* {when_full}; a new number starts a worker */
+    FRAME_WORKER_CLAIM,   /* {when_full, heard}; a new number starts a worker */
     FRAME_WORKER_RELEASE, /* close after the task that is running */
     FRAME_WORKER_CREDIT,  /* WORKER_CREDIT more bytes of output may be sent */
     FRAME_TASK,           /* {number, value}: to run at once, or after the one that is running */
 
     /* From that worker to the head. */
     FRAME_WORKER_WAITING, /* {text} */
-    FRAME_WORKER_GRANTED, /* {cpus, most} */
+    FRAME_WORKER_GRANTED, /* {cpus, most, quota} */
     FRAME_WORKER_FAILED,  /* {text, status}: it cannot have cores, or its task cannot start */
     FRAME_WORKER_LEAVING, /* only to its agent, which then hangs up */
     FRAME_WORKER_CLOSED,  /* {killed}; unless it was, it has started no task that has not ended */

@@ -57,7 +57,7 @@ void fuzz_plan(const struct job *job)
     pin_shape(fuzz_machine(), &(struct pin_request){0}, &shape, &err);
     struct host_facts *facts = xcalloc(job->hosts.count, sizeof *facts);
     for (size_t i = 0; i < job->hosts.count; i++) /* the third name is the first one's machine */
-        facts[i] = (struct host_facts){i == 2 ? 0 : i, shape};
+        facts[i] = (struct host_facts){.same_as = i == 2 ? 0 : i, .shape = shape};
     if (plan_make(&plan, job, facts, &err) == 0 && plan.size <= MANY_RANKS) {
         send_layout(&plan, job);
         place_part(plan.parts);

@@ -1,172 +1,178 @@
-/* The state machine that claims cores on several hosts, alone and in a simulated cluster. */
+/* The state machine that claims cores on several hosts. simulation_test.c joins it to real queues.
+ */
 
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include <cmocka.h>
 
 #include "launcher/head/acquire_state.h"
 
-enum { HOSTS = 4, JOBS = 6, START = 1000 };
+enum { MOST_HOSTS = 3, START = 1000 };
 
-/* A host has room for one job, and serves them in the order in which they asked. */
-struct request {
-    long ticket; /* 0 if there is none */
-    uint32_t attempt;
-    enum { TOLD_NOTHING, TOLD_TO_WAIT, TOLD_GRANTED } told;
-};
+static struct acquire_state state;
+static struct {
+    int64_t overdue;
+    bool obstructed, released;
+} told[MOST_HOSTS];
 
-struct simulated_job {
-    struct acquire_state state;
-    size_t hosts[HOSTS]; /* by position */
-    struct request requests[HOSTS];
-    uint32_t in_flight[HOSTS]; /* the attempt of a claim that has yet to reach the host, or 0 */
-    int64_t end;               /* once it runs */
-    bool is_done;
-};
-
-static void claim(void *context, size_t position, uint32_t attempt)
+static void claim(void *context, size_t position)
 {
-    struct simulated_job *job = context;
-    job->in_flight[job->hosts[position]] = attempt;
+    (void)context;
+    told[position].overdue = state.overdue;
+    told[position].obstructed = state.obstructed;
 }
 
 static void release(void *context, size_t position)
 {
-    struct simulated_job *job = context;
-    job->in_flight[job->hosts[position]] = 0;
-    job->requests[job->hosts[position]] = (struct request){0};
+    (void)context;
+    told[position].released = true;
 }
 
-static void submit(struct simulated_job *job, unsigned host_bits, int64_t wait_timeout,
-                   int64_t share_after)
+static void submit(size_t nhosts, int64_t wait_timeout, int64_t share_after)
 {
-    *job = (struct simulated_job){.state = {0, PIN_WHEN_FULL_WAIT, wait_timeout, share_after, claim,
-                                            release, .context = job}};
-    for (size_t host = 0; host < HOSTS; host++) {
-        if (host_bits >> host & 1)
-            job->hosts[job->state.nhosts++] = host;
-    }
-    acquire_state_start(&job->state);
+    state = (struct acquire_state){nhosts, PIN_WHEN_FULL_WAIT, wait_timeout, share_after,
+                                   claim,  .release = release};
+    acquire_state_start(&state);
 }
 
-static void a_job_that_waits_holds_only_earlier_hosts_and_those_for_a_minute(void **unused)
+static bool grants(size_t position)
+{
+    return acquire_state_granted(&state, position, state.claims[position].attempt, START);
+}
+
+static bool advises(size_t position, struct queue_advice advice)
+{
+    return acquire_state_waiting(&state, position, state.claims[position].attempt, advice, START);
+}
+
+static bool is_full(size_t position)
+{
+    return advises(position, (struct queue_advice){0});
+}
+
+/* One letter a host. */
+static const char *stages(void)
+{
+    static char text[MOST_HOSTS + 1];
+    for (size_t position = 0; position < state.nhosts; position++)
+        text[position] = "-awgs"[state.claims[position].stage];
+    text[state.nhosts] = '\0';
+    return text;
+}
+
+static void wait_at_the_second_of_two(void)
+{
+    submit(2, NO_LIMIT, NO_LIMIT);
+    assert_true(grants(0) && is_full(1));
+    acquire_state_tick(&state, START + ACQUIRE_HOLD_EARLIER_MS);
+    assert_string_equal(stages(), "sw");
+}
+
+static void a_job_that_waits_gives_later_hosts_back_first_and_stands_by_there(void **unused)
 {
     (void)unused;
-    struct simulated_job job;
-    struct acquire_state *state = &job.state;
-    submit(&job, 07, NO_LIMIT, NO_LIMIT);
-    assert_true(acquire_state_granted(state, 0, 1) && acquire_state_granted(state, 2, 1));
-    assert_true(acquire_state_waiting(state, 1, 1, START));
-    assert_true(state->claims[0].stage == CLAIM_GRANTED && state->claims[2].stage == CLAIM_NONE);
-    assert_int_equal(acquire_state_deadline(state), START + ACQUIRE_HOLD_MS);
-    acquire_state_tick(state, START + ACQUIRE_HOLD_MS);
-    assert_int_equal(state->in_stage[CLAIM_GRANTED], 0);
+    submit(3, NO_LIMIT, NO_LIMIT);
+    assert_true(grants(0) && grants(2));
+    assert_int_equal(acquire_state_deadline(&state), 0); /* a slow answer is no wait */
+    assert_true(is_full(1));
+    uint32_t old_attempt = state.claims[2].attempt;
+    acquire_state_tick(&state, acquire_state_deadline(&state));
+    assert_string_equal(stages(), "gws");
+    acquire_state_tick(&state, acquire_state_deadline(&state));
+    assert_string_equal(stages(), "sws");
+    assert_false(is_full(0)); /* that is no reason to wait */
 
-    assert_true(acquire_state_granted(state, 1, 1));
-    assert_false(acquire_state_granted(state, 2, 1)); /* that answer is out of date */
-    assert_true(acquire_state_granted(state, 0, 2) && acquire_state_granted(state, 2, 2));
-    assert_true(state->phase == ACQUIRE_GRANTED && acquire_state_deadline(state) == 0);
-    free(state->claims);
+    assert_true(grants(1));
+    assert_string_equal(stages(), "aga");
+    assert_false(acquire_state_granted(&state, 2, old_attempt, START));
+    assert_true(grants(0) && grants(2));
+    assert_true(state.phase == ACQUIRE_GRANTED && acquire_state_deadline(&state) == 0);
+}
+
+static void a_host_that_cannot_let_it_stand_by_is_released_and_asked_again(void **unused)
+{
+    (void)unused;
+    wait_at_the_second_of_two();
+    assert_false(grants(0));
+    assert_true(told[0].released);
+    assert_true(grants(1) && grants(0) && state.phase == ACQUIRE_GRANTED);
+}
+
+static void a_grant_that_an_agent_has_given_back_no_longer_counts(void **unused)
+{
+    (void)unused;
+    submit(2, NO_LIMIT, NO_LIMIT);
+    assert_true(grants(0) && is_full(0) && grants(1));
+    assert_string_equal(stages(), "wg");
+}
+
+static void all_hosts_hear_the_latest_time_at_which_it_became_overdue(void **unused)
+{
+    (void)unused;
+    wait_at_the_second_of_two();
+    advises(1, (struct queue_advice){.overdue = 5});
+    assert_int_equal(told[0].overdue, 5);
+    advises(0, (struct queue_advice){.overdue = 7});
+    assert_int_equal(told[1].overdue, 7);
+    assert_string_equal(stages(), "sw");
+}
+
+static void it_is_overdue_early_only_if_it_is_ready_on_all_hosts(void **unused)
+{
+    (void)unused;
+    wait_at_the_second_of_two();
+    advises(0, (struct queue_advice){.passed = true, .ready = true});
+    assert_int_equal(state.overdue, 0);
+    advises(1, (struct queue_advice){.ready = true});
+    assert_true(told[0].overdue > 0 && told[1].overdue > 0);
+}
+
+static void other_hosts_hear_while_it_is_obstructed_on_one(void **unused)
+{
+    (void)unused;
+    wait_at_the_second_of_two();
+    advises(1, (struct queue_advice){.obstructed = true});
+    assert_true(told[0].obstructed);
+    grants(1);
+    assert_false(told[0].obstructed);
 }
 
 static void sharing_and_the_time_limit_count_from_the_first_wait(void **unused)
 {
     (void)unused;
-    struct simulated_job job;
-    struct acquire_state *state = &job.state;
-    submit(&job, 01, 20000, 10000);
-    assert_int_equal(acquire_state_deadline(state), 0);
-    acquire_state_waiting(state, 0, 1, START);
-    acquire_state_waiting(state, 0, 1, START + 5000);
-    acquire_state_tick(state, START + 9999);
-    assert_int_equal(state->when_full, PIN_WHEN_FULL_WAIT);
-    acquire_state_tick(state, START + 10000);
-    assert_true(state->when_full == PIN_WHEN_FULL_SHARE && job.in_flight[0] == 2);
-    acquire_state_tick(state, START + 20000);
-    assert_int_equal(state->phase, ACQUIRE_TIMED_OUT);
-    assert_false(acquire_state_granted(state, 0, 2));
-    free(state->claims);
+    submit(1, 20000, 10000);
+    assert_int_equal(acquire_state_deadline(&state), 0);
+    is_full(0);
+    acquire_state_waiting(&state, 0, 1, (struct queue_advice){0}, START + 5000);
+    acquire_state_tick(&state, START + 9999);
+    assert_int_equal(state.when_full, PIN_WHEN_FULL_WAIT);
+    acquire_state_tick(&state, START + 10000);
+    assert_true(state.when_full == PIN_WHEN_FULL_SHARE && state.claims[0].attempt == 2);
+    acquire_state_tick(&state, START + 20000);
+    assert_int_equal(state.phase, ACQUIRE_TIMED_OUT);
+    assert_false(grants(0));
 }
 
-static bool is_first_at(const struct simulated_job jobs[], size_t host, long ticket)
-{
-    for (size_t i = 0; i < JOBS; i++) {
-        if (jobs[i].requests[host].ticket && jobs[i].requests[host].ticket < ticket)
-            return false;
-    }
-    return true;
-}
-
-/* One message arrives: the job's claim at the host, or else the host's answer. */
-static void deliver(struct simulated_job jobs[], struct simulated_job *job, size_t position,
-                    int64_t now)
-{
-    static long tickets;
-    size_t host = job->hosts[position];
-    struct request *request = &job->requests[host];
-    if (job->in_flight[host]) {
-        *request =
-            (struct request){request->ticket ?: ++tickets, job->in_flight[host], TOLD_NOTHING};
-        job->in_flight[host] = 0;
-    } else if (!request->ticket || request->told == TOLD_GRANTED) {
-        return;
-    } else if (is_first_at(jobs, host, request->ticket)) {
-        request->told = TOLD_GRANTED;
-        assert_true(acquire_state_granted(&job->state, position, request->attempt));
-    } else { /* a waiter hears that again and again */
-        request->told = TOLD_TO_WAIT;
-        assert_true(acquire_state_waiting(&job->state, position, request->attempt, now));
-        for (size_t later = position + 1; later < job->state.nhosts; later++)
-            assert_int_equal(job->requests[job->hosts[later]].ticket, 0);
-    }
-}
-
-/* Returns whether the job has just ended. */
-static bool advance(struct simulated_job jobs[], struct simulated_job *job, int64_t now,
-                    unsigned *seed)
-{
-    if (job->is_done)
-        return false;
-    if (job->state.phase != ACQUIRE_GRANTED) {
-        deliver(jobs, job, (size_t)rand_r(seed) % job->state.nhosts, now);
-        acquire_state_tick(&job->state, now);
-        return false;
-    }
-    for (size_t position = 0; position < job->state.nhosts; position++)
-        assert_int_equal(job->requests[job->hosts[position]].told, TOLD_GRANTED);
-    job->end = job->end ?: now + rand_r(seed) % (3 * ACQUIRE_HOLD_MS);
-    if (now < job->end)
-        return false;
-    memset(job->requests, 0, sizeof job->requests);
-    free(job->state.claims);
-    return job->is_done = true;
-}
-
-static void jobs_on_any_hosts_all_run_with_all_their_hosts_in_any_order_of_messages(void **unused)
+static int tear_down(void **unused)
 {
     (void)unused;
-    enum { STEP_MS = 200, MOST_MS = 2 * JOBS * 3 * ACQUIRE_HOLD_MS };
-    for (unsigned round = 0; round < 500; round++) {
-        unsigned seed = round;
-        struct simulated_job jobs[JOBS];
-        for (size_t i = 0; i < JOBS; i++)
-            submit(&jobs[i], 1 + (unsigned)rand_r(&seed) % ((1U << HOSTS) - 1), NO_LIMIT, NO_LIMIT);
-        size_t ndone = 0;
-        for (int64_t now = START; ndone < JOBS && now < MOST_MS; now += STEP_MS)
-            ndone += advance(jobs, &jobs[rand_r(&seed) % JOBS], now, &seed);
-        assert_int_equal(ndone, JOBS);
-    }
+    free(state.claims);
+    return 0;
 }
 
 int main(void)
 {
+#define TEST(name) cmocka_unit_test_teardown(name, tear_down)
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_job_that_waits_holds_only_earlier_hosts_and_those_for_a_minute),
-        cmocka_unit_test(sharing_and_the_time_limit_count_from_the_first_wait),
-        cmocka_unit_test(jobs_on_any_hosts_all_run_with_all_their_hosts_in_any_order_of_messages),
+        TEST(a_job_that_waits_gives_later_hosts_back_first_and_stands_by_there),
+        TEST(a_host_that_cannot_let_it_stand_by_is_released_and_asked_again),
+        TEST(a_grant_that_an_agent_has_given_back_no_longer_counts),
+        TEST(all_hosts_hear_the_latest_time_at_which_it_became_overdue),
+        TEST(it_is_overdue_early_only_if_it_is_ready_on_all_hosts),
+        TEST(other_hosts_hear_while_it_is_obstructed_on_one),
+        TEST(sharing_and_the_time_limit_count_from_the_first_wait),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -276,8 +276,8 @@ static void unlike_hosts_get_ranks_by_their_own_shapes(void **state)
 {
     (void)state;
     struct plan plan;
-    const struct host_facts facts[] = {{0, {.count[PIN_LEVEL_PACKAGE] = 1}},
-                                       {1, {.count[PIN_LEVEL_PACKAGE] = 4}}};
+    const struct host_facts facts[] = {{.same_as = 0, .shape = {.count[PIN_LEVEL_PACKAGE] = 1}},
+                                       {.same_as = 1, .shape = {.count[PIN_LEVEL_PACKAGE] = 4}}};
     parse("", "pinrun -H a,b --map-by ppr:2:socket x");
     assert_true(dist_needs_shapes(&job));
     assert_int_equal(plan_make(&plan, &job, facts, &err), 0);
@@ -293,7 +293,8 @@ static void check_plan(void)
     struct plan plan;
     size_t ranks = 0;
     for (size_t i = 0; i < job.hosts.count; i++)
-        facts[i] = (struct host_facts){i == 2 ? 0 : i, {{1, 2, 2, 2, 4, 4, 4, 8}}};
+        facts[i] =
+            (struct host_facts){.same_as = i == 2 ? 0 : i, .shape = {{1, 2, 2, 2, 4, 4, 4, 8}}};
     bool planned = plan_make(&plan, &job, facts, &err) == 0;
     for (size_t i = 0; planned && i < plan.nparts; i++) {
         assert_int_equal(pin_request_nranks(&plan.parts[i].request), plan.parts[i].nranks);
