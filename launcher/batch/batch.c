@@ -90,6 +90,21 @@ size_t batch_default_threads(const struct strings *env)
     return threads;
 }
 
+struct slot_widths *batch_slot_widths(const struct strings *hosts, const struct strings *env,
+                                      bool *asked)
+{
+    const char *variable;
+    const struct batch_system *system = find_system(env, &variable);
+    return system && system->slot_widths ? system->slot_widths(hosts, env, asked) : NULL;
+}
+
+bool batch_is_exclusive(const struct strings *env)
+{
+    const char *variable;
+    const struct batch_system *system = find_system(env, &variable);
+    return system && system->is_exclusive && system->is_exclusive(env);
+}
+
 const struct batch_starter *batch_find_starter(void)
 {
     for (size_t i = 0; i < PIN_COUNT(systems); i++) {

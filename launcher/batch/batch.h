@@ -18,9 +18,16 @@ const char *batch_mca_components(const struct strings *env);
 /* The variable's text that says how many CPUs the job asked for each rank, or NULL. */
 const char *batch_cpus_per_rank(const struct strings *env);
 
-/* The value of OMP_NUM_THREADS if the batch system set it, not the user, and it is above 1; or 0.
- */
+/* The value of OMP_NUM_THREADS if the batch system set it and it may not suit every rank; or 0. */
 size_t batch_default_threads(const struct strings *env);
+
+/* The slots of each of these hosts, for the caller to free; NULL unless they differ in width. Sets
+ * *asked if the request gives a number of threads. */
+struct slot_widths *batch_slot_widths(const struct strings *hosts, const struct strings *env,
+                                      bool *asked);
+
+/* Whether the job has its hosts to itself, and so may have more CPUs than it asked for. */
+bool batch_is_exclusive(const struct strings *env);
 
 /* How this process starts agents through the batch system, or NULL if it cannot. */
 const struct batch_starter *batch_find_starter(void);

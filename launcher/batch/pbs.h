@@ -14,7 +14,12 @@ bool pbs_same_host(const char *one, const char *other);
 /* What an OpenPBS job holds, in the order of its request. A host may have several chunks. */
 struct chunks {
     struct strings hosts;
-    size_t *cpus;
+    struct chunk {
+        size_t cpus;
+        size_t ranks;   /* mpiprocs; 0 if the request is unknown */
+        size_t threads; /* ompthreads, or 0 */
+    } * items;
+    bool exclusive; /* the job has its hosts to itself; also under Torque */
 };
 
 /* There are none if the server gives no answer within seconds. It is asked once in a process. */

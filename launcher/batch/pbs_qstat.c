@@ -1,4 +1,4 @@
-/* Asks OpenPBS's server for the CPUs of the job, which no variable gives. */
+/* Asks the server for what no variable gives: the job's chunks, and whether it is exclusive. */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -34,10 +34,14 @@ static char *output_of(char **argv, char **envp)
     return text;
 }
 
-/* qstat continues a long value after a newline and a tab. Returns `value`, on one line. */
-static char *join_lines(char *value)
+/* The attribute's value, or "", for the caller to free. qstat continues a long one after a newline
+ * and a tab. */
+static char *value_of(const char *output, const char *name)
 {
-    char *to = value;
+    char *key = xformat("\n    %s = ", name);
+    const char *line = strstr(output, key);
+    char *value = xstrdup(line ? line + strlen(key) : ""), *to = value;
+    free(key);
     for (const char *at = value; *at && (*at != '\n' || at[1] == '\t'); at++) {
         if (*at != '\n' && *at != '\t')
             *to++ = *at;
@@ -50,30 +54,59 @@ static char *join_lines(char *value)
 static void read_exec_host(struct chunks *chunks, const char *value)
 {
     struct strings items = split(value, "+");
-    chunks->cpus = xcalloc(items.count, sizeof *chunks->cpus);
+    chunks->items = xcalloc(items.count, sizeof *chunks->items);
     for (size_t i = 0; i < items.count; i++) {
         char *item = items.items[i];
         const char *star = strchr(item, '*'), *count = star ? star + 1 : "";
-        if (!scan_number(&count, PIN_MAX_CPUS, &chunks->cpus[i]))
-            chunks->cpus[i] = 1;
+        if (!scan_number(&count, PIN_MAX_CPUS, &chunks->items[i].cpus))
+            chunks->items[i].cpus = 1;
         item[strcspn(item, ":/")] = '\0';
         strings_add(&chunks->hosts, item);
     }
     strings_clear(&items);
 }
 
+/* The number that follows `key` in a part of a select statement, or `otherwise`. */
+static size_t count_in(const char *part, const char *key, size_t otherwise)
+{
+    const char *at = strstr(part, key);
+    size_t count;
+    if (at)
+        at += strlen(key);
+    return at && scan_number(&at, PIN_MAX_CPUS, &count) ? count : otherwise;
+}
+
+/* "ncpus=1+2:ncpus=8:mpiprocs=2:ompthreads=4", which lists the chunks in exec_host's order. */
+static void read_select(struct chunks *chunks, const char *value)
+{
+    struct strings parts = split(value, "+");
+    size_t done = 0;
+    for (size_t i = 0; i < parts.count; i++) {
+        const char *part = parts.items[i];
+        for (size_t n = count_in(part, "", 1); n > 0 && done < chunks->hosts.count; n--) {
+            struct chunk *chunk = &chunks->items[done++];
+            chunk->ranks = count_in(part, "mpiprocs=", chunk->cpus > 0);
+            chunk->threads = count_in(part, "ompthreads=", 0);
+        }
+    }
+    strings_clear(&parts);
+}
+
 void qstat_read(struct chunks *chunks, const char *output)
 {
-    static const char key[] = "\n    exec_host = ";
-    const char *line = strstr(output, key);
+    char *exec_host = value_of(output, "exec_host");
+    char *select = value_of(output, "Resource_List.select");
+    char *place = value_of(output, "Resource_List.place");
+    char *node_exclusive = value_of(output, "node_exclusive");
     strings_clear(&chunks->hosts);
-    free(chunks->cpus);
-    chunks->cpus = NULL;
-    if (!line)
-        return;
-    char *value = xstrdup(line + strlen(key));
-    read_exec_host(chunks, join_lines(value));
-    free(value);
+    free(chunks->items);
+    read_exec_host(chunks, exec_host);
+    read_select(chunks, select);
+    chunks->exclusive = strstr(place, "excl") || strcasecmp(node_exclusive, "True") == 0;
+    free(exec_host);
+    free(select);
+    free(place);
+    free(node_exclusive);
 }
 
 const struct chunks *qstat_chunks(const struct strings *env)

@@ -22,7 +22,12 @@ struct batch_system {
     /* Corrects each known host's count, which starts as its slots. False if they are unknown. */
     bool (*count_cpus)(struct allocation *allocation, size_t cpus[]);
     const char *cpus_per_rank;
-    size_t (*default_threads)(const struct strings *env); /* as batch_default_threads() */
+
+    /* As the functions of batch.h with these names. */
+    size_t (*default_threads)(const struct strings *env);
+    struct slot_widths *(*slot_widths)(const struct strings *hosts, const struct strings *env,
+                                       bool *asked);
+    bool (*is_exclusive)(const struct strings *env);
 
     const char *job_id;
     const char *host_variables; /* an extended pattern for fnmatch() */

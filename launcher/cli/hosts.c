@@ -303,10 +303,12 @@ static bool has_one_rank_per_host(const struct job *job)
 
 /* In place of the batch system's OMP_NUM_THREADS, each rank gets a part of the job's CPUs.
  * Without the variable, OpenMP starts a thread for each of a rank's CPUs. */
-static void replace_threads(struct job *job, size_t default_threads)
+static void replace_threads(struct job *job, size_t default_threads, const struct strings *env)
 {
     size_t cpus_per_slot;
-    bool by_slot = leaves_slots(job, &cpus_per_slot);
+    bool by_slot = leaves_slots(job, &cpus_per_slot), asked = false;
+    if (!job->sweep.values)
+        job->slot_widths = batch_slot_widths(&job->hosts, env, &asked);
     for (size_t i = 0; i < job->nsegments; i++) {
         struct segment *segment = &job->segments[i];
         struct pin_group *group = &segment->group;
@@ -314,27 +316,34 @@ static void replace_threads(struct job *job, size_t default_threads)
             continue;
         bool has_width_from_it = group->width == default_threads &&
                                  (group->width_is_guess || group->unit == PIN_UNIT_THREAD_AS_CORE);
-        if (!has_width_from_it || by_slot || job->sweep.values || !has_one_rank_per_host(job))
+        if (!has_width_from_it || by_slot || job->slot_widths || job->sweep.values ||
+            !has_one_rank_per_host(job))
             env_unset(&segment->inherited, "OMP_NUM_THREADS");
         if (!has_width_from_it)
             continue;
         group->width = by_slot ? cpus_per_slot : 0;
         group->width_is_guess = true;
-        segment->divides_batch_cpus = !by_slot;
+        segment->divides_batch_cpus = !by_slot && !asked;
+        segment->takes_slot_widths = job->slot_widths;
     }
 }
 
 /* Finding them may take a call to the batch system, so it is only done where they matter. */
 static int read_batch_cpus(struct parser *p, bool has_default_threads, size_t **cpus)
 {
-    bool divides = has_default_threads, is_wide = false;
+    const struct strings *env = &p->layers[LAYER_INHERITED];
+    bool divides = has_default_threads, is_wide = false, may_grow = false;
     for (size_t i = 0; i < p->job->nsegments; i++) {
-        divides |= p->job->segments[i].divides_batch_cpus;
-        is_wide |= p->job->segments[i].group.width > 1;
+        const struct segment *segment = &p->job->segments[i];
+        divides |= segment->divides_batch_cpus;
+        is_wide |= segment->group.width > 1;
+        may_grow |= p->is_link && segment->group.width == 0 && segment->group.width_is_guess;
     }
-    if (p->in_rank || p->ignores_batch_hosts || !(divides || is_wide))
+    if (p->in_rank || p->ignores_batch_hosts || !(divides || is_wide || may_grow))
         return 0;
-    int result = batch_read_cpus(cpus, &p->known, &p->layers[LAYER_INHERITED], p->err);
+    if (is_wide && !divides && batch_is_exclusive(env))
+        return 0;
+    int result = batch_read_cpus(cpus, &p->known, env, p->err);
     return divides ? result : 0; /* with typed hosts, a bad node file is no error */
 }
 
@@ -356,7 +365,7 @@ int hosts_resolve(struct parser *p, const struct command *command)
     keep_used_hosts(p, batch_cpus);
     free(batch_cpus);
     if (default_threads && job->batch_cpus)
-        replace_threads(job, default_threads);
+        replace_threads(job, default_threads, env);
     if (batch_lacks_host(&job->hosts, env))
         job->starter = START_SHELL;
     for (size_t i = 0; i < job->nsegments; i++) {

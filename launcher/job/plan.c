@@ -10,7 +10,8 @@ static bool placed_alike(const struct segment *one, const struct segment *other)
         return true;
     if ((a->nnamed || b->nnamed) && !(one->shares_named && other->shares_named))
         return false;
-    return pin_groups_alike(a, b) && one->divides_batch_cpus == other->divides_batch_cpus;
+    return pin_groups_alike(a, b) && one->divides_batch_cpus == other->divides_batch_cpus &&
+           one->takes_slot_widths == other->takes_slot_widths;
 }
 
 /* Gives the group the CPUs that were named for these ranks, starting `skip` into the list. */
@@ -40,6 +41,22 @@ static void keep_guesses_within(struct pin_request *request, size_t cpus)
     }
 }
 
+/* The width that the batch job gives the part's rank at this index, or 0. Ranks that do not match
+ * their host's slots divide its CPUs. */
+static size_t batch_width(const struct planned_part *part, const struct job *job, size_t index)
+{
+    const struct segment *segment = &job->segments[part->ranks[index].segment];
+    if (segment->takes_slot_widths) {
+        const struct slot_widths *slots = &job->slot_widths[part->host];
+        if (part->nranks == slots->count ||
+            (part->nranks < slots->count && !segment->divides_batch_cpus))
+            return slots->widths[index];
+    } else if (!segment->divides_batch_cpus || !job->batch_cpus) {
+        return 0;
+    }
+    return MAX(segment->group.width, MAX(job->batch_cpus[part->host] / part->nranks, 1));
+}
+
 static int make_request(struct planned_part *part, const struct job *job, size_t *bytes,
                         struct pin_error *err)
 {
@@ -50,7 +67,8 @@ static int make_request(struct planned_part *part, const struct job *job, size_t
     request->excluded = job->excluded ? must(hwloc_bitmap_dup(job->excluded)) : NULL;
     for (size_t first = 0, end = 0; first < part->nranks; first = end) {
         const struct segment *segment = &job->segments[part->ranks[first].segment];
-        while (end < part->nranks &&
+        size_t width = batch_width(part, job, first);
+        while (end < part->nranks && batch_width(part, job, end) == width &&
                placed_alike(segment, &job->segments[part->ranks[end].segment]))
             end++;
         request->groups = xgrow(request->groups, request->ngroups, sizeof *request->groups);
@@ -61,15 +79,16 @@ static int make_request(struct planned_part *part, const struct job *job, size_t
         name_cpus(group, job, &part->ranks[first], segment->shares_named ? named_used : 0);
         if (segment->shares_named)
             named_used += group->nranks;
-        if (segment->divides_batch_cpus && job->batch_cpus) {
-            group->width = MAX(group->width, MAX(job->batch_cpus[part->host] / part->nranks, 1));
+        if (width) {
+            group->width = width;
             group->width_is_guess = true;
         }
         if (job_count_group(bytes, group, err) < 0)
             return -1;
     }
-    if (job->batch_cpus && job->batch_cpus[part->host])
-        keep_guesses_within(request, job->batch_cpus[part->host]);
+    request->most_cores = job->batch_cpus ? job->batch_cpus[part->host] : 0;
+    if (request->most_cores)
+        keep_guesses_within(request, request->most_cores);
     return job_count_set(bytes, request->excluded, err);
 }
 

@@ -36,7 +36,7 @@ static void overlap_end(struct overlap *overlap, json_object **findings)
 static hwloc_const_bitmap_t gather(struct overlap *overlap, const struct process *process,
                                    bool alone)
 {
-    if (overlap->failed || process->by_pin)
+    if (overlap->failed || process->by_pin || process->intrudes_on)
         return NULL;
     hwloc_const_bitmap_t stack = stacks_holding(&overlap->stacks, overlap->sample, process, alone);
     if (!stack)
@@ -112,6 +112,15 @@ void check_stacked(json_object **findings, const struct sample *sample)
     overlap_end(&overlap, findings);
 }
 
+static bool has_stray(hwloc_const_bitmap_t stack, const struct sample *sample)
+{
+    for (size_t i = 0; i < sample->nprocesses; i++) {
+        if (sample->processes[i].intrudes_on && stack_threads(stack, &sample->processes[i]) > 0)
+            return true;
+    }
+    return false;
+}
+
 /* Stacked ranks that have nowhere to go. */
 void check_overloaded(json_object **findings, const struct sample *sample)
 {
@@ -122,7 +131,7 @@ void check_overloaded(json_object **findings, const struct sample *sample)
     for (size_t i = 0; !can_move && !overlap.failed && i < sample->nprocesses; i++) {
         const struct process *process = &sample->processes[i];
         hwloc_const_bitmap_t stack = stacks_holding(&overlap.stacks, sample, process, false);
-        if (!stack || process->by_pin || !process_is_rank(process))
+        if (!stack || process->by_pin || !process_is_rank(process) || has_stray(stack, sample))
             continue;
         overlap.failed = pin_set_add(overlap.stacked, stack) < 0;
     }

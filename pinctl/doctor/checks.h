@@ -8,6 +8,7 @@
 typedef void check(json_object **findings, const struct sample *sample);
 
 check check_stacked, check_overloaded, check_cramped, check_escaped; /* check_cores.c */
+check check_strays, check_shared_users, check_unmoved;               /* check_sharing.c */
 check check_polling, check_paging, check_far_memory, check_stopped;  /* check_jobs.c */
 check check_interrupts, check_quota, check_ports, check_memlock;     /* check_node.c */
 

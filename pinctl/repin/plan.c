@@ -85,6 +85,10 @@ int plan_choose(const struct sample *sample, const struct process *process,
             try_within(sample, room, widths[i], to, err) < 0)
             result = -1;
     }
+    /* A stray leaves the other job's CPUs even if those of its own are all busy. */
+    if (result == 0 && process->intrudes_on && hwloc_bitmap_iszero(to) &&
+        hwloc_bitmap_and(to, process->reservation->cpus, process->cpuset) < 0)
+        result = pin_fail_memory(err);
     hwloc_bitmap_free(room);
     hwloc_bitmap_free(near);
     return result;

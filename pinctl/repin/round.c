@@ -65,7 +65,7 @@ static enum reason reason_to_stay(const struct round *round, const struct proces
     uid_t caller = round->sample->caller;
     if (caller != 0 && caller != process->uid)
         return NOT_YOURS;
-    return named || process_is_rank(process) ? NO_ROOM : NO_RANK;
+    return named || process_is_rank(process) || process->intrudes_on ? NO_ROOM : NO_RANK;
 }
 
 static void announce(const struct round *round, const struct process *process)
@@ -107,6 +107,7 @@ static int relocate(struct round *round, struct process *process, hwloc_const_bi
     if (result == MOVE_DONE) {
         announce(round, process);
         round->nmoved++;
+        process->intrudes_on = NULL;
         return plan_apply(sample, process, round->to) < 0 ? pin_fail_memory(err) : 0;
     }
     if (result == MOVE_STALE) {
@@ -122,12 +123,20 @@ static int relocate(struct round *round, struct process *process, hwloc_const_bi
 static int consider(struct round *round, struct process *process, struct pin_error *err)
 {
     hwloc_const_bitmap_t stack = stacks_holding(&round->stacks, round->sample, process, false);
-    if (!stack || reason_to_stay(round, process) != NO_ROOM ||
+    if (!stack || process->refused || reason_to_stay(round, process) != NO_ROOM ||
         hwloc_bitmap_iszero(round->sample->free_cpus))
         return 0;
     if (procfs_locate_memory(round->sample, process) < 0)
         return pin_fail_memory(err);
     return relocate(round, process, stack, err);
+}
+
+/* Whether or not the job that it intrudes on is busy just now. */
+static int return_stray(struct round *round, struct process *process, struct pin_error *err)
+{
+    if (!process->intrudes_on || reason_to_stay(round, process) != NO_ROOM)
+        return 0;
+    return relocate(round, process, process->intrudes_on->cpus, err);
 }
 
 /* The youngest moves: it has taken the least memory where it is. */
@@ -174,6 +183,8 @@ int repin_round(struct sample *sample, const struct repin_options *options, stru
         qsort(sample->processes, sample->nprocesses, sizeof *sample->processes, youngest_first);
     struct round round = {.sample = sample, .options = options, .to = hwloc_bitmap_alloc()};
     int result = round.to ? stacks_find(&round.stacks, sample, err) : pin_fail_memory(err);
+    for (size_t i = 0; result == 0 && i < sample->nprocesses; i++)
+        result = return_stray(&round, &sample->processes[i], err);
     for (size_t i = 0; result == 0 && i < sample->nprocesses; i++)
         result = consider(&round, &sample->processes[i], err);
     if (result == 0)

@@ -60,6 +60,7 @@ static void read_jobs(struct sample *sample, struct pin_error *err)
             .id = pin_get_text(json, "job", err),
             .user = pin_get_text(json, "user", err),
             .command = pin_get_text(json, "command", err),
+            .parent = pin_get_text(json, "parent", NULL),
             .cpus = pin_get_set(json, "cpus", err),
             .seconds = pin_get_int(json, "seconds", INT64_MAX, err),
             .reservation = pin_get_bool(json, "reservation", err),

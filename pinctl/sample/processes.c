@@ -81,18 +81,6 @@ static void trace_launcher(struct process *process, const struct pin_procscan *s
     }
 }
 
-static const struct job *reservation_of(const struct sample *sample, const struct process *process,
-                                        const struct pin_process *scanned)
-{
-    for (size_t i = 0; scanned->npinned > 0 && i < sample->njobs; i++) {
-        const struct job *job = &sample->jobs[i];
-        if (job->reservation && strcmp(job->user, process->user.text) == 0 &&
-            hwloc_bitmap_isincluded(scanned->pinned->mask, job->cpus))
-            return job;
-    }
-    return NULL;
-}
-
 /* Under version 2, a cgroup without the controller has its parent's CPUs. */
 static int read_cpuset(struct process *process)
 {
@@ -118,7 +106,8 @@ static int describe(struct process *process, const struct sample *sample,
     process->user = pin_user_name(process->uid);
     process->by_pin = process->job != NULL;
     trace_launcher(process, scan, scanned);
-    process->reservation = reservation_of(sample, process, scanned);
+    if (scanned->npinned > 0)
+        process->reservation = reservations_holding(sample, process, scanned->pinned->mask);
     return scanned->npinned > 0 ? read_cpuset(process) : 0;
 }
 
@@ -189,6 +178,7 @@ int processes_find_busy(struct sample *sample, const struct pin_procscan *scan,
                 return pin_fail_memory(err);
         }
     }
+    reservations_find_strays(sample);
     return 0;
 }
 

@@ -12,6 +12,7 @@
 /* A job or a reservation in the daemon's ledger. */
 struct job {
     const char *id, *user, *command; /* in sample->status */
+    const char *parent;              /* the id of the job that it is nested in, or "" */
     hwloc_bitmap_t cpus;
     int64_t seconds;
     bool reservation, stopped;
@@ -55,6 +56,7 @@ struct process {
     const struct job *job;       /* or NULL */
     const struct job_rank *rank; /* that it is or descends from, in that job */
     const struct job *reservation;
+    const struct job *intrudes_on; /* if it is busy there, and not in `reservation` */
     hwloc_bitmap_t cpuset;
 
     struct busy_thread *busy;

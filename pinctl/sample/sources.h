@@ -20,6 +20,14 @@ int processes_add(struct sample *sample, const struct pin_procscan *scan, struct
 int processes_find_busy(struct sample *sample, const struct pin_procscan *scan,
                         struct pin_error *err);
 
+/* The reservation of the process's user that the mask lies within, or NULL. */
+const struct job *reservations_holding(const struct sample *sample, const struct process *process,
+                                       hwloc_const_bitmap_t mask);
+
+/* Finds the busy ranks that are pinned onto another job although their user has a reservation, and
+ * gives each its `intrudes_on` and the `reservation` that it belongs in. */
+void reservations_find_strays(struct sample *sample);
+
 /* A quick test: without two busy threads whose masks overlap, nothing is stacked. */
 bool processes_may_be_stacked(const struct pin_procscan *scan);
 

@@ -16,6 +16,11 @@ END
     export PBS_JOBID=7.a PBS_NODEFILE=nodes PBS_O_PATH=$WORK/bin NCPUS=$2 OMP_NUM_THREADS=$2
 }
 
+# attribute LINE: qstat shows that too.
+attribute() {
+    echo "printf '    $1\n'" >>bin/qstat
+}
+
 # widths_are EXPECTED OPTION...
 widths_are() {
     local list widths=()
@@ -72,4 +77,39 @@ widths_are() {
     job 'a/0*4+b/0*4' 1 a a b b
     OMP_NUM_THREADS=6 widths_are '2 2 2 2'
     widths_are '6 6 6 6' --cpus-per-rank 6
+}
+
+@test "under OpenPBS, each rank is as wide as its own chunk says" {
+    job 'a/0+b/0*8+c/0*8' 1 a b b c c
+    attribute 'Resource_List.select = 1:ncpus=1:mpiprocs=1+2:ncpus=8:mpi\n\tprocs=2:ompthreads=4'
+    widths_are '1 4 4 4 4'
+    widths_are '1 4' -n 2
+    widths_are '1 4 4' -npernode 1
+    widths_are '1 4 4 4 4' -n 1 true : -n 4
+    AS=mpirun widths_are '1 4 4 4 4' -np 5
+    OMP_NUM_THREADS=2 widths_are '1 2 2 2 2'
+    widths_are '1 1 1 1 1' --cpus-per-rank 1
+    job 'a/0*8+b/0*3' 2 a a b b b
+    attribute 'Resource_List.select = ncpus=8:mpiprocs=2:ompthreads=2+ncpus=3:mpiprocs=3'
+    widths_are '2 2 1 1 1'
+}
+
+@test "under OpenPBS, chunks of different widths on one host keep them, and their own threads" {
+    job 'localhost/0+localhost/1*8+localhost/2*2' 1 localhost localhost localhost localhost
+    attribute 'Resource_List.select = 1:ncpus=1+1:ncpus=8:mpiprocs=2+ncpus=2'
+    widths_are '1 4 4 2'
+    widths_are '2 2 2 2 2' -n 5
+    quietly pinrun sh -c 'echo "${OMP_NUM_THREADS-unset}"'
+    same "$(sort -u out)" unset
+}
+
+@test "in an exclusive job, threads that were asked for are not kept to the job's slots" {
+    job a/0 1 a
+    OMP_NUM_THREADS=12 widths_are 1
+    attribute 'Resource_List.place = scatter:excl'
+    OMP_NUM_THREADS=12 widths_are 12
+    job a/0 1 a
+    unset NCPUS # as under Torque
+    attribute 'node_exclusive = True'
+    OMP_NUM_THREADS=12 widths_are 12
 }
