@@ -105,9 +105,9 @@ static void patrol_member(const struct claim *reservation, pid_t pid)
 }
 
 /* By its mask alone: in the job's cgroup, the epilogue would kill what may not be the job's. */
-static void patrol_outsider(const struct ledger *ledger, pid_t pid, uid_t uid)
+static void patrol_outsider(struct strays *strays, pid_t pid, uid_t uid)
 {
-    const struct claim *reservation = strays_destination(ledger, pid, uid);
+    const struct claim *reservation = strays_destination(strays, pid, uid);
     if (reservation && rebind_threads(pid, reservation->placement.cpus) > 0)
         LOG("moved process %d off another job's CPUs, onto those of its user's job %s", pid,
             reservation->job);
@@ -115,6 +115,7 @@ static void patrol_outsider(const struct ledger *ledger, pid_t pid, uid_t uid)
 
 void confine_patrol(const struct ledger *ledger)
 {
+    struct strays strays = {.ledger = ledger};
     DIR *proc = opendir("/proc");
     uid_t uid;
     for (pid_t pid; (pid = members_next_candidate(ledger, proc, &uid));) {
@@ -122,8 +123,9 @@ void confine_patrol(const struct ledger *ledger)
         if (reservation)
             patrol_member(reservation, pid);
         else
-            patrol_outsider(ledger, pid, uid);
+            patrol_outsider(&strays, pid, uid);
     }
     if (proc)
         closedir(proc);
+    strays_clear(&strays);
 }

@@ -180,9 +180,9 @@ static int grant(struct node *node, struct claim *reservation, struct pin_error 
                                                       : scheduler_grant(node, reservation, err);
 }
 
-/* A job that only changes size keeps its processes, its launches and its cgroup. Its record is
+/* The job keeps its processes, its launches and its cgroup. Its record is
  * replaced in one step, and it keeps its old cores if that fails. Removes one of the two. */
-static int resize(struct node *node, struct claim *old, struct claim *new, struct pin_error *err)
+static int replace(struct node *node, struct claim *old, struct claim *new, struct pin_error *err)
 {
     memcpy(new->key, old->key, sizeof new->key);
     ledger_admit(&node->ledger, new, pin_now());
@@ -198,13 +198,10 @@ static int resize(struct node *node, struct claim *old, struct claim *new, struc
     int result = old->placement.cpus ? grant(node, new, err) : pin_fail_memory(err);
     hwloc_bitmap_free(old->placement.cpus);
     old->placement.cpus = held;
-    if (result == 0) {
+    if (result == 0)
         ledger_reparent(&node->ledger, old, new);
-        old->nentrants = 0; /* they are the new one's */
-        confine_move(&node->ledger, new, node->cgroup, held);
-    } else {
+    else
         old->locks = locks_take(node->lock_file, held);
-    }
 
     struct claim *discarded = result == 0 ? old : new;
     discarded->entrants = NULL;
@@ -212,6 +209,22 @@ static int resize(struct node *node, struct claim *old, struct claim *new, struc
     discarded->key[0] = '\0'; /* the record is the other's */
     node_remove(node, discarded);
     return result;
+}
+
+static struct claim *resize(struct node *node, struct claim *old, struct claim *new,
+                            struct pin_error *err)
+{
+    hwloc_bitmap_t from = hwloc_bitmap_dup(old->placement.cpus);
+    if (!from) {
+        claim_free(new);
+        pin_fail_memory(err);
+        return NULL;
+    }
+    int result = replace(node, old, new, err);
+    if (result == 0)
+        confine_move(&node->ledger, new, node->cgroup, from);
+    hwloc_bitmap_free(from);
+    return result == 0 ? new : NULL;
 }
 
 static bool is_repeat(const struct claim *old, const struct claim *new)
@@ -238,7 +251,7 @@ static struct claim *establish(struct node *node, struct claim *new, struct pin_
         return NULL;
     }
     if (old && old->uid == new->uid)
-        return resize(node, old, new, err) == 0 ? new : NULL;
+        return resize(node, old, new, err);
     ledger_admit(&node->ledger, new, pin_now());
     if (old) /* its id has been given to another user's job */
         node_remove(node, old);

@@ -1,7 +1,14 @@
 #include "daemon/strays.h"
 
+#include <stdlib.h>
+
 #include "daemon/members.h"
 #include "libpin/sys/proc.h"
+
+struct room {
+    const struct claim *reservation;
+    long cpus; /* its CPUs less the threads that run on them */
+};
 
 static bool may_move(const struct ledger *ledger, pid_t pid, uid_t uid)
 {
@@ -13,17 +20,17 @@ static bool is_reservation_of(const struct claim *claim, uid_t uid)
     return claim->reservation && claim->uid == uid;
 }
 
-/* Whether the mask lies within one of the user's reservations other than `but`. */
-static bool is_within_own(const struct ledger *ledger, uid_t uid, hwloc_const_bitmap_t mask,
-                          const struct claim *but)
+/* The user's reservation, other than `but`, that the mask lies within; or NULL. */
+static const struct claim *own_around(const struct ledger *ledger, uid_t uid,
+                                      hwloc_const_bitmap_t mask, const struct claim *but)
 {
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
         if (claim != but && is_reservation_of(claim, uid) &&
             hwloc_bitmap_isincluded(mask, claim->placement.cpus))
-            return true;
+            break;
     }
-    return false;
+    return claim;
 }
 
 static bool is_on_another_job(const struct ledger *ledger, uid_t uid, hwloc_const_bitmap_t mask)
@@ -32,7 +39,7 @@ static bool is_on_another_job(const struct ledger *ledger, uid_t uid, hwloc_cons
     TAILQ_FOREACH (claim, &ledger->granted, link) {
         if (!claim->parent && !is_reservation_of(claim, uid) &&
             hwloc_bitmap_intersects(mask, claim->placement.cpus))
-            return !is_within_own(ledger, uid, mask, NULL);
+            return !own_around(ledger, uid, mask, NULL);
     }
     return false;
 }
@@ -65,44 +72,98 @@ static bool has_thread_on_another_job(const struct ledger *ledger, pid_t pid, ui
     return found;
 }
 
-static bool is_bound_within(pid_t pid, hwloc_const_bitmap_t cpus)
+static size_t count_reservations(const struct ledger *ledger, uid_t uid)
 {
-    hwloc_bitmap_t mask = hwloc_bitmap_alloc();
-    bool within = mask && pin_affinity_get(pid, mask) == 0 && hwloc_bitmap_isincluded(mask, cpus);
-    hwloc_bitmap_free(mask);
-    return within;
+    size_t count = 0;
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link)
+        count += is_reservation_of(claim, uid);
+    return count;
 }
 
-/* Its CPUs less the threads that run on them. A suspended job starts no ranks, so it comes last. */
-static long room_in(const struct ledger *ledger, const struct claim *reservation)
+/* The room of its user's reservation that the process is bound within, or NULL. */
+static struct room *room_around(const struct strays *strays, pid_t pid, uid_t uid)
 {
-    if (reservation->is_idle)
-        return LONG_MIN;
-    long room = hwloc_bitmap_weight(reservation->placement.cpus);
+    hwloc_bitmap_t mask = hwloc_bitmap_alloc();
+    const struct claim *own = mask && pin_affinity_get(pid, mask) == 0
+                                  ? own_around(strays->ledger, uid, mask, NULL)
+                                  : NULL;
+    hwloc_bitmap_free(mask);
+    for (size_t i = 0; i < strays->nrooms; i++) {
+        if (strays->rooms[i].reservation == own)
+            return &strays->rooms[i];
+    }
+    return NULL;
+}
+
+static void list_rooms(struct strays *strays)
+{
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &strays->ledger->granted, link) {
+        struct room *rooms = claim->reservation
+                                 ? reallocarray(strays->rooms, strays->nrooms + 1, sizeof *rooms)
+                                 : NULL;
+        if (!rooms)
+            continue;
+        strays->rooms = rooms;
+        rooms[strays->nrooms++] = (struct room){claim, hwloc_bitmap_weight(claim->placement.cpus)};
+    }
+}
+
+static void measure_rooms(struct strays *strays)
+{
+    list_rooms(strays);
     DIR *proc = opendir("/proc");
     uid_t uid;
-    for (pid_t pid; (pid = members_next_candidate(ledger, proc, &uid));) {
-        if (uid == reservation->uid && is_bound_within(pid, reservation->placement.cpus))
-            room -= (long)members_count_running(pid);
+    for (pid_t pid; (pid = members_next_candidate(strays->ledger, proc, &uid));) {
+        struct room *room = room_around(strays, pid, uid);
+        if (room)
+            room->cpus -= (long)members_count_running(pid);
     }
     if (proc)
         closedir(proc);
-    return room;
 }
 
-/* A stray's environment may name its job, but a user could make reading that block the daemon. So
- * of several reservations, it gets the one with the most room, and of those the latest. */
-const struct claim *strays_destination(const struct ledger *ledger, pid_t pid, uid_t uid)
+void strays_clear(struct strays *strays)
 {
-    if (!has_thread_on_another_job(ledger, pid, uid) || !may_move(ledger, pid, uid))
-        return NULL;
-    const struct claim *claim, *best = NULL;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (is_reservation_of(claim, uid) &&
-            (!best || room_in(ledger, claim) >= room_in(ledger, best)))
-            best = claim;
+    free(strays->rooms);
+}
+
+/* A suspended job starts no ranks, so it comes last. */
+static long usable(const struct room *room)
+{
+    return room->reservation->is_idle ? LONG_MIN : room->cpus;
+}
+
+/* Of equal ones, the latest. */
+static struct room *most_room(const struct strays *strays, uid_t uid)
+{
+    struct room *best = NULL;
+    for (struct room *room = strays->rooms; room < strays->rooms + strays->nrooms; room++) {
+        if (room->reservation->uid == uid && (!best || usable(room) >= usable(best)))
+            best = room;
     }
     return best;
+}
+
+/* A process's environment may name its job, but a user could make reading that block the daemon.
+ * So between one user's jobs, room decides: where a stray goes, and whether it is one. */
+const struct claim *strays_destination(struct strays *strays, pid_t pid, uid_t uid)
+{
+    bool intrudes = has_thread_on_another_job(strays->ledger, pid, uid);
+    if (!intrudes && count_reservations(strays->ledger, uid) < 2)
+        return NULL;
+    if (!strays->rooms)
+        measure_rooms(strays);
+    struct room *from = room_around(strays, pid, uid), *to = most_room(strays, uid);
+    long running = intrudes || from ? (long)members_count_running(pid) : 0;
+    bool crowds = to && from && from->cpus < 0 && running > 0 && usable(to) >= running;
+    if (!to || !(intrudes || crowds) || !may_move(strays->ledger, pid, uid))
+        return NULL;
+    to->cpus -= running;
+    if (from)
+        from->cpus += running;
+    return to->reservation;
 }
 
 bool strays_lives_in(const struct ledger *ledger, pid_t pid, const struct claim *reservation,
@@ -111,7 +172,7 @@ bool strays_lives_in(const struct ledger *ledger, pid_t pid, const struct claim 
     hwloc_bitmap_t mask = hwloc_bitmap_alloc();
     bool lives = mask && pin_affinity_get(pid, mask) == 0 && hwloc_bitmap_isincluded(mask, cpus) &&
                  is_pinned(ledger->topo, mask) &&
-                 !is_within_own(ledger, reservation->uid, mask, reservation) &&
+                 !own_around(ledger, reservation->uid, mask, reservation) &&
                  may_move(ledger, pid, reservation->uid);
     hwloc_bitmap_free(mask);
     return lives;

@@ -5,8 +5,16 @@
 
 #include "daemon/ledger.h"
 
+/* One patrol's knowledge. Starts zeroed but for the ledger. */
+struct strays {
+    const struct ledger *ledger;
+    struct room *rooms; /* one a reservation, measured when first needed */
+    size_t nrooms;
+};
+void strays_clear(struct strays *strays);
+
 /* For a process that is no reservation's member: the one that it should move into, or NULL. */
-const struct claim *strays_destination(const struct ledger *ledger, pid_t pid, uid_t uid);
+const struct claim *strays_destination(struct strays *strays, pid_t pid, uid_t uid);
 
 /* For the same: whether it was moved into this reservation, which then had the CPUs `cpus`. */
 bool strays_lives_in(const struct ledger *ledger, pid_t pid, const struct claim *reservation,

@@ -83,8 +83,7 @@ static bool setting_is(const char *listing, const char *key, const char *word)
 }
 
 /* The job's attributes, for the caller to free. No argument or variable of a prologue tells of
- * qsub -n, so they also decide whether it is exclusive; the other two ways are Maui's and Moab's.
- */
+ * qsub -n, so they also say whether it is exclusive. naccesspolicy is for Maui and Moab. */
 static char *read_attributes(struct hook_job *job, struct pin_error *err)
 {
     char *listing =

@@ -308,6 +308,90 @@ END
     same "$(mask_of "${pid[victim]}")" "$(mask_of $$)"
 }
 
+@test "Torque: an exclusive job gets the whole node, on any of its hosts" {
+    system_daemon
+    for attribute in 'node_exclusive = True' 'Resource_List.naccesspolicy = singlejob' \
+        'x = NACCESSPOLICY:SINGLEJOB'; do
+        tool qstat "printf '    %s\n' 'exec_host = n1/0+n2/0' '$attribute'"
+        prologue 1.n1 n2
+        empty err
+        reserved 1.n1=12
+        epilogue 1.n1
+    done
+    pinctl drain 11
+    quietly "${ON_N2[@]}" PBS_NODENUM=1 "$TORQUE/prologue.parallel" 2.n1 root
+    reserved 2.n1=11
+    echo localhost >nodes
+    PBS_JOBID=2.n1 PBS_NODEFILE=nodes quietly "$BUILD/compat/mpirun" -np 11 printenv PIN_CPUS
+    distinct 11 "$(<out)"
+}
+
+@test "Torque: a job that calls itself exclusive takes no cores from one that runs" {
+    system_daemon
+    tool qstat 'echo "    node_exclusive = False"'
+    prologue 1.n1 n2 n2
+    tool qstat 'echo "    node_exclusive = True"'
+    prologue 2.n1 n2
+    empty err
+    reserved '1.n1=2 2.n1=10'
+}
+
+@test "OpenPBS: an exclusive job gets its host or its vnodes, by its request and their sharing" {
+    system_daemon
+    while read -r slots vnode place sharing; do
+        tool pbsnodes "echo '{\"nodes\": {\"$vnode\": {\"sharing\": \"$sharing\",
+            \"resources_available\": {\"ncpus\": 6}}}}'"
+        for event in begin launch; do
+            openpbs $event 1.n1 "($vnode:ncpus=1)" HOOK_PLACE="$place"
+            empty err
+            reserved "1.n1=$slots"
+        done
+        pinctl release 1.n1
+    done <<'END'
+12 n2 scatter:excl default_shared
+12 n2[0] exclhost default_shared
+6 n2[0] excl default_shared
+12 n2 free default_excl
+1 n2 pack:shared default_excl
+12 n2[1] shared force_exclhost
+1 n2 excl ignore_excl
+1 n2 group=excl default_shared
+END
+    tool pbsnodes 'exit 1'
+    openpbs begin 1.n1 '(n2:ncpus=1)' HOOK_PLACE=excl
+    reserved 1.n1=12
+}
+
+# bats test_tags=alone
+@test "a job gets its whole reservation, whatever narrow mask its batch daemon hands down" {
+    unset PIND_TOPOLOGY
+    system_daemon
+    real_machine 2
+    ON_N2=(taskset -c "${cores[0]}" "${ON_N2[@]}")
+    mask=(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
+    all=$(status_of '.cores | length')
+    openpbs launch 1.n1 "(n2:ncpus=$all)"
+    whole=$(cpus_reserved 1.n1)
+    same "$(<out)" "$whole"
+    quietly "${ON_N2[@]}" PBS_JOBID=1.n1 PBS_TASKNUM=2 "$TORQUE/job_starter" "${mask[@]}"
+    same "$(<out)" "$whole"
+    quietly "${ON_N2[@]}" SLURM_JOB_ID=1.n1 sh -c 'SLURM_TASK_PID=$$ "$0" && exec "$@"' \
+        "$BUILD/hooks/slurm/TaskProlog" "${mask[@]}"
+    same "$(<out)" "$whole"
+    # A binding that the job chose stays.
+    quietly pinctl enter 1.n1 -- taskset -c "${cores[0]}" pinctl enter 1.n1 -- "${mask[@]}"
+    same "$(<out)" "${cores[0]}"
+    start rank taskset -c "${cores[0]}" "${HOLD[@]}"
+    running rank 1
+    openpbs attach 1.n1 "(n2:ncpus=$all)" HOOK_PID="${pid[rank]}"
+    same "$(mask_of "${pid[rank]}")" "${cores[0]}"
+
+    mkdir -p cgroup/torque/2.n1
+    echo "$whole" >cgroup/torque/2.n1/cpuset.cpus
+    prologue 2.n1 n2
+    same "$(<out)" "$whole"
+}
+
 @test "Slurm: with no answer from slurmctld, or a forged one, nothing is reserved" {
     system_daemon
     prolog 1 n2 n2 1

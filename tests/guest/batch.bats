@@ -92,3 +92,29 @@ cpus_reserved() {
     eventually grep -qxP "Cpus_allowed_list:\t$(status_of '.jobs[-1].cpus')" "/proc/$(pids_of 9)/status"
     pinctl shutdown
 }
+
+has_cpus() {
+    same "$(expand "$(mask_of "$1")")" "$(expand "$2")"
+}
+
+@test "in a cgroup, a job loses its daemon's mask, and keeps each rank's place when it moves" {
+    system_daemon
+    pinctl reserve 1 --user pin-tester --cpus 0-3
+    start 1 taskset -c 1 "${AS_USER[@]}" pinctl enter 1 -- sh -c 'rank="echo \$0 \$\$; exec sleep 300"
+        taskset -c 1 sh -c "$rank" 0 & setsid --fork taskset -c 2-3 sh -c "$rank" 1; echo 2 $$; wait'
+    running 1 3
+    mapfile -t processes < <(pids_of 1)
+    has_cpus "${processes[2]}" 0-3
+    pinctl reserve 2 --user 61002 --cpus 4
+    start stray "${AS_USER[@]}" taskset -c 4 "${HOLD[@]}"
+    running stray 1
+    eventually has_cpus "${pid[stray]}" 0-3
+    pinctl reserve 1 --user pin-tester --cpus 8-11
+    has_cpus "${processes[0]}" 9
+    has_cpus "${processes[1]}" 10-11
+    has_cpus "${processes[2]}" 8-11
+    has_cpus "${pid[stray]}" 8-11
+    pinctl release 1
+    alive "${pid[stray]}"
+    pinctl shutdown
+}

@@ -11,7 +11,7 @@ EXECJOB_END = "end"
 EXECJOB_ABORT = "abort"
 LOG_WARNING = "warning"
 
-pbs_conf = {"PBS_HOME": os.environ["HOOK_HOME"]}
+pbs_conf = {"PBS_HOME": os.environ["HOOK_HOME"], "PBS_EXEC": os.environ["HOOK_HOME"]}
 
 
 def get_local_nodename() -> str:
@@ -35,7 +35,10 @@ def event() -> SimpleNamespace:
         type=os.environ["HOOK_EVENT"],
         pid=int(os.getenv("HOOK_PID", "0")),
         job=SimpleNamespace(
-            id=os.environ["HOOK_JOB"], euser="root", exec_vnode=SimpleNamespace(chunks=chunks)
+            id=os.environ["HOOK_JOB"],
+            euser="root",
+            exec_vnode=SimpleNamespace(chunks=chunks),
+            Resource_List={"place": os.getenv("HOOK_PLACE")},
         ),
         accept=sys.exit,
     )
