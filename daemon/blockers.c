@@ -115,6 +115,10 @@ void blockers_describe(struct node *node, const struct claim *claim, char text[B
         list(&listing, "%s", drained.text);
     list_holders(&listing, &node->ledger, claim, cpus);
     list_foreign(&listing, node, claim, cpus);
+    struct load load;
+    if (!placed && scheduler_get_load(node, claim, &load, NULL) == 0 && load.gpus &&
+        !hwloc_bitmap_iszero(load.gpus))
+        list(&listing, "a job of another user or daemon on GPUs %s", pin_set_text(load.gpus).text);
     if (!placed)
         list_earlier_waiters(&listing, &node->ledger, claim);
     size_t used = strlen(text);

@@ -5,16 +5,22 @@ static bool counts_toward_cap(const struct ledger *ledger, const struct claim *c
     return ledger->max_user_cores > 0 && claim->uid != 0 && !claim->parent && !claim->reservation;
 }
 
-bool cap_is_reached(const struct ledger *ledger, const struct claim *claim, size_t ncores)
+size_t cap_room(const struct ledger *ledger, const struct claim *claim)
 {
-    if (!counts_toward_cap(ledger, claim) || ncores == 0)
-        return false;
+    if (!counts_toward_cap(ledger, claim))
+        return SIZE_MAX;
+    size_t held = 0;
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
         if (holder->uid == claim->uid && counts_toward_cap(ledger, holder))
-            ncores += pin_topo_count_cores(ledger->topo, holder->placement.cpus);
+            held += pin_topo_count_cores(ledger->topo, holder->placement.cpus);
     }
-    return ncores > ledger->max_user_cores;
+    return ledger->max_user_cores - MIN(held, ledger->max_user_cores);
+}
+
+bool cap_is_reached(const struct ledger *ledger, const struct claim *claim, size_t ncores)
+{
+    return ncores > cap_room(ledger, claim);
 }
 
 int cap_check(const struct ledger *ledger, const struct claim *claim, size_t ncores,

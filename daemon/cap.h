@@ -3,6 +3,9 @@
 
 #include "daemon/ledger.h"
 
+/* How many more cores the claim's user may hold; SIZE_MAX for any number. */
+size_t cap_room(const struct ledger *ledger, const struct claim *claim);
+
 /* Whether `ncores` more would take the claim's user over the limit. */
 bool cap_is_reached(const struct ledger *ledger, const struct claim *claim, size_t ncores);
 

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/width.h"
 #include "libpin/sys/proc.h"
 
 const char *const enforcement_names[] = {"none", "affinity", "cgroup", "batch", NULL};
@@ -72,6 +73,18 @@ static int read_reservation(struct claim *claim, json_object *json, struct pin_e
     return 0;
 }
 
+static int read_moves(struct claim *claim, json_object *record, struct pin_error *err)
+{
+    claim->moves = pin_get_int(record, "moves", INT64_MAX / 2, err);
+    if (pin_get(record, "home"))
+        claim->home = pin_get_set(record, "home", err);
+    for (size_t i = 0; i < claim->nranks; i++) {
+        int64_t width = json_object_get_int64(pin_get_item(record, "start_widths", i));
+        claim->ranks[i].start_width = (size_t)MAX(MIN(width, PIN_MAX_CPUS), 0);
+    }
+    return err->code ? -1 : width_start(claim, err);
+}
+
 static int read_record(struct claim *claim, json_object *record, struct pin_error *err)
 {
     if (read_request(claim, record, err) < 0)
@@ -90,7 +103,7 @@ static int read_record(struct claim *claim, json_object *record, struct pin_erro
         return -1;
     if (placement && claim->placement.nranks != claim->nranks)
         return pin_fail(err, PIN_INVALID, "the placement does not match the ranks");
-    return 0;
+    return placement ? read_moves(claim, record, err) : 0;
 }
 
 struct claim *claim_new(struct pin_error *err)
@@ -130,6 +143,7 @@ void claim_free(struct claim *claim)
     pin_placement_clear(&claim->placement);
     hwloc_bitmap_free(claim->off_limits);
     hwloc_bitmap_free(claim->demand.cpus);
+    hwloc_bitmap_free(claim->home);
     free(claim->ranks);
     free(claim->entrants);
     free(claim);
@@ -138,6 +152,21 @@ void claim_free(struct claim *claim)
 bool claim_holds_cores(const struct claim *claim)
 {
     return !claim->request.floating;
+}
+
+bool claim_is_flexible(const struct claim *claim)
+{
+    const struct pin_request *request = &claim->request;
+    for (size_t i = 0; request->takes_turns && i < request->ngroups; i++) {
+        if (request->groups[i].width > 1 && pin_request_follows_use(request, &request->groups[i]))
+            return true;
+    }
+    return request->divides;
+}
+
+bool claim_is_suspended(const struct claim *claim)
+{
+    return claim->reservation && claim->is_idle;
 }
 
 bool claim_avoids_drains(const struct claim *claim)
@@ -151,6 +180,7 @@ int claim_fit(struct claim *claim, const struct pin_topo *topo, hwloc_const_bitm
     hwloc_bitmap_free(claim->off_limits);
     claim->off_limits = NULL;
     claim->fit_is_stale = true;
+    claim->request.guess_limit = claim_is_flexible(claim);
     hwloc_const_bitmap_t excluded = claim->request.excluded;
     if (claim_avoids_drains(claim) && !hwloc_bitmap_iszero(drained) &&
         (!(claim->off_limits = hwloc_bitmap_dup(drained)) ||
@@ -184,6 +214,16 @@ static json_object *reservation_to_json(const struct claim *claim)
                       {"entrants", entrants});
 }
 
+static void put_moves(json_object **record, const struct claim *claim)
+{
+    json_object *widths = json_object_new_array();
+    for (size_t i = 0; i < claim->nranks; i++)
+        pin_json_append(&widths, pin_json_int(claim->ranks[i].start_width));
+    pin_json_put(record, "moves", pin_json_int(claim->moves));
+    pin_json_put(record, "start_widths", widths);
+    pin_json_put(record, "home", pin_json_set(claim->home));
+}
+
 json_object *claim_to_record(const struct claim *claim)
 {
     json_object *ranks = json_object_new_array(), *pids = json_object_new_array();
@@ -203,6 +243,8 @@ json_object *claim_to_record(const struct claim *claim)
     turn_put(&claim->turn, &record);
     if (claim->placement.nranks > 0)
         pin_json_put(&record, "placement", pin_placement_to_json(&claim->placement));
+    if (claim->moves > 0)
+        put_moves(&record, claim);
     if (claim->reservation)
         pin_json_put(&record, "reservation", reservation_to_json(claim));
     return record;

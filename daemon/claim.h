@@ -22,6 +22,18 @@ struct process_id {
 struct claim_rank {
     int rank;
     pid_t pid; /* 0 until it has started */
+
+    /* Kept by width.c, once it is granted. */
+    const struct pin_group *group;
+    size_t start_width;
+    size_t use; /* the threads that it keeps busy; 0 until its agent has said */
+    bool binds; /* it binds its own threads */
+};
+
+/* Kept by idle.c. */
+struct idle_watch {
+    int64_t since, running; /* its CPU time in nanoseconds, as of when it was last seen to work */
+    int64_t looked;
 };
 
 struct claim {
@@ -46,6 +58,14 @@ struct claim {
     bool is_idle;         /* at the last look; its cores are then the first to be shared */
     bool took_kept_cores; /* it would not wait, and took cores kept for a waiter */
     struct pin_placement placement;
+    struct idle_watch idle_watch;
+
+    hwloc_bitmap_t home; /* its CPUs, without those that it has grown into */
+    int64_t moves;
+    int64_t moved_at, lent_at;
+    bool has_untold_move; /* its agent has not asked since */
+    bool is_contended;    /* its ranks wait for their CPUs, so foreign load is worth looking for */
+    bool is_recalled;     /* it yields, and the job that lent it cores uses them again */
 
     bool reservation; /* `job` is then a batch job's id */
     enum enforcement enforcement;
@@ -67,7 +87,8 @@ struct claim {
     /* Kept by the node, which releases them before the claim is freed. */
     struct event *lifeline;
     int locks;
-    int notify_fd; /* its client's connection, closed to make it ask again */
+    bool locks_are_for_gpus; /* they are in another file than the daemon's locks on CPUs */
+    int notify_fd;           /* its client's connection, closed to make it ask again */
 };
 
 /* Reads a client's request. The caller frees the result with claim_free(). */
@@ -90,7 +111,11 @@ struct pin_request claim_fitted_request(const struct claim *claim);
 /* False for a job whose ranks float over the free cores. */
 bool claim_holds_cores(const struct claim *claim);
 
-bool claim_is_stopped(const struct claim *claim); /* by the first rank that still exists */
+/* Whether it may start with other widths than its guesses. claim->demand is then for the least. */
+bool claim_is_flexible(const struct claim *claim);
+
+bool claim_is_suspended(const struct claim *claim); /* a batch job, as of the last look */
+bool claim_is_stopped(const struct claim *claim);   /* by the first rank that still exists */
 bool claim_key_is_valid(const char *key);
 
 json_object *claim_to_record(const struct claim *claim);

@@ -12,12 +12,14 @@ static const char help[] =
     "Keep the ledger of who holds which core on this node. pinrun and pinctl start it\n"
     "when it is needed; started by hand, it stays in the foreground and logs to stderr.\n"
     "\n"
-    "  --system                  serve all users, and batch jobs' reservations\n"
-    "  --slot core|thread        what one slot of a batch job is; core\n"
-    "  --max-user-cores N        the most that one user holds outside batch jobs\n"
-    "  --max-user-connections N  the most jobs of one user, at two connections each; 4096\n"
-    "  --cgroup FOLDER           confine batch jobs in this delegated cgroup v2\n"
-    "  --topology XML|SYNTHETIC  pretend to be this machine\n"
+    "  --system                    serve all users, and batch jobs' reservations\n"
+    "  --slot core|thread          what one slot of a batch job is; core\n"
+    "  --max-user-cores N          the most that one user holds outside batch jobs\n"
+    "  --max-user-connections N    the most jobs of one user, at two connections each; 4096\n"
+    "  --no-sharing-between-users  never let jobs of two users share a core\n"
+    "  --no-move                   keep every job on the cores that it starts on\n"
+    "  --cgroup FOLDER             confine batch jobs in this delegated cgroup v2\n"
+    "  --topology XML|SYNTHETIC    pretend to be this machine\n"
     "  --help, --version\n"
     "\n"
     "PIND_DIR names its folder, and PIND_TOPOLOGY is read as --topology. See pind(8).\n";
@@ -75,6 +77,10 @@ static void read_option(struct config *config, char ***args)
         config->on_demand = true;
     else if (strcmp(word, "--system") == 0)
         config->system = true;
+    else if (strcmp(word, "--no-move") == 0)
+        config->no_move = true;
+    else if (strcmp(word, "--no-sharing-between-users") == 0)
+        config->users_apart = true;
     else if ((value = value_of(args, "--topology")))
         config->topology = value;
     else if ((value = value_of(args, "--slot")))

@@ -8,6 +8,8 @@ struct config {
     bool on_demand;     /* started by a client: stdin is the locked folder, stderr its pipe */
     bool private_locks; /* PIND_DIR is set, so other daemons' jobs do not count */
     bool slot_is_thread;
+    bool no_move;
+    bool users_apart;      /* no two users share a core */
     const char *topology;  /* of a pretend machine, or NULL */
     const char *cgroup;    /* the delegated subtree; NULL for the daemon's own cgroup */
     const char *state_dir; /* for what outlives a reboot; NULL for the daemon's own folder */

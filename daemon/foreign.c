@@ -13,8 +13,8 @@ enum {
     /* /proc/stat counts in ticks of 10 ms. The first span tells 10 % from none. The second is the
      * shortest that tells busy from idle, for when /proc hides processes. */
     NOISE_SPAN_MS = 1000,
-    PARTIAL_SPAN_MS = 11,
-    PARTIAL_HISTORY_MS = 2000,
+    LOAD_SPAN_MS = 11,
+    LOAD_HISTORY_MS = 2000,
     HIDDEN_LOAD_NOISE = 100, /* worse than any share of interrupts */
 };
 
@@ -30,6 +30,22 @@ static bool is_pinrun(const struct pin_process *process)
     return pin_proc_program(process->pid, program) == 0 && strcmp(basename(program), "pinrun") == 0;
 }
 
+/* Its agent needs a moment to follow a move. */
+static bool covers(const struct claim *claim, hwloc_const_bitmap_t mask)
+{
+    enum { FOLLOWING_MS = 300 };
+    return hwloc_bitmap_isincluded(mask, claim->placement.cpus) ||
+           (claim->moved_at && pin_now() - claim->moved_at < FOLLOWING_MS);
+}
+
+/* A batch job's processes that came by ssh are in no process tree of its own. */
+static bool is_in_own_reservation(const struct claim *claim, pid_t pid, hwloc_const_bitmap_t mask)
+{
+    return claim->reservation && claim->uid != 0 &&
+           hwloc_bitmap_isincluded(mask, claim->placement.cpus) &&
+           pin_proc_owner(pid) == claim->uid;
+}
+
 static bool is_accounted_for(const struct foreign *foreign, const struct pin_process *process,
                              hwloc_const_bitmap_t mask, bool reservations_too)
 {
@@ -38,13 +54,13 @@ static bool is_accounted_for(const struct foreign *foreign, const struct pin_pro
         return true;
     const struct claim *claim;
     TAILQ_FOREACH (claim, &foreign->ledger->granted, link) {
-        if (claim->owner.pid == pid && hwloc_bitmap_isincluded(mask, claim->placement.cpus))
+        if ((claim->owner.pid == pid && covers(claim, mask)) ||
+            (reservations_too && is_in_own_reservation(claim, pid, mask)))
             return true;
     }
     /* A rank that has left its claim is foreign where it went. */
     claim = nesting_by_ancestry(foreign->ledger, pid, process->info.parent).claim;
-    return claim && (reservations_too || !claim->reservation) &&
-           hwloc_bitmap_isincluded(mask, claim->placement.cpus);
+    return claim && (reservations_too || !claim->reservation) && covers(claim, mask);
 }
 
 static bool is_pinned_in_reservation(const struct ledger *ledger, pid_t pid,
@@ -85,11 +101,12 @@ int foreign_init(struct foreign *foreign, const struct ledger *ledger, const str
                  .is_exempt =
                      scope == FOREIGN_TO_NODE ? is_exempt_on_node : is_exempt_in_reservations},
         .taken = hwloc_bitmap_alloc(),
+        .busy_locks = hwloc_bitmap_alloc(),
         .penalties = calloc(topo->ncores, sizeof *foreign->penalties),
         .occupants = calloc(topo->ncores, sizeof *foreign->occupants),
     };
-    if (cpuload_init(&foreign->cpuload, ncpus) < 0 || !foreign->taken || !foreign->penalties ||
-        !foreign->occupants)
+    if (cpuload_init(&foreign->cpuload, ncpus) < 0 || !foreign->taken || !foreign->busy_locks ||
+        !foreign->penalties || !foreign->occupants)
         return pin_fail_memory(err);
     return 0;
 }
@@ -99,6 +116,7 @@ void foreign_clear(struct foreign *foreign)
     pin_procscan_clear(&foreign->scan);
     cpuload_clear(&foreign->cpuload);
     hwloc_bitmap_free(foreign->taken);
+    hwloc_bitmap_free(foreign->busy_locks);
     free(foreign->penalties);
     free(foreign->occupants);
 }
@@ -109,16 +127,45 @@ static bool hidden_threads_may_run(void)
     return cpuload_others_run() && usleep(500) == 0 && cpuload_others_run();
 }
 
+/* This daemon's own jobs hold locks too. */
+static int drop_own(const struct ledger *ledger, const struct claim *but, hwloc_bitmap_t cpus)
+{
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link) {
+        if (claim != but && pin_set_remove(cpus, claim->placement.cpus) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int find_locked(const struct foreign *foreign, hwloc_bitmap_t cpus)
+{
+    if (hwloc_bitmap_copy(cpus, foreign->ledger->topo->cpus) < 0 ||
+        drop_own(foreign->ledger, NULL, cpus) < 0)
+        return -1;
+    locks_keep_contested(foreign->lock_file, cpus);
+    return 0;
+}
+
+/* The threads of a rank that has the whole machine do not look pinned. */
+static bool scan_misses_threads(struct foreign *foreign)
+{
+    return foreign->scan.partial ||
+           (find_locked(foreign, foreign->busy_locks) == 0 &&
+            hwloc_bitmap_isequal(foreign->busy_locks, foreign->scan.machine));
+}
+
 static void sample_cpus(struct foreign *foreign, int64_t now)
 {
     struct cpuload *cpuload = &foreign->cpuload;
     int64_t age = now - cpuload->when;
-    if (age < (foreign->scan.partial ? PARTIAL_SPAN_MS : NOISE_SPAN_MS))
+    foreign->goes_by_load = scan_misses_threads(foreign);
+    if (age < (foreign->goes_by_load ? LOAD_SPAN_MS : NOISE_SPAN_MS))
         return;
     cpuload_sample(cpuload, now);
-    foreign->load_is_recent = age <= PARTIAL_HISTORY_MS;
-    if (foreign->scan.partial && !foreign->load_is_recent && hidden_threads_may_run()) {
-        usleep(PARTIAL_SPAN_MS * 1000);
+    foreign->load_is_recent = age <= LOAD_HISTORY_MS;
+    if (foreign->goes_by_load && !foreign->load_is_recent && hidden_threads_may_run()) {
+        usleep(LOAD_SPAN_MS * 1000);
         cpuload_sample(cpuload, pin_now());
         foreign->load_is_recent = true;
     }
@@ -192,6 +239,11 @@ static void add_multi_core_threads(struct foreign *foreign, const struct pin_pro
     }
 }
 
+static bool is_loaded(const struct foreign *foreign, int cpu)
+{
+    return foreign->load_is_recent && 100 - foreign->cpuload.percent[cpu].idle >= BUSY_PERCENT;
+}
+
 static void add_cpu_load(struct foreign *foreign)
 {
     const struct pin_topo *topo = foreign->ledger->topo;
@@ -206,7 +258,7 @@ static void add_cpu_load(struct foreign *foreign)
             const struct pin_cputime *percent = &foreign->cpuload.percent[cpu];
             if (!partial)
                 penalty->noise += (unsigned)percent->interrupt / NOISY_PERCENT;
-            else if (foreign->load_is_recent && 100 - percent->idle >= BUSY_PERCENT)
+            else if (is_loaded(foreign, cpu))
                 penalty->noise += HIDDEN_LOAD_NOISE;
         }
         if (partial)
@@ -214,12 +266,13 @@ static void add_cpu_load(struct foreign *foreign)
     }
 }
 
-/* This daemon's own jobs hold locks too. */
-static int drop_own(const struct ledger *ledger, const struct claim *but, hwloc_bitmap_t cpus)
+static int find_busy_locks(struct foreign *foreign, hwloc_const_bitmap_t locked)
 {
-    const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (claim != but && pin_set_remove(cpus, claim->placement.cpus) < 0)
+    hwloc_bitmap_zero(foreign->busy_locks);
+    PIN_FOREACH (cpu, locked) {
+        bool is_busy = foreign->occupants[pin_topo_core_of(foreign->ledger->topo, cpu)] ||
+                       (foreign->goes_by_load && is_loaded(foreign, cpu));
+        if (is_busy && hwloc_bitmap_set(foreign->busy_locks, (unsigned)cpu) < 0)
             return -1;
     }
     return 0;
@@ -238,14 +291,13 @@ int foreign_get_load(struct foreign *foreign, hwloc_const_bitmap_t allowed, stru
     add_cpu_load(foreign);
 
     hwloc_bitmap_t taken = foreign->taken;
-    if (hwloc_bitmap_copy(taken, topo->cpus) < 0 || drop_own(foreign->ledger, NULL, taken) < 0)
+    if (find_locked(foreign, taken) < 0 || find_busy_locks(foreign, taken) < 0)
         return pin_fail_memory(err);
-    locks_keep_contested(foreign->lock_file, taken);
     for (size_t core = 0; core < topo->ncores; core++) {
         if (foreign->occupants[core] && pin_set_add(taken, topo->cores[core].cpus) < 0)
             return pin_fail_memory(err);
     }
-    *load = (struct load){taken, foreign->penalties};
+    *load = (struct load){taken, foreign->busy_locks, .penalties = foreign->penalties};
     return 0;
 }
 
@@ -264,7 +316,18 @@ int foreign_contested(const struct foreign *foreign, const struct claim *claim, 
     if (hwloc_bitmap_copy(cpus, claim->placement.cpus) < 0 ||
         drop_own(foreign->ledger, claim, cpus) < 0)
         return -1;
-    locks_keep_contested(claim->locks, cpus);
+    locks_keep_contested(claim->locks_are_for_gpus ? foreign->lock_file : claim->locks, cpus);
+    return 0;
+}
+
+int foreign_keep_gpus(const struct ledger *ledger, int file, hwloc_bitmap_t gpus)
+{
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link) {
+        if (pin_set_remove(gpus, claim->placement.gpus) < 0)
+            return -1;
+    }
+    locks_keep_contested_gpus(file, gpus);
     return 0;
 }
 

@@ -12,10 +12,12 @@ struct foreign {
     pid_t daemon, client, client_parent; /* not load: they run only for this request */
     struct pin_procscan scan;
     struct cpuload cpuload;
+    bool goes_by_load;   /* the scan cannot show which cores are busy */
     bool load_is_recent; /* its percentages are of the last moments, not of hours */
 
     /* Filled by foreign_get_load(); the arrays have an entry for each core. */
     hwloc_bitmap_t taken;
+    hwloc_bitmap_t busy_locks; /* of those, the ones that another daemon's job works on */
     struct pin_penalty *penalties;
     const struct pin_process *
         *occupants; /* NULL where the core is free or only known to be locked */
@@ -43,6 +45,9 @@ bool foreign_is_on(const struct foreign *foreign, const struct pin_process *proc
 /* Sets `cpus` to those of claim->locks that another daemon's job holds too. */
 int foreign_contested(const struct foreign *foreign, const struct claim *claim,
                       hwloc_bitmap_t cpus);
+
+/* Removes from `gpus` all but those that another daemon's job holds, as seen through `file`. */
+int foreign_keep_gpus(const struct ledger *ledger, int file, hwloc_bitmap_t gpus);
 
 /* Whether another daemon locked one of the claim's CPUs between foreign_get_load() and the taking
  * of claim->locks. */

@@ -4,10 +4,12 @@
 
 #include "daemon/blockers.h"
 #include "daemon/handlers.h"
-#include "daemon/locks.h"
+#include "daemon/rebalance.h"
 #include "daemon/scheduler.h"
+#include "daemon/sharing.h"
 #include "daemon/store.h"
 #include "daemon/waiters.h"
+#include "daemon/width.h"
 
 /* All waiters together ask again at most once in this time. */
 enum { MS_BETWEEN_WAITERS = 50 };
@@ -36,7 +38,7 @@ static struct claim *find_own(const struct call *call)
 
 static bool may_have_news(const struct call *call, const struct claim *claim)
 {
-    return call->node->config.system || claim->request.yields;
+    return call->node->config.system || claim->request.yields || claim->request.listens;
 }
 
 static json_object *claim_reply(struct call *call, const struct claim *claim)
@@ -64,8 +66,12 @@ static json_object *claim_reply(struct call *call, const struct claim *claim)
                    {"pretend", pin_json_bool(call->node->topo->pretend)});
     if (placed) {
         pin_json_put(&reply, "placement", pin_placement_to_json(&claim->placement));
+        pin_json_put(
+            &reply, "with_batch_job",
+            pin_json_bool(claim->shared && sharing_is_with_batch_job(&call->node->ledger, claim)));
         pin_json_put(&reply, "spare_cores", pin_json_int(scheduler_count_spare(call->node, claim)));
     } else {
+        pin_json_put(&reply, "turn", turn_advice(&claim->turn));
         pin_json_put(&reply, "again_ms",
                      pin_json_int(call->node->ledger.nwaiting * MS_BETWEEN_WAITERS));
     }
@@ -101,13 +107,12 @@ static int attach_descriptors(struct call *call, struct claim *claim)
         keep_connection(call, claim);
     if (!claim->granted)
         return claim->notify_fd < 0 ? pin_fail_errno(&call->err, "pind cannot queue the job") : 0;
-    if (claim->locks < 0) /* granted by an earlier daemon, which did not live to say so */
-        claim->locks = locks_take(call->node->lock_file, claim->placement.cpus);
+    claim->has_untold_move = false;
     exchange->fds[PIN_FD_LOCKS] = fcntl(claim->locks, F_DUPFD_CLOEXEC, 0);
     return 0;
 }
 
-static json_object *answer_claim(struct call *call, struct claim *claim, bool retry)
+static json_object *answer_claim(struct call *call, struct claim *claim, bool is_new, bool retry)
 {
     /* Opened first, so that a reply which is never delivered ends the claim by itself. */
     int lifeline = store_extend_lifeline(event_get_fd(claim->lifeline), &call->err);
@@ -116,7 +121,8 @@ static json_object *answer_claim(struct call *call, struct claim *claim, bool re
     if (lifeline >= 0 && (!retry || waiters_try(call->node, claim, &call->err) == 0) &&
         attach_descriptors(call, claim) == 0)
         reply = claim_reply(call, claim);
-    if (!reply && !claim->granted)
+    bool asks_again = !is_new && call->err.code == PIN_SYSTEM; /* and keeps its place */
+    if (!reply && !claim->granted && !asks_again)
         node_remove(call->node, claim);
     return reply;
 }
@@ -132,21 +138,18 @@ static int check_key(struct call *call)
 json_object *handle_claim(struct call *call)
 {
     struct claim *claim = find_own(call);
-    if (claim) {
-        enum pin_when_full before = claim->when_full;
-        claim->when_full = (enum pin_when_full)pin_get_choice(call->message, "when_full",
-                                                              pin_when_full_names, NULL);
-        bool has_changed = !claim->granted &&
-                           (turn_update(&claim->turn, call->message) || claim->when_full != before);
-        if (has_changed)
-            ledger_forget_stuck(&call->node->ledger);
-        return answer_claim(call, claim, has_changed);
+    if (claim && claim->granted && claim->locks < 0 && !scheduler_regain_locks(call->node, claim)) {
+        node_remove(call->node, claim);
+        claim = NULL;
     }
+    if (claim)
+        return answer_claim(call, claim, false, waiters_update(call->node, claim, call->message));
     if (check_key(call) < 0 || !(claim = read_claim(call)))
         return NULL;
     if (!claim_holds_cores(claim) && pin_request_ngpus(&claim->request) == 0)
         return preview(call, claim);
-    return node_admit(call->node, claim, &call->err) == 0 ? answer_claim(call, claim, true) : NULL;
+    return node_admit(call->node, claim, &call->err) == 0 ? answer_claim(call, claim, true, true)
+                                                          : NULL;
 }
 
 json_object *handle_started(struct call *call)
@@ -170,6 +173,13 @@ json_object *handle_news(struct call *call)
     if (claim->notify_fd < 0) { /* a closed connection would have it ask again without end */
         pin_fail_errno(&call->err, "pind cannot keep the connection");
         return NULL;
+    }
+    claim->has_untold_move = false;
+    bool is_contended = pin_get_bool(call->message, "contended", NULL);
+    claim->is_contended |= is_contended;
+    if (width_read_use(claim, call->message) || is_contended) {
+        rebalance_soon(call->node);
+        waiters_serve_soon(call->node);
     }
     return claim_reply(call, claim);
 }

@@ -1,6 +1,7 @@
 /* The requests that take cores out of use and put them back: drain and resume. */
 #include "daemon/handlers.h"
 #include "daemon/log.h"
+#include "daemon/rebalance.h"
 #include "daemon/waiters.h"
 
 static json_object *jobs_on(const struct ledger *ledger, hwloc_const_bitmap_t cpus)
@@ -25,6 +26,7 @@ static json_object *change_drains(struct call *call, const char *reason)
                                    : drains_remove(&node->drains, cpus, &call->err)) == 0) {
         LOG("uid %u %s CPUs %s", call->exchange->peer.uid, reason ? "drained" : "resumed",
             pin_set_text(cpus).text);
+        rebalance_soon(node);
         waiters_refit(node);
         reply = PIN_OBJECT({"jobs", jobs_on(&node->ledger, cpus)},
                            {"system", pin_json_bool(node->config.system)});

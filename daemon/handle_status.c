@@ -5,6 +5,8 @@
 
 #include "daemon/blockers.h"
 #include "daemon/handlers.h"
+#include "daemon/members.h"
+#include "daemon/rebalance.h"
 
 static json_object *with_null(json_object *object, const char *key)
 {
@@ -124,7 +126,9 @@ static json_object *describe_job(struct node *node, const struct claim *claim)
     pin_json_put(&job, "reservation", pin_json_bool(claim->reservation));
     if (claim->reservation)
         pin_json_put(&job, "enforcement", pin_json_text(enforcement_names[claim->enforcement]));
-    pin_json_put(&job, "stopped", pin_json_bool(claim_is_stopped(claim)));
+    pin_json_put(&job, "stopped",
+                 pin_json_bool(claim_is_suspended(claim) || claim_is_stopped(claim)));
+    pin_json_put(&job, "moves", pin_json_int(claim->moves));
     pin_json_put(&job, "shared", pin_json_bool(*sharers != '\0'));
     pin_json_put(&job, "ranks", describe_ranks(claim));
     return job;
@@ -196,5 +200,7 @@ json_object *handle_status(struct call *call)
     if (call->node->backend->scan_load(&call->node->foreign, call->exchange->peer.pid, &call->err) <
         0)
         return NULL;
+    if (members_note_suspended(&call->node->ledger))
+        rebalance_soon(call->node);
     return describe_node(call->node);
 }

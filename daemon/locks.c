@@ -1,6 +1,7 @@
 #include "daemon/locks.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 #include "daemon/record.h"
 #include "libpin/sys/proc.h"
@@ -13,16 +14,24 @@ int locks_open(int dir)
     return openat(dir, "locks", O_RDONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600);
 }
 
+int locks_open_pretend(void)
+{
+    enum { PART = 2 * PIN_MAX_CPUS, PARTS = 8191 };
+    char host[HOST_NAME_MAX + 1];
+    pin_host_name(host, sizeof host);
+    off_t part = 0;
+    for (const char *at = host; *at; at++)
+        part = (part * 131 + (unsigned char)*at) % PARTS;
+    int file = locks_open(-1);
+    lseek(file, (part + 1) * PART, SEEK_SET);
+    return file;
+}
+
 int locks_take(int file, hwloc_const_bitmap_t cpus)
 {
     int held = pin_proc_reopen(file, O_RDONLY);
-    for (int first = hwloc_bitmap_first(cpus), end; held >= 0 && first >= 0;
-         first = hwloc_bitmap_next(cpus, end)) {
-        end = hwloc_bitmap_next_unset(cpus, first);
-        /* Only a write lock can refuse this, and that already looks like foreign load. */
-        fcntl(held, F_OFD_SETLK,
-              &(struct flock){.l_type = F_RDLCK, .l_start = first, .l_len = end - first});
-    }
+    lseek(held, lseek(file, 0, SEEK_CUR), SEEK_SET);
+    pin_locks_add(held, 0, cpus);
     return held;
 }
 
@@ -33,19 +42,29 @@ void locks_drop(int *held)
     pin_close(held);
 }
 
-/* A length of 0 is the whole file. */
 static bool is_contested(int file, int first, int length)
 {
-    struct flock probe = {.l_type = F_WRLCK, .l_start = first, .l_len = length};
+    struct flock probe = {
+        .l_type = F_WRLCK, .l_whence = SEEK_CUR, .l_start = first, .l_len = length};
     return fcntl(file, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
+}
+
+static void keep_contested(int file, int first, hwloc_bitmap_t set)
+{
+    if (!is_contested(file, first, PIN_MAX_CPUS))
+        hwloc_bitmap_zero(set);
+    PIN_FOREACH (index, set) {
+        if (!is_contested(file, first + index, 1))
+            hwloc_bitmap_clr(set, (unsigned)index);
+    }
 }
 
 void locks_keep_contested(int file, hwloc_bitmap_t cpus)
 {
-    if (!is_contested(file, 0, 0))
-        hwloc_bitmap_zero(cpus);
-    PIN_FOREACH (cpu, cpus) {
-        if (!is_contested(file, cpu, 1))
-            hwloc_bitmap_clr(cpus, (unsigned)cpu);
-    }
+    keep_contested(file, 0, cpus);
+}
+
+void locks_keep_contested_gpus(int file, hwloc_bitmap_t gpus)
+{
+    keep_contested(file, PIN_LOCKS_FIRST_GPU, gpus);
 }

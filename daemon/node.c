@@ -9,7 +9,9 @@
 #include "daemon/limits.h"
 #include "daemon/locks.h"
 #include "daemon/log.h"
+#include "daemon/members.h"
 #include "daemon/nesting.h"
+#include "daemon/rebalance.h"
 #include "daemon/scheduler.h"
 #include "daemon/store.h"
 #include "daemon/waiters.h"
@@ -33,6 +35,8 @@ static void on_patrol(evutil_socket_t fd, short what, void *context)
     (void)fd, (void)what;
     struct node *node = context;
     confine_patrol(&node->ledger);
+    if (members_note_suspended(&node->ledger))
+        rebalance_soon(node);
     node_patrol_soon(node);
 }
 
@@ -116,6 +120,7 @@ void node_remove(struct node *node, struct claim *claim)
     end(node, claim);
     ledger_remove(&node->ledger, claim, pin_now());
     node_note_use(node);
+    rebalance_soon(node);
     waiters_serve_soon(node);
     if (needs_refit)
         waiters_refit(node);
@@ -123,14 +128,17 @@ void node_remove(struct node *node, struct claim *claim)
 
 void node_follow_cpus(struct node *node)
 {
-    if (hotplug_follow(node))
-        waiters_refit(node);
+    if (!hotplug_follow(node))
+        return;
+    rebalance_soon(node);
+    waiters_refit(node);
 }
 
 int node_prepare(struct node *node, struct claim *claim, json_object *message,
                  struct pin_error *err)
 {
     node->backend->adapt_request(&claim->request);
+    claim->request.movable &= !node->config.no_move && claim_holds_cores(claim);
     if (nesting_set_parent(&node->ledger, claim, message, err) < 0)
         return -1;
     return scheduler_fit(node, claim, err);
@@ -157,6 +165,8 @@ static int restore_one(struct node *node, const struct stored *stored, struct pi
 {
     struct claim *claim = stored->claim;
     int result = 0;
+    claim->request.movable &= !node->config.no_move;
+    claim->is_contended = claim->granted; /* the last daemon may have died between two moves */
     if (stored->lifeline >= 0)
         result = watch(node, claim, stored->lifeline, err);
     else if (claim->granted) /* no job holds a reservation's locks */
@@ -183,6 +193,7 @@ static int restore(struct node *node, struct pin_error *err)
     for (size_t i = 0; i < count; i++)
         result |= restore_one(node, &stored[i], err);
     free(stored);
+    rebalance_soon(node);
     waiters_serve_soon(node);
     node_patrol_soon(node);
     return result;
@@ -195,6 +206,13 @@ static int open_cgroup(const struct config *config)
     if (subtree < 0)
         LOG("batch jobs are confined by affinity masks: %s", err.text);
     return subtree;
+}
+
+static int open_gpu_locks(const struct backend *backend, const struct config *config, int dir)
+{
+    if (backend->has_real_cpus)
+        return locks_open(-1);
+    return config->private_locks ? locks_open(dir) : locks_open_pretend();
 }
 
 int node_init(struct node *node, struct event_base *base, struct pin_topo *topo,
@@ -210,13 +228,19 @@ int node_init(struct node *node, struct event_base *base, struct pin_topo *topo,
                           .cgroup = uses_cgroup ? open_cgroup(config) : -1,
                           .patrol = evtimer_new(base, on_patrol, node),
                           .lock_file = locks_open(private_locks ? dir : -1),
+                          .gpu_lock_file = open_gpu_locks(backend, config, dir),
+                          .foreign_gpus = hwloc_bitmap_alloc(),
+                          .look = evtimer_new(base, scheduler_look, node),
+                          .separation = evtimer_new(base, rebalance_separate, node),
+                          .growth = evtimer_new(base, rebalance_grow, node),
                           .store = store_open(dir, err),
                           .service = evtimer_new(base, waiters_serve, node)};
     pin_random_token(node->id, sizeof node->id);
     srandom((unsigned)strtoull(node->id, NULL, 16));
     if (node->store < 0)
         return -1;
-    if (!node->service || !node->patrol)
+    if (!node->service || !node->patrol || !node->look || !node->separation || !node->growth ||
+        !node->foreign_gpus)
         return pin_fail_memory(err);
     if (ledger_init(&node->ledger, topo, err) < 0 ||
         drains_load(&node->drains, topo, dir, config->state_dir ?: ".", err) < 0 ||
@@ -240,15 +264,17 @@ void node_clear(struct node *node)
     foreign_clear(&node->foreign_in_reservations);
     drains_clear(&node->drains);
     ledger_clear(&node->ledger);
-    if (node->service)
-        event_free(node->service);
-    if (node->idle_timer)
-        event_free(node->idle_timer);
-    if (node->patrol)
-        event_free(node->patrol);
+    struct event *events[] = {node->service, node->idle_timer, node->patrol,
+                              node->look,    node->separation, node->growth};
+    for (size_t i = 0; i < PIN_COUNT(events); i++) {
+        if (events[i])
+            event_free(events[i]);
+    }
     pin_close(&node->cgroup);
     pin_close(&node->store);
     pin_close(&node->lock_file);
+    pin_close(&node->gpu_lock_file);
+    hwloc_bitmap_free(node->foreign_gpus);
     hwloc_bitmap_free(node->online);
     pin_topo_free(node->topo);
 }

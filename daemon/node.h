@@ -16,14 +16,18 @@ struct node {
     char id[PIN_KEY_SIZE]; /* tells two names of one host from two hosts */
     int store;
     int lock_file;
-    int cgroup; /* the subtree for reservations, or -1 */
+    int gpu_lock_file;           /* the machine's, even where locks on CPUs are private */
+    hwloc_bitmap_t foreign_gpus; /* scratch for scheduler.c */
+    int cgroup;                  /* the subtree for reservations, or -1 */
     struct event *patrol;
     struct ledger ledger;
     struct drains drains;
     struct foreign foreign, foreign_in_reservations;
-    struct event *service;    /* serves the waiters: when cores come free, and each second */
-    struct event *idle_timer; /* or NULL; see node_exit_when_idle() */
-    int64_t grants, waited;   /* since it started; the second in milliseconds */
+    struct event *service; /* serves the waiters: when cores come free, and each second */
+    struct event *look;    /* at the jobs that links wait for */
+    struct event *separation, *growth; /* see rebalance.h */
+    struct event *idle_timer;          /* or NULL; see node_exit_when_idle() */
+    int64_t grants, waited;            /* since it started; the second in milliseconds */
 };
 
 /* Ended claims are removed before any request is answered. */

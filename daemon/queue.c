@@ -3,97 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "daemon/blocked.h"
 #include "daemon/cap.h"
-#include "daemon/kept.h"
-
-/* It is better to share with this many idle holders than with one that is busy. */
-enum { BUSY_HOLDER = 64 };
-
-/* The CPUs and GPUs that one claim cannot have to itself. */
-struct blocked {
-    hwloc_bitmap_t by_pin; /* held by its siblings, or kept for one ahead of it */
-    hwloc_bitmap_t by_anyone;
-    hwloc_bitmap_t reserved;   /* a batch job's, and never shared */
-    hwloc_bitmap_t share_last; /* those, and the cores that a waiter is about to get */
-    hwloc_bitmap_t gpus;
-    struct pin_penalty *penalties;
-};
-
-static void count_holder(struct blocked *blocked, const struct pin_topo *topo,
-                         hwloc_const_bitmap_t cpus, bool is_idle)
-{
-    for (size_t core = 0; core < topo->ncores; core++)
-        blocked->penalties[core].holders +=
-            hwloc_bitmap_intersects(cpus, topo->cores[core].cpus) ? (is_idle ? 1 : BUSY_HOLDER) : 0;
-}
-
-static bool is_ancestor(const struct claim *ancestor, const struct claim *claim)
-{
-    while (claim && claim != ancestor)
-        claim = claim->parent;
-    return claim != NULL;
-}
-
-static int add_holders(struct blocked *blocked, const struct ledger *ledger,
-                       const struct claim *claim, bool yielding_too)
-{
-    const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
-        const struct pin_placement *held = &holder->placement;
-        if (holder->request.yields && !yielding_too)
-            continue;
-        /* GPUs are exclusive at every level of nesting, since a parent may have none to divide. */
-        if (!is_ancestor(holder, claim) && pin_set_add(blocked->gpus, held->gpus) < 0)
-            return -1;
-        if (holder->parent != claim->parent)
-            continue;
-        hwloc_bitmap_t set =
-            kept_was_taken_by(holder, claim) ? blocked->by_anyone : blocked->by_pin;
-        if (pin_set_add(set, held->cpus) < 0)
-            return -1;
-        bool is_reserved = holder->reservation && !claim->reservation;
-        if (is_reserved && pin_set_add(blocked->reserved, held->cpus) < 0)
-            return -1;
-        count_holder(blocked, ledger->topo, held->cpus, holder->is_idle);
-    }
-    return 0;
-}
-
-static int add_load(struct blocked *blocked, const struct pin_topo *topo, const struct load *load)
-{
-    if (pin_set_add(blocked->by_anyone, blocked->by_pin) < 0 ||
-        pin_set_add(blocked->share_last, blocked->reserved) < 0)
-        return -1;
-    if (!load->taken)
-        return 0;
-    count_holder(blocked, topo, load->taken, false);
-    return pin_set_add(blocked->by_anyone, load->taken);
-}
-
-static int blocked_init(struct blocked *blocked, const struct ledger *ledger,
-                        const struct load *load)
-{
-    size_t ncores = ledger->topo->ncores;
-    *blocked = (struct blocked){hwloc_bitmap_alloc(), hwloc_bitmap_alloc(),
-                                hwloc_bitmap_alloc(), hwloc_bitmap_alloc(),
-                                hwloc_bitmap_alloc(), calloc(ncores, sizeof *blocked->penalties)};
-    if (!blocked->by_pin || !blocked->by_anyone || !blocked->reserved || !blocked->share_last ||
-        !blocked->gpus || !blocked->penalties)
-        return -1;
-    if (load->penalties)
-        memcpy(blocked->penalties, load->penalties, ncores * sizeof *blocked->penalties);
-    return 0;
-}
-
-static void blocked_clear(struct blocked *blocked)
-{
-    hwloc_bitmap_free(blocked->by_pin);
-    hwloc_bitmap_free(blocked->by_anyone);
-    hwloc_bitmap_free(blocked->reserved);
-    hwloc_bitmap_free(blocked->share_last);
-    hwloc_bitmap_free(blocked->gpus);
-    free(blocked->penalties);
-}
 
 static int place_around(hwloc_const_bitmap_t taken, const struct blocked *blocked,
                         const struct pin_topo *topo, struct claim *claim, struct pin_error *err)
@@ -113,9 +24,8 @@ static bool would_run(const struct ledger *ledger, const struct claim *waiter,
     struct pin_error err;
     trial.placement = (struct pin_placement){0};
     bool fits =
-        blocked_init(&blocked, ledger, load) == 0 &&
-        add_holders(&blocked, ledger, waiter, false) == 0 &&
-        add_load(&blocked, ledger->topo, load) == 0 &&
+        blocked_init(&blocked, ledger, waiter, load, 0) == 0 &&
+        blocked_add_holders(&blocked, false) == 0 && blocked_add_load(&blocked) == 0 &&
         place_around(waiter->when_full == PIN_WHEN_FULL_WAIT ? blocked.by_anyone : blocked.by_pin,
                      &blocked, ledger->topo, &trial, &err) == 0;
     pin_placement_clear(&trial.placement);
@@ -186,27 +96,12 @@ bool queue_wants_cores_of(const struct ledger *ledger, const struct claim *claim
 static int find_blocked(struct blocked *blocked, const struct ledger *ledger,
                         const struct claim *claim, const struct load *load, int64_t now)
 {
-    if (blocked_init(blocked, ledger, load) < 0)
+    if (blocked_init(blocked, ledger, claim, load, now) < 0 ||
+        (claim->request.yields && add_wanted(blocked->by_pin, ledger, claim, load) < 0) ||
+        blocked_add_holders(blocked, true) < 0)
         return -1;
-    if (claim->request.yields && add_wanted(blocked->by_pin, ledger, claim, load) < 0)
-        return -1;
-    if (add_holders(blocked, ledger, claim, true) < 0)
-        return -1;
-    bool takes_turns = claim_holds_cores(claim) && !claim->reservation;
-    struct kept kept = {blocked->by_pin, blocked->share_last, blocked->gpus};
-    if (takes_turns && kept_find(&kept, ledger, claim, now) < 0)
-        return -1;
-    return add_load(blocked, ledger->topo, load);
-}
-
-static bool shares_a_core(const struct blocked *blocked, const struct pin_topo *topo,
-                          const struct claim *claim)
-{
-    PIN_FOREACH (cpu, claim->placement.cpus) {
-        if (blocked->penalties[pin_topo_core_of(topo, cpu)].holders > 0)
-            return true;
-    }
-    return false;
+    bool takes_turns = claim_holds_cores(claim) && !claim->reservation && !load->ignores_kept;
+    return takes_turns && blocked_add_kept(blocked) < 0 ? -1 : blocked_add_load(blocked);
 }
 
 static int share_with_pin(const struct blocked *blocked, const struct pin_topo *topo,
@@ -214,10 +109,23 @@ static int share_with_pin(const struct blocked *blocked, const struct pin_topo *
 {
     if (place_around(blocked->share_last, blocked, topo, claim, err) == 0)
         return 0;
-    if (err->code != PIN_FULL || place_around(blocked->reserved, blocked, topo, claim, err) < 0)
+    if (err->code != PIN_FULL || place_around(blocked->never, blocked, topo, claim, err) < 0)
         return -1;
     claim->took_kept_cores = true;
     return 0;
+}
+
+/* Foreign load may never end, so nobody waits for it. One that takes turns waits for still less. */
+static int share_by_default(const struct blocked *blocked, const struct pin_topo *topo,
+                            struct claim *claim, struct pin_error *err)
+{
+    if (!hwloc_bitmap_isequal(blocked->by_anyone, blocked->by_pin) &&
+        place_around(blocked->by_pin, blocked, topo, claim, err) == 0)
+        return 0;
+    if (err->code != PIN_FULL || !claim->request.takes_turns ||
+        hwloc_bitmap_isequal(blocked->by_pin, blocked->by_busy))
+        return -1;
+    return place_around(blocked->by_busy, blocked, topo, claim, err);
 }
 
 static int decide(const struct blocked *blocked, const struct pin_topo *topo, struct claim *claim,
@@ -229,14 +137,13 @@ static int decide(const struct blocked *blocked, const struct pin_topo *topo, st
     if (err->code != PIN_FULL)
         return -1;
 
-    /* Foreign load may never end, so by default nobody waits for it. */
-    bool has_foreign_load = !hwloc_bitmap_isequal(blocked->by_anyone, blocked->by_pin);
     int result = -1;
     if (claim->when_full == PIN_WHEN_FULL_SHARE)
         result = share_with_pin(blocked, topo, claim, err);
-    else if (claim->when_full == PIN_WHEN_FULL_DEFAULT && has_foreign_load)
-        result = place_around(blocked->by_pin, blocked, topo, claim, err);
-    claim->shared = result == 0 && shares_a_core(blocked, topo, claim);
+    else if (claim->when_full == PIN_WHEN_FULL_DEFAULT)
+        result = share_by_default(blocked, topo, claim, err);
+    claim->shared =
+        result == 0 && hwloc_bitmap_intersects(claim->placement.cpus, blocked->occupied);
     return result;
 }
 
@@ -279,6 +186,19 @@ int queue_count_free(const struct ledger *ledger, const struct claim *claim,
     return result;
 }
 
+int queue_find_taken(const struct ledger *ledger, const struct claim *claim,
+                     const struct load *load, bool shares, int64_t now, hwloc_bitmap_t cpus,
+                     struct pin_penalty penalties[])
+{
+    struct blocked blocked;
+    int result = find_blocked(&blocked, ledger, claim, load, now)
+                     ?: hwloc_bitmap_copy(cpus, shares ? blocked.never : blocked.by_anyone);
+    if (result == 0)
+        memcpy(penalties, blocked.penalties, ledger->topo->ncores * sizeof *penalties);
+    blocked_clear(&blocked);
+    return result;
+}
+
 static bool is_one_unnamed_group(const struct pin_request *request)
 {
     return request->ngroups == 1 && request->groups->nnamed == 0;
@@ -292,6 +212,9 @@ bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead)
     if (claim->turn.timeout > 0 && claim->turn.timeout != ahead->turn.timeout)
         return false; /* it may fit in before a waiter where the other does not */
     if (claim->when_full != ahead->when_full || claim->nranks != ahead->nranks)
+        return false;
+    if (own->takes_turns != other->takes_turns || own->spares_others != other->spares_others ||
+        own->guess_limit != other->guess_limit)
         return false;
     if (!is_one_unnamed_group(own) || !is_one_unnamed_group(other))
         return false;

@@ -3,10 +3,18 @@
 
 #include "daemon/ledger.h"
 
-/* What runs outside the ledger. Either pointer may be NULL. */
+/* What runs outside the ledger, and how much of what is inside counts. Zero is the default of every
+ * field. */
 struct load {
     hwloc_const_bitmap_t taken;
+    hwloc_const_bitmap_t busy_locks;     /* of those, the ones that another daemon's job works on */
+    hwloc_const_bitmap_t gpus;           /* that other daemons' jobs hold */
     const struct pin_penalty *penalties; /* one a core */
+
+    size_t level; /* that holders lend down to; see width.h */
+    bool users_apart;
+    bool ignores_kept;
+    bool ignores_suspended; /* batch jobs */
 };
 
 /* Fills claim->placement and claim->shared if the claim may run now, and fails with PIN_FULL if
@@ -24,3 +32,9 @@ bool queue_wants_cores_of(const struct ledger *ledger, const struct claim *claim
 /* How many of the cores that the claim could use are free for it now. */
 int queue_count_free(const struct ledger *ledger, const struct claim *claim,
                      const struct load *load, int64_t now, size_t *count, struct pin_error *err);
+
+/* For a granted claim that is to move: sets `cpus` to those that it cannot have to itself or, if it
+ * `shares`, not at all. Fills a penalty for each core. Returns -1 if memory ran out. */
+int queue_find_taken(const struct ledger *ledger, const struct claim *claim,
+                     const struct load *load, bool shares, int64_t now, hwloc_bitmap_t cpus,
+                     struct pin_penalty penalties[]);

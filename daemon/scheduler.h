@@ -14,9 +14,20 @@ int scheduler_fit(struct node *node, struct claim *claim, struct pin_error *err)
 /* Scans the machine's threads, if foreign load counts for the claim. */
 int scheduler_scan(struct node *node, const struct claim *claim, struct pin_error *err);
 
+/* What the claim has to reckon with, as of the last scan. *load lasts until the next call. */
+int scheduler_get_load(struct node *node, const struct claim *claim, struct load *load,
+                       struct pin_error *err);
+
 /* Locks, stores and grants a waiter's cores, as of the last scan. Fails with PIN_FULL if it has to
  * wait on. */
 int scheduler_grant(struct node *node, struct claim *claim, struct pin_error *err);
+
+/* For a claim that an earlier daemon granted, and did not live to say so. Returns false if another
+ * daemon has given out its cores or GPUs since. */
+bool scheduler_regain_locks(struct node *node, struct claim *claim);
+
+/* The callback of node->look: serves the waiters if a job that they wait for has turned idle. */
+void scheduler_look(evutil_socket_t fd, short what, void *context);
 
 /* As queue_place() and queue_count_free(), after a scan. */
 int scheduler_preview(struct node *node, struct claim *claim, struct pin_error *err);

@@ -34,7 +34,7 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct
         for (size_t i = 0; !is_known && i < nranks; i++)
             is_known = ranks[i] == *child;
         if (!is_known)
-            proctree_walk(*child, add_if_alive, &found);
+            pin_proc_walk(*child, add_if_alive, &found);
     }
     free(children);
     return found;
@@ -104,6 +104,6 @@ void leftovers_unbind(const struct leftovers *leftovers, hwloc_const_bitmap_t cl
 {
     struct unbinding unbinding = {claimed, allowed, must(hwloc_bitmap_alloc())};
     for (size_t i = 0; i < leftovers->count; i++)
-        proctree_walk(leftovers->pids[i], unbind_thread, &unbinding);
+        pin_proc_walk(leftovers->pids[i], unbind_thread, &unbinding);
     hwloc_bitmap_free(unbinding.mask);
 }

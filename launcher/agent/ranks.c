@@ -11,6 +11,7 @@
 
 static void remove_files(struct ranks *ranks)
 {
+    follow_stop(&ranks->follow);
     event_drop(&ranks->thread_watch.timer);
     event_drop(&ranks->memory.timer);
     cleanup_remove(ranks->folder);
@@ -87,7 +88,7 @@ static void on_exited(void *context, size_t local_rank, int status, const struct
     struct ranks *ranks = context;
     if (ranks->meter)
         meter_send(ranks->meter, local_rank, used, memory_peak(&ranks->memory, local_rank),
-                   ranks->up);
+                   ranks->follow.moves.ranks[local_rank].moves, ranks->up);
     if (ranks->wireup)
         wireup_catch_up(ranks->wireup, local_rank);
     if (ranks->supervisor.phase != SUPERVISOR_KILLED)
@@ -231,7 +232,7 @@ static void watch_usage(struct ranks *ranks)
                                     ranks->supervisor.pids);
 }
 
-static void watch_threads(struct ranks *ranks, bool bound)
+static void watch_threads(struct ranks *ranks)
 {
     const struct pin_placement *placement = cores_claimed(ranks->cores);
     if (!placement)
@@ -241,8 +242,18 @@ static void watch_threads(struct ranks *ranks, bool bound)
                                                 .part = ranks->part,
                                                 .placement = placement,
                                                 .pids = ranks->supervisor.pids,
-                                                .bound = bound};
+                                                .bound = cores_binding(ranks->cores),
+                                                .former = ranks->follow.moves.former};
     thread_watch_start(&ranks->thread_watch, ranks->base);
+}
+
+static void on_moved(void *context)
+{
+    struct ranks *ranks = context;
+    if (!ranks->thread_watch.placement)
+        watch_threads(ranks);
+    if (ranks->meter)
+        meter_set_placement(ranks->meter, cores_claimed(ranks->cores));
 }
 
 void ranks_launch(struct ranks *ranks, json_object *layout)
@@ -254,6 +265,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
         return;
     }
     ranks->node_id = layout_run_of(&ranks->layout, (size_t)ranks->part->ranks[0])->node_id;
+    follow_catch_up(ranks->cores);
     const struct pin_placement *bound = cores_binding(ranks->cores);
     supervise(ranks);
     prepare(ranks, bound);
@@ -262,8 +274,10 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     pin_ask_started(&ranks->cores->ask, ranks->supervisor.pids);
     if (started && ranks->part->jobspec->job.report_bindings)
         report_bindings(ranks);
-    cores_watch(ranks->cores);
-    watch_threads(ranks, bound != NULL);
+    ranks->follow =
+        (struct follow){ranks->cores, ranks->supervisor.pids, on_moved, .context = ranks};
+    follow_start(&ranks->follow);
+    watch_threads(ranks);
 }
 
 void ranks_receive(struct ranks *ranks, const struct frame *frame)

@@ -24,6 +24,7 @@ struct ranks {
     bool *ptys; /* by segment: whether its stdout is one */
     struct supervisor supervisor;
     struct wireup *wireup; /* NULL with --no-wireup */
+    struct follow follow;
     struct thread_watch thread_watch;
     struct failures failures;
     struct memory memory;

@@ -94,12 +94,30 @@ static void print_table(const struct report *report, const struct remarks *remar
     fprintf(out, "Those are of %zu ranks; --report=FILE lists each.\n", report->nranks);
 }
 
+static void print_moves(const struct report *report, FILE *out)
+{
+    const struct usage *most = report->ranks;
+    size_t nmoved = 0;
+    for (const struct usage *it = report->ranks; it < report->ranks + report->nranks; it++) {
+        nmoved += it->figures[USED_MOVES] > 0;
+        most = it->figures[USED_MOVES] > most->figures[USED_MOVES] ? it : most;
+    }
+    int64_t moves = most->figures[USED_MOVES];
+    if (nmoved > 1)
+        fprintf(out, "%zu ranks moved, each up to %" PRId64 " time%s; CPUS are their last.\n",
+                nmoved, moves, PIN_PLURAL(moves));
+    else if (nmoved == 1)
+        fprintf(out, "Rank %s moved %" PRId64 " time%s; CPUS are its last.\n", rank_name(most).text,
+                moves, PIN_PLURAL(moves));
+}
+
 void report_print(struct report *report, FILE *out)
 {
     if (report->nranks == 0)
         return;
     struct remarks remarks = sort_and_remark(report);
     print_table(report, &remarks, out);
+    print_moves(report, out);
     for (size_t i = 0; i < remarks.count; i++)
         fprintf(out, "%s\n", remarks.items[i].text);
     if (remarks.count == 0 && report->status == 0)

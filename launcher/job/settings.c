@@ -23,7 +23,7 @@ static const struct setting {
     {FIELD(share_after), TYPE_INT64, TO_AGENTS, NO_LIMIT, JOB_MAX_TIME},
     {FIELD(pick_hosts), TYPE_BOOL, .uses = TO_AGENTS},
     {FIELD(runs_pinrun), TYPE_BOOL, .uses = TO_AGENTS},
-    {FIELD(wait_timeout), TYPE_INT64, .uses = INHERITED},
+    {FIELD(wait_timeout), TYPE_INT64, TO_AGENTS | INHERITED, NO_LIMIT, JOB_MAX_TIME},
     {FIELD(timeout), TYPE_INT64, TO_AGENTS, NO_LIMIT, JOB_MAX_TIME},
     {FIELD(kill_after), TYPE_INT64, TO_AGENTS | INHERITED, 0, JOB_MAX_TIME},
     {FIELD(tolerates.status), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},

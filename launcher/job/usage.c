@@ -18,6 +18,7 @@ static const char *const keys[USED_FIGURES] = {
     [USED_SWITCHES] = "involuntary_switches",
     [USED_FAULTS] = "major_faults",
     [USED_MEMORY] = "peak_bytes",
+    [USED_MOVES] = "moves",
 };
 
 json_object *usage_to_json(const struct usage *usage)

@@ -15,6 +15,7 @@ enum figure {
     USED_SWITCHES,   /* involuntary */
     USED_FAULTS,     /* major */
     USED_MEMORY,     /* bytes, at the peak */
+    USED_MOVES,      /* changes of its CPUs */
     USED_FIGURES
 };
 

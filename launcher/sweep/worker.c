@@ -1,7 +1,6 @@
 #include "launcher/sweep/worker.h"
 #include "launcher/agent/follow.h"
 
-#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -57,12 +56,11 @@ static bool has_lost_cpus(const struct worker *worker)
 /* It does one task whatever pind says, as any job would that had just got its cores. */
 static bool must_give_way(struct worker *worker)
 {
-    struct pollfd connection = {.fd = worker->cores.ask.reply.connection, .events = POLLIN};
     if (!worker->has_worked)
         return false;
     /* If pind is gone, the claim of the next worker starts another, which must not be our child. */
-    return (poll(&connection, 1, 0) > 0 && cores_refresh(&worker->cores) < 0) ||
-           worker->cores.ask.gives_way || has_lost_cpus(worker);
+    return follow_refresh(&worker->cores) < 0 || worker->cores.ask.gives_way ||
+           has_lost_cpus(worker);
 }
 
 static void go_on(void *context)
@@ -118,6 +116,7 @@ static void report_grant(const struct worker *worker)
     char *cpus = env_cpu_list(cores_placement(&worker->cores) ? &worker->runner.whole : NULL);
     uplink_send(&worker->up, FRAME_WORKER_GRANTED, 0,
                 must(PIN_OBJECT({"cpus", pin_json_text(cpus)},
+                                {"quota", pin_json_int(cores_within_quota())},
                                 {"most", pin_json_int(most_unclaimed_workers(worker))})));
     free(cpus);
 }
@@ -153,6 +152,8 @@ static void take_task(struct worker *worker, json_object *json)
 
 static void take_signal(struct worker *worker, int signal)
 {
+    if (!worker->runner.supervisor.streams && (signal == SIGTSTP || signal == SIGCONT))
+        cores_pause(&worker->cores, signal == SIGTSTP);
     runner_signal(&worker->runner, signal);
     if (signal_ends_job(signal))
         leave(worker);

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <link.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -58,6 +59,20 @@ bool elf_needs(const char *path, const char *pattern)
     struct strings needed = elf_needed(path);
     bool found = strings_match(&needed, pattern);
     strings_clear(&needed);
+    return found;
+}
+
+bool elf_names_symbol(const char *path, const char *name)
+{
+    enum { MOST = 16 << 20 };
+    ElfW(Shdr) dynamic, names = {0};
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    size_t size = fd >= 0 && find_dynamic_section(fd, &dynamic, &names) ? names.sh_size : 0;
+    char *table = xcalloc(MIN(size, MOST) + 1, 1);
+    bool found = size > 0 && size <= MOST && read_at(fd, table, size, names.sh_offset) &&
+                 memmem(table, size, name, strlen(name) + 1);
+    free(table);
+    pin_close(&fd);
     return found;
 }
 

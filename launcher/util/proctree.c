@@ -9,48 +9,18 @@
 #include "launcher/util/alloc.h"
 #include "libpin/sys/proc.h"
 
-enum { MAX_DEPTH = 16 };
-
-/* The caller frees the list, which ends in 0. */
-static pid_t *list_children(pid_t process, pid_t thread)
+pid_t *proctree_children(void)
 {
-    char path[64], *word = NULL;
-    snprintf(path, sizeof path, "/proc/%d/task/%d/children", process, thread);
-    FILE *file = fopen(path, "re");
+    FILE *file = pin_proc_children(getpid(), getpid());
     pid_t *children = NULL;
     size_t count = 0;
-    for (size_t size = 0; file && getdelim(&word, &size, ' ', file) > 0;) {
+    for (pid_t child; (child = pin_proc_next_child(file));) {
         children = xgrow(children, count, sizeof *children);
-        children[count++] = (pid_t)strtol(word, NULL, 10);
+        children[count++] = child;
     }
-    free(word);
     if (file)
         fclose(file);
     return xgrow(children, count, sizeof *children);
-}
-
-pid_t *proctree_children(void)
-{
-    return list_children(getpid(), getpid());
-}
-
-static void walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context, int depth)
-{
-    DIR *threads = pin_proc_threads(pid);
-    for (pid_t thread; (thread = pin_proc_next(threads));) {
-        pid_t *children = list_children(pid, thread);
-        visit(context, pid, thread);
-        for (const pid_t *child = children; depth < MAX_DEPTH && *child; child++)
-            walk(*child, visit, context, depth + 1);
-        free(children);
-    }
-    if (threads)
-        closedir(threads);
-}
-
-void proctree_walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context)
-{
-    walk(pid, visit, context, 0);
 }
 
 static void look_for_reader(void *found, pid_t process, pid_t thread)
@@ -65,7 +35,7 @@ static void look_for_reader(void *found, pid_t process, pid_t thread)
 bool proctree_waits_for_input(pid_t pid)
 {
     bool found = false;
-    proctree_walk(pid, look_for_reader, &found);
+    pin_proc_walk(pid, look_for_reader, &found);
     return found;
 }
 

@@ -1,12 +1,7 @@
 /* All that descends from a rank. */
 #pragma once
 
-#include <stdbool.h>
-#include <sys/types.h>
-
-/* Visits every thread of the process and of its descendants. What ends meanwhile is left out. */
-void proctree_walk(pid_t pid, void (*visit)(void *context, pid_t process, pid_t thread),
-                   void *context);
+#include "libpin/sys/proc.h"
 
 /* This process's own children. The caller frees the list, which ends in 0. */
 pid_t *proctree_children(void);

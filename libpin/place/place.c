@@ -87,6 +87,7 @@ static int find_mems(const struct pin_view *view, struct pin_domain *domain)
 {
     const struct pin_topo *topo = view->topo;
     size_t previous = SIZE_MAX;
+    hwloc_bitmap_zero(domain->mems);
     PIN_FOREACH (cpu, domain->cpus) {
         size_t numa = topo->cores[pin_topo_core_of(topo, cpu)].span[PIN_LEVEL_NUMA].first;
         if (numa != previous && pin_topo_add_near_mems(topo, numa, view->mems, domain->mems) < 0)
@@ -108,6 +109,15 @@ static int place_memory(const struct pin_view *view, struct pin_placement *place
             return pin_fail_memory(err);
     }
     return 0;
+}
+
+int pin_place_memory(const struct pin_topo *topo, const struct pin_request *request,
+                     struct pin_placement *placement, struct pin_error *err)
+{
+    struct pin_view view;
+    int result = pin_view_init(&view, topo, request, err) ?: place_memory(&view, placement, err);
+    pin_view_clear(&view);
+    return result;
 }
 
 /* The caller clears *problem and *placement, whatever the result. */

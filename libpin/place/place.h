@@ -11,6 +11,10 @@ int pin_place(const struct pin_topo *topo, const struct pin_occupancy *occupancy
               const struct pin_request *request, struct pin_placement *placement,
               struct pin_error *err);
 
+/* Works out the domains' NUMA nodes anew, after their CPUs have changed. */
+int pin_place_memory(const struct pin_topo *topo, const struct pin_request *request,
+                     struct pin_placement *placement, struct pin_error *err);
+
 /* What a request that has to wait is waiting for. */
 struct pin_demand {
     hwloc_bitmap_t cpus; /* every CPU that could go into its claim; the caller frees it */

@@ -28,6 +28,35 @@ int pin_placement_init(struct pin_placement *placement, size_t nranks, struct pi
     return pin_fail_memory(err);
 }
 
+static bool copy_domain(struct pin_domain *copy, const struct pin_domain *domain)
+{
+    copy->width = domain->width;
+    return hwloc_bitmap_copy(copy->cpus, domain->cpus) == 0 &&
+           hwloc_bitmap_copy(copy->mems, domain->mems) == 0 &&
+           hwloc_bitmap_copy(copy->gpus, domain->gpus) == 0 &&
+           (!domain->ports || (copy->ports = strdup(domain->ports)));
+}
+
+int pin_placement_copy(struct pin_placement *copy, const struct pin_placement *placement,
+                       struct pin_error *err)
+{
+    if (pin_placement_init(copy, placement->nranks, err) < 0)
+        return -1;
+    struct pin_placement own = *copy;
+    *copy = *placement;
+    copy->domains = own.domains;
+    copy->cpus = own.cpus;
+    copy->gpus = own.gpus;
+    bool whole = hwloc_bitmap_copy(copy->cpus, placement->cpus) == 0 &&
+                 hwloc_bitmap_copy(copy->gpus, placement->gpus) == 0;
+    for (size_t r = 0; whole && r < copy->nranks; r++)
+        whole = copy_domain(&copy->domains[r], &placement->domains[r]);
+    if (whole)
+        return 0;
+    pin_placement_clear(copy);
+    return pin_fail_memory(err);
+}
+
 void pin_placement_warn(struct pin_placement *placement, const char *format, ...)
 {
     va_list args;

@@ -26,6 +26,10 @@ struct pin_placement {
 /* Makes `nranks` empty domains. A failure leaves *placement zeroed. */
 int pin_placement_init(struct pin_placement *placement, size_t nranks, struct pin_error *err);
 
+/* A failure leaves *copy zeroed. */
+int pin_placement_copy(struct pin_placement *copy, const struct pin_placement *placement,
+                       struct pin_error *err);
+
 /* Replaces the warning: a launch gets only one. */
 void pin_placement_warn(struct pin_placement *placement, const char *format, ...) PIN_PRINTF(2, 3);
 

@@ -61,6 +61,12 @@ bool pin_group_is_named(const struct pin_group *group)
     return group->nnamed > 0 || group->pool.numbers;
 }
 
+bool pin_request_follows_use(const struct pin_request *request, const struct pin_group *group)
+{
+    return request->movable && group->width_is_guess && group->unit != PIN_UNIT_THREAD &&
+           !pin_group_is_named(group);
+}
+
 size_t pin_request_width(const struct pin_request *request, const struct pin_group *group)
 {
     if (!group->width_is_guess || request->guess_limit == 0)
@@ -150,7 +156,8 @@ json_object *pin_request_to_json(const struct pin_request *request)
     json_object *json = PIN_OBJECT(
         {"groups", groups}, choice_field("crowding", crowdings, request->crowding),
         flag_field("floating", request->floating), flag_field("yields", request->yields),
-        flag_field("movable", request->movable), flag_field("takes_turns", request->takes_turns),
+        flag_field("listens", request->listens), flag_field("movable", request->movable),
+        flag_field("takes_turns", request->takes_turns),
         flag_field("spares_others", request->spares_others),
         flag_field("divides", request->divides), flag_field("doubts_guess", request->doubts_guess),
         count_field("most_cores", request->most_cores), set_field("excluded", request->excluded),
@@ -241,6 +248,7 @@ int pin_request_from_json(struct pin_request *request, json_object *json, struct
         .crowding = pin_get_choice(json, "crowding", crowdings, &fault),
         .floating = pin_get_bool(json, "floating", &fault),
         .yields = pin_get_bool(json, "yields", &fault),
+        .listens = pin_get_bool(json, "listens", &fault),
         .movable = pin_get_bool(json, "movable", &fault),
         .takes_turns = pin_get_bool(json, "takes_turns", &fault),
         .spares_others = pin_get_bool(json, "spares_others", &fault),

@@ -67,7 +67,8 @@ struct pin_request {
     enum pin_crowding crowding;
     bool floating;      /* claim no cores: ranks float over the free ones */
     bool yields;        /* it comes after other waiters, and is told when to give way to one */
-    bool movable;       /* its client follows when the claim changes */
+    bool listens;       /* its client asks for news when the daemon closes its connection */
+    bool movable;       /* and follows when the claim has changed */
     bool takes_turns;   /* it waits only for jobs that are busy, and narrows guesses to start */
     bool spares_others; /* it shares no core on which another user's job is busy */
     bool divides;       /* ranks with a guess but no width divide the free cores */
@@ -95,6 +96,9 @@ bool pin_groups_alike(const struct pin_group *a, const struct pin_group *b);
 
 /* Whether the user named its CPUs, or those that it chooses from. */
 bool pin_group_is_named(const struct pin_group *group);
+
+/* Whether the group's ranks lend cores and gain them, as they use their threads. */
+bool pin_request_follows_use(const struct pin_request *request, const struct pin_group *group);
 
 /* The units that each of a group's ranks gets, before guesses shrink to fit the node. */
 size_t pin_request_width(const struct pin_request *request, const struct pin_group *group);

@@ -27,6 +27,15 @@ size_t pin_next_core(const struct pin_topo *topo, size_t core, hwloc_const_bitma
     return core;
 }
 
+int pin_keep_cores_of(const struct pin_topo *topo, hwloc_bitmap_t cpus, hwloc_const_bitmap_t among)
+{
+    PIN_FOREACH_CORE (c, topo, cpus) {
+        if (pin_count_threads(topo, c, among) == 0 && pin_set_remove(cpus, topo->cores[c].cpus) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 size_t pin_count_objects(const struct pin_topo *topo, enum pin_level level,
                          hwloc_const_bitmap_t cpus)
 {

@@ -31,6 +31,14 @@ size_t pin_count_threads(const struct pin_topo *topo, size_t core, hwloc_const_b
 /* The first core from `core` on that has a CPU in `cpus`, or topo->ncores. */
 size_t pin_next_core(const struct pin_topo *topo, size_t core, hwloc_const_bitmap_t cpus);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `core` */
+#define PIN_FOREACH_CORE(core, topo, cpus) \
+    for (size_t core = 0; ((core) = pin_next_core(topo, core, cpus)) < (topo)->ncores; (core)++)
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+/* Removes from `cpus` the cores that have no CPU in `among`. Fails if memory ran out. */
+int pin_keep_cores_of(const struct pin_topo *topo, hwloc_bitmap_t cpus, hwloc_const_bitmap_t among);
+
 /* How many objects of the level have a CPU in `cpus`. */
 size_t pin_count_objects(const struct pin_topo *topo, enum pin_level level,
                          hwloc_const_bitmap_t cpus);

@@ -132,10 +132,52 @@ int pin_proc_close_from(int first)
     return all ? closedir(all) : -1;
 }
 
-int64_t pin_proc_runnable(pid_t thread)
+struct pin_clocks pin_proc_clocks(pid_t thread)
 {
     char text[96], *at;
     read_thread_file(thread, "schedstat", text, sizeof text);
     int64_t running = strtoll(text, &at, 10);
-    return running + strtoll(at, NULL, 10);
+    return (struct pin_clocks){running, strtoll(at, NULL, 10)};
+}
+
+int64_t pin_proc_runnable(pid_t thread)
+{
+    struct pin_clocks clocks = pin_proc_clocks(thread);
+    return clocks.running + clocks.waiting;
+}
+
+FILE *pin_proc_children(pid_t process, pid_t thread)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/children", process, thread);
+    return fopen(path, "re");
+}
+
+pid_t pin_proc_next_child(FILE *children)
+{
+    char word[16];
+    return children && fscanf(children, "%15s", word) == 1 ? (pid_t)strtol(word, NULL, 10) : 0;
+}
+
+static void walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context, int depth)
+{
+    enum { MAX_DEPTH = 16 };
+    DIR *threads = pin_proc_threads(pid);
+    for (pid_t thread; (thread = pin_proc_next(threads));) {
+        /* The first is read before the visit, which may end the thread. */
+        FILE *children = depth < MAX_DEPTH ? pin_proc_children(pid, thread) : NULL;
+        pid_t child = pin_proc_next_child(children);
+        visit(context, pid, thread);
+        for (; child; child = pin_proc_next_child(children))
+            walk(child, visit, context, depth + 1);
+        if (children)
+            fclose(children);
+    }
+    if (threads)
+        closedir(threads);
+}
+
+void pin_proc_walk(pid_t pid, void (*visit)(void *, pid_t, pid_t), void *context)
+{
+    walk(pid, visit, context, 0);
 }

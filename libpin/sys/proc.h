@@ -3,6 +3,7 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <stdio.h>
 
 #include "libpin/sys/base.h"
 
@@ -47,5 +48,17 @@ int pin_proc_reopen(int fd, int mode);
 /* As closefrom(), which glibc lacks before 2.34. `first` is above 0. */
 int pin_proc_close_from(int first);
 
-/* Nanoseconds that a thread has spent running or waiting for a CPU; 0 if unknown. */
-int64_t pin_proc_runnable(pid_t thread);
+/* Nanoseconds that a thread has spent on a CPU, and waiting for one; 0 if unknown. */
+struct pin_clocks {
+    int64_t running, waiting;
+};
+struct pin_clocks pin_proc_clocks(pid_t thread);
+int64_t pin_proc_runnable(pid_t thread); /* their sum */
+
+/* Visits every thread of the process and of its descendants. What ends meanwhile is left out. */
+void pin_proc_walk(pid_t pid, void (*visit)(void *context, pid_t process, pid_t thread),
+                   void *context);
+
+/* The children of one thread, for pin_proc_next_child(); or NULL. The caller closes it. */
+FILE *pin_proc_children(pid_t process, pid_t thread);
+pid_t pin_proc_next_child(FILE *children); /* 0 at the end, or if `children` is NULL */

@@ -129,9 +129,9 @@ static int memory_mode(const struct job *job, hwloc_const_bitmap_t nodes)
         return MPOL_BIND;
     if (job->memory_policy != MEMORY_NEAR)
         return MPOL_INTERLEAVE;
-    /* Over several nodes, the kernel's default of each thread's own is the nearest. */
     if (hwloc_bitmap_weight(nodes) != 1 || job->floating)
         return MPOL_DEFAULT;
+    /* Unlike the default, this spares the rank the faults of automatic NUMA balancing. */
     int inherited = MPOL_DEFAULT;
     syscall(SYS_get_mempolicy, &inherited, NULL, 0, NULL, 0);
     return inherited == MPOL_DEFAULT ? MPOL_PREFERRED : MPOL_DEFAULT;
@@ -146,6 +146,9 @@ static void prepare_memory_policy(struct prepared *child)
         return;
     pin_mask_from_set(&child->mems, nodes);
     child->memory_mode = memory_mode(job, nodes);
+    /* To prefer no node is to prefer the one that the thread is on, also after a move. */
+    if (child->memory_mode == MPOL_PREFERRED && !job->memory_nodes && !job->no_move)
+        memset(child->mems.words, 0, child->mems.size);
 }
 
 /* The head's limits, within this host's hard ones. Verbs need all the locked memory there is. */

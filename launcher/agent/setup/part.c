@@ -10,6 +10,7 @@
 #include "launcher/agent/devices/inventory.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/fabric.h"
+#include "launcher/agent/setup/terms.h"
 #include "launcher/agent/setup/tuning.h"
 #include "launcher/util/exit.h"
 
@@ -191,8 +192,10 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *jso
         if (prepare_program(part, program, pin_get_bool(json, "alone", NULL), up) < 0)
             return -1;
     }
-    if (part->nranks > 0)
+    if (part->nranks > 0) {
         describe_devices(part);
+        terms_add(part);
+    }
     return 0;
 }
 

@@ -79,7 +79,7 @@ static void look_at_scripts(void *context)
         bool is_busy = false;
         if (!rank->is_watched || !failures->pids[i])
             continue;
-        proctree_walk(failures->pids[i], note_if_busy, &is_busy);
+        pin_proc_walk(failures->pids[i], note_if_busy, &is_busy);
         rank->went_on = true;
         rank->idle_looks = is_busy ? 0 : rank->idle_looks + 1;
         if (rank->idle_looks == IDLE_LOOKS)

@@ -85,7 +85,7 @@ static void rebind(const struct cpu_hotplug *hotplug)
         rank.target = hwloc_bitmap_isincluded(own, hotplug->offline) ? placement->cpus : own;
         hwloc_bitmap_andnot(rank.untouched, own, hotplug->touched);
         if (hotplug->pids[i] > 0)
-            proctree_walk(hotplug->pids[i], rebind_thread, &rank);
+            pin_proc_walk(hotplug->pids[i], rebind_thread, &rank);
     }
     hwloc_bitmap_free(rank.untouched);
     hwloc_bitmap_free(rank.mask);

@@ -154,10 +154,10 @@ static void on_sample(void *context)
     for (size_t i = 0; i < part->nranks; i++) {
         struct processes processes = {0};
         if (memory->pids[i] > 0)
-            proctree_walk(memory->pids[i], add_process, &processes);
+            pin_proc_walk(memory->pids[i], add_process, &processes);
         for (const struct orphan *orphan = orphans; orphan->pid; orphan++) {
             if (orphan->local_rank == i)
-                proctree_walk(orphan->pid, add_process, &processes);
+                pin_proc_walk(orphan->pid, add_process, &processes);
         }
         check_rank(memory, i, &processes, limit);
         free(processes.pids);

@@ -4,26 +4,14 @@
 #include <unistd.h>
 
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/watch/sample.h"
 #include "launcher/job/usage.h"
-#include "launcher/util/proctree.h"
 #include "libpin/sys/cputime.h"
 
 enum { MIN_INTERVAL_MS = 50, MAX_INTERVAL_MS = 1000, NS_PER_MS = 1000000 };
 
-/* In nanoseconds. */
-struct clocks {
-    pid_t thread;
-    int64_t running, waiting;
-};
-
-struct sample {
-    struct clocks *threads; /* by id */
-    size_t nthreads;
-    int64_t time;
-};
-
 struct totals {
-    struct sample last;
+    struct clock_sample sample;
     int64_t ncpus; /* 0 unless it has some of its own */
     int64_t waiting, most_busy;
     int64_t waiting_oversubscribed; /* while it had more busy threads than CPUs */
@@ -40,50 +28,21 @@ struct meter {
     size_t ncpus;
 };
 
-static void read_clocks(void *context, pid_t process, pid_t thread)
-{
-    struct sample *sample = context;
-    char text[96], *rest;
-    if (pin_read_textf(text, sizeof text, "/proc/%d/task/%d/schedstat", process, thread) <= 0)
-        return;
-    int64_t running = strtoll(text, &rest, 10);
-    sample->threads = xgrow(sample->threads, sample->nthreads, sizeof *sample->threads);
-    sample->threads[sample->nthreads++] = (struct clocks){thread, running, strtoll(rest, NULL, 10)};
-}
-
-static int by_thread(const void *left, const void *right)
-{
-    return ((const struct clocks *)left)->thread - ((const struct clocks *)right)->thread;
-}
-
-static struct clocks clocks_in(const struct sample *sample, const struct clocks *wanted)
-{
-    const struct clocks *found = NULL;
-    if (sample->threads)
-        found = bsearch(wanted, sample->threads, sample->nthreads, sizeof *wanted, by_thread);
-    return found ? *found : (struct clocks){0};
-}
-
 /* A thread is busy if it was runnable for half the time since the last sample. */
 static void take_sample(struct totals *totals, pid_t pid)
 {
-    struct sample now = {.time = pin_now()};
-    proctree_walk(pid, read_clocks, &now);
-    int64_t busy = 0, waiting = 0, span = (now.time - totals->last.time) * NS_PER_MS;
-    for (const struct clocks *it = now.threads; it < now.threads + now.nthreads; it++) {
-        struct clocks before = clocks_in(&totals->last, it);
-        int64_t waited = MAX(it->waiting - before.waiting, 0);
-        waiting += waited;
-        busy += 2 * (waited + it->running - before.running) > span;
+    struct clock_sample *sample = &totals->sample;
+    int64_t busy = 0, waiting = 0;
+    clock_sample_take(sample, pid);
+    for (size_t i = 0; i < sample->nthreads; i++) {
+        struct pin_clocks recent = sample->threads[i].recent;
+        waiting += recent.waiting;
+        busy += 2 * (recent.waiting + recent.running) > sample->span;
     }
     totals->waiting += waiting;
     totals->waiting_oversubscribed += busy > totals->ncpus ? waiting : 0;
-    if (span >= (int64_t)MIN_INTERVAL_MS * NS_PER_MS / 2) /* the last sample may come at once */
+    if (sample->span >= (int64_t)MIN_INTERVAL_MS * NS_PER_MS / 2) /* the last may come at once */
         totals->most_busy = MAX(totals->most_busy, busy);
-    if (now.threads)
-        qsort(now.threads, now.nthreads, sizeof *now.threads, by_thread);
-    free(totals->last.threads);
-    totals->last = now;
 }
 
 /* A library's helper thread may be busy for a moment, and that explains no long wait. */
@@ -105,13 +64,21 @@ static void on_sample(void *context)
     timer_start_sparingly(meter->timer, meter->interval, began);
 }
 
+void meter_set_placement(struct meter *meter, const struct pin_placement *placement)
+{
+    meter->placement = placement;
+    for (size_t i = 0; placement && i < placement->nranks; i++) {
+        if (meter->pids[i] > 0 || meter->totals[i].ncpus == 0)
+            meter->totals[i].ncpus = hwloc_bitmap_weight(placement->domains[i].cpus);
+    }
+}
+
 struct meter *meter_create(struct event_base *base, const struct part *part,
                            const struct pin_placement *placement, const pid_t pids[])
 {
     struct meter *meter = xcalloc(1, sizeof *meter);
-    size_t ncpus = placement ? (size_t)hwloc_bitmap_last(placement->cpus) + 1 : 0;
+    size_t ncpus = (size_t)hwloc_bitmap_last(part->request.allowed) + 1;
     *meter = (struct meter){.part = part,
-                            .placement = placement,
                             .pids = pids,
                             .timer = timer_new(base, on_sample, meter),
                             .began = pin_now(),
@@ -119,11 +86,9 @@ struct meter *meter_create(struct event_base *base, const struct part *part,
                             .totals = xcalloc(part->nranks, sizeof *meter->totals),
                             .at_start = xcalloc(ncpus, sizeof *meter->at_start),
                             .ncpus = ncpus};
-    for (size_t i = 0; i < part->nranks; i++) {
-        meter->totals[i].last.time = meter->began;
-        if (placement && !part->jobspec->job.floating)
-            meter->totals[i].ncpus = hwloc_bitmap_weight(placement->domains[i].cpus);
-    }
+    for (size_t i = 0; i < part->nranks; i++)
+        meter->totals[i].sample.time = meter->began;
+    meter_set_placement(meter, placement);
     pin_cputime_read(meter->at_start, ncpus, NULL);
     timer_start(meter->timer, meter->interval);
     return meter;
@@ -158,7 +123,7 @@ static int64_t milliseconds(struct timeval time)
 }
 
 void meter_send(struct meter *meter, size_t local_rank, const struct rusage *used, int64_t peak,
-                const struct uplink *up)
+                int64_t moves, const struct uplink *up)
 {
     const struct totals *totals = &meter->totals[local_rank];
     const struct pin_domain *domain =
@@ -177,6 +142,7 @@ void meter_send(struct meter *meter, size_t local_rank, const struct rusage *use
                     [USED_INTERRUPTS] = has_own ? most_interrupt_time(meter, domain->cpus) : 0,
                     [USED_SWITCHES] = used->ru_nivcsw,
                     [USED_FAULTS] = used->ru_majflt,
+                    [USED_MOVES] = moves,
                     [USED_MEMORY] = MAX(peak, (int64_t)used->ru_maxrss << 10)}};
     uplink_send(up, FRAME_USED, 0, usage_to_json(&usage));
     usage_clear(&usage);

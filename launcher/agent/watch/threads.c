@@ -2,15 +2,14 @@
 
 #include <string.h>
 
-#include "launcher/util/elf.h"
-#include "launcher/util/proctree.h"
+#include "launcher/agent/setup/terms.h"
 #include "libpin/sys/proc.h"
 
 /* Each sample takes CPU time from a rank, and most programs start their threads early. */
 enum { MIN_INTERVAL_MS = 200, MAX_INTERVAL_MS = 20000 };
 
 /* How many samples in a row must agree before a warning. */
-enum { OVERSUBSCRIBED_SAMPLES = 3, OUTSIDE_SAMPLES = 4 };
+enum { OVERSUBSCRIBED_SAMPLES = 4, OUTSIDE_SAMPLES = 4 };
 
 /* Less CPU time than this marks a library's helper thread, which on a loaded host is runnable too.
  */
@@ -19,15 +18,17 @@ enum { BUSY_TICKS = 5 };
 /* What a rank's earlier samples found. */
 struct thread_history {
     unsigned oversubscribed, outside; /* samples in a row */
-    bool has_warned;                  /* of too many threads */
+    size_t ncpus;
+    bool has_warned; /* of too many threads */
     struct pin_text outside_cpus;
 };
 
 /* One rank's threads at one moment. */
 struct sample {
     hwloc_const_bitmap_t claim; /* NULL if the masks are not to be checked */
-    struct pin_proc outside;    /* the first thread that may run outside the claim, if any */
-    hwloc_bitmap_t mask;        /* that thread's */
+    hwloc_const_bitmap_t former;
+    struct pin_proc outside; /* the first thread that may run outside the claim, if any */
+    hwloc_bitmap_t mask;     /* that thread's */
     size_t runnable, busy;
 };
 
@@ -44,7 +45,8 @@ static void sample_thread(void *context, pid_t process, pid_t thread)
     }
     if (!sample->claim || sample->outside.state || pin_affinity_get(thread, sample->mask) != 0)
         return;
-    if (!hwloc_bitmap_isincluded(sample->mask, sample->claim))
+    if (!hwloc_bitmap_isincluded(sample->mask, sample->claim) &&
+        !(sample->former && hwloc_bitmap_isincluded(sample->mask, sample->former)))
         sample->outside = info;
 }
 
@@ -71,7 +73,10 @@ static void check_count(struct thread_watch *watch, size_t local_rank, const str
 {
     struct thread_history *history = &watch->histories[local_rank];
     size_t ncpus = (size_t)hwloc_bitmap_weight(watch->placement->domains[local_rank].cpus);
-    history->oversubscribed = sample->runnable > ncpus ? history->oversubscribed + 1 : 0;
+    /* A rank that has just changed its width may be on its way to another. */
+    bool is_short = sample->runnable > ncpus && (history->ncpus ?: ncpus) == ncpus;
+    history->oversubscribed = is_short ? history->oversubscribed + 1 : 0;
+    history->ncpus = ncpus;
     if (history->has_warned || history->oversubscribed < OVERSUBSCRIBED_SAMPLES ||
         sample->busy <= ncpus)
         return;
@@ -89,9 +94,10 @@ static void on_sample(void *context)
     hwloc_bitmap_t mask = must(hwloc_bitmap_alloc());
     bool checks_masks = watch->bound && cpu_hotplug_rebind(&watch->hotplug);
     for (size_t i = 0; i < watch->part->nranks; i++) {
-        struct sample sample = {checks_masks ? watch->placement->cpus : NULL, .mask = mask};
+        struct sample sample = {checks_masks ? watch->placement->cpus : NULL, watch->former,
+                                .mask = mask};
         if (watch->pids[i] > 0)
-            proctree_walk(watch->pids[i], sample_thread, &sample);
+            pin_proc_walk(watch->pids[i], sample_thread, &sample);
         check_mask(watch, i, &sample);
         check_count(watch, i, &sample);
     }
@@ -127,8 +133,8 @@ void thread_watch_check_programs(const struct part *part, const struct uplink *u
 {
     for (size_t i = 0; i < part->jobspec->job.nsegments; i++) {
         const struct program *program = &part->programs[i];
-        if (program->segment && program->segment->width_unasked &&
-            elf_needs(program->file, "lib?(g|i|nv)omp?(5).so*"))
+        if (program->segment && program->segment->width_unasked && !part->request.divides &&
+            terms_uses_openmp(program))
             uplink_warn(
                 up, "threads",
                 "%s uses OpenMP, but each rank gets one core, as Pin leaves the rest of the "

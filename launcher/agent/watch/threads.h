@@ -11,6 +11,8 @@ struct thread_watch {
     const struct pin_placement *placement;
     const pid_t *pids; /* by local rank; 0 once it has ended */
     bool bound;        /* false on a pretend machine */
+    hwloc_const_bitmap_t
+        former; /* CPUs that the job has left, where new threads may start; or NULL */
 
     struct event *timer;
     int64_t interval;

@@ -91,7 +91,7 @@ static void *open_later_copy(void)
 static void *open_library(struct library *library)
 {
     struct copy theirs = {0}, ours = {0};
-    proctree_walk(getpid(), find_copy, &theirs);
+    pin_proc_walk(getpid(), find_copy, &theirs);
     void *handle = NULL;
     if (is_release_5(&theirs) && is_same_file_here(&theirs))
         handle = dlopen(theirs.path, RTLD_NOW | RTLD_GLOBAL);

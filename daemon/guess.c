@@ -1,0 +1,82 @@
+#include "daemon/guess.h"
+
+#include "daemon/cap.h"
+#include "daemon/lending.h"
+
+struct fit {
+    const struct claim *claim;
+    size_t nfree;
+    size_t most; /* cores that it may have */
+};
+
+/* What it needs if its guesses are held to a level, and the free cores do not cover. */
+static size_t lacks_at(void *context, size_t level)
+{
+    const struct fit *fit = context;
+    struct pin_request request = fit->claim->request;
+    size_t least = fit->claim->demand.ncores, ncores = least;
+    request.guess_limit = level;
+    for (size_t i = 0; claim_is_flexible(fit->claim) && i < request.ngroups; i++) {
+        const struct pin_group *group = &request.groups[i];
+        if (group->width_is_guess)
+            ncores += group->nranks * (pin_request_width(&request, group) - 1);
+    }
+    return ncores > MAX(fit->most, least) ? SIZE_MAX : ncores - MIN(fit->nfree, ncores);
+}
+
+static size_t count_idle_cores(const struct ledger *ledger, const struct claim *claim)
+{
+    size_t count = 0;
+    const struct claim *holder;
+    TAILQ_FOREACH (holder, &ledger->granted, link) {
+        if (holder->parent == claim->parent && holder->is_idle && !holder->reservation &&
+            !holder->shared)
+            count += pin_topo_count_cores(ledger->topo, holder->placement.cpus);
+    }
+    return count;
+}
+
+static int place_at(const struct ledger *ledger, struct claim *claim, size_t limit,
+                    const struct load *load, int64_t now, struct pin_error *err)
+{
+    size_t usual = claim->request.guess_limit;
+    claim->request.guess_limit = claim_is_flexible(claim) ? limit : 0;
+    int result = queue_place(ledger, claim, load, now, err);
+    claim->request.guess_limit = usual;
+    return result;
+}
+
+static bool is_settled(int result, const struct claim *claim, const struct pin_error *err)
+{
+    return result == 0 ? !claim->shared : err->code != PIN_FULL;
+}
+
+int guess_place(const struct ledger *ledger, struct claim *claim, struct load load, int64_t now,
+                struct pin_error *err)
+{
+    struct loan loan = {ledger, claim, 1, load.users_apart};
+    int result;
+    if (!claim->request.divides) {
+        result = place_at(ledger, claim, 0, &load, now, err);
+        if (is_settled(result, claim, err) || !claim_holds_cores(claim) ||
+            (!claim_is_flexible(claim) && lending_count(&loan) == 0))
+            return result;
+    }
+    size_t most = claim->parent ? 0 : claim->request.most_cores;
+    struct fit fit = {claim, .most = MIN(most ?: SIZE_MAX, cap_room(ledger, claim))};
+    if (queue_count_free(ledger, claim, &load, now, &fit.nfree, err) < 0)
+        return -1;
+    if ((load.level = lending_find_level(loan, lacks_at, &fit)) > 0) {
+        result = place_at(ledger, claim, load.level, &load, now, err);
+        if (is_settled(result, claim, err))
+            return result;
+    }
+    /* If it comes to sharing, cores that are idle are as good as free to divide. */
+    fit.nfree += count_idle_cores(ledger, claim);
+    size_t limit = claim->request.divides ? MAX(lending_find_level(loan, lacks_at, &fit), 1) : 0;
+    load.level = 1;
+    result = place_at(ledger, claim, limit, &load, now, err);
+    return result < 0 && err->code == PIN_FULL && limit > 1
+               ? place_at(ledger, claim, 1, &load, now, err)
+               : result;
+}

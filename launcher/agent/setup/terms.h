@@ -1,0 +1,10 @@
+/* What a request says beyond cores: whether the claim may move, whom it waits for, and how far its
+ * guessed widths can be trusted. */
+#pragma once
+
+#include "launcher/agent/setup/part.h"
+
+/* Once the programs have been found. */
+void terms_add(struct part *part);
+
+bool terms_uses_openmp(const struct program *program); /* itself, and not through a library */
