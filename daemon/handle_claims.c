@@ -138,12 +138,12 @@ static int check_key(struct call *call)
 json_object *handle_claim(struct call *call)
 {
     struct claim *claim = find_own(call);
-    if (claim && claim->granted && claim->locks < 0 && !scheduler_regain_locks(call->node, claim)) {
+    if (claim) {
+        bool retry = waiters_update(call->node, claim, call->message);
+        if (!claim->granted || claim->locks >= 0 || scheduler_regain_locks(call->node, claim))
+            return answer_claim(call, claim, false, retry);
         node_remove(call->node, claim);
-        claim = NULL;
     }
-    if (claim)
-        return answer_claim(call, claim, false, waiters_update(call->node, claim, call->message));
     if (check_key(call) < 0 || !(claim = read_claim(call)))
         return NULL;
     if (!claim_holds_cores(claim) && pin_request_ngpus(&claim->request) == 0)

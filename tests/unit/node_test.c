@@ -109,6 +109,7 @@ static void ask(struct job *job)
     int connection[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, connection), 0);
     struct exchange exchange = {.connection = connection[1]};
+    pin_close(&job->fds[PIN_FD_LOCKS]); /* one that asks again has never got them */
     json_object *reply = send_line(pin_json_line(message), &exchange);
     close(connection[1]);
     let_go(job);
