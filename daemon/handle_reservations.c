@@ -172,12 +172,39 @@ static void notify_sharers(struct node *node, const struct claim *reservation)
     }
 }
 
+static bool has_suspended_job(const struct ledger *ledger)
+{
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link) {
+        if (claim->reservation && claim->is_idle)
+            return true;
+    }
+    return false;
+}
+
+static void presume_suspended(const struct ledger *ledger, bool presumed)
+{
+    struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link) {
+        if (claim->reservation)
+            claim->is_idle = presumed && !members_any_entrant(claim);
+    }
+}
+
+/* A job with no process on this host may be suspended unseen, so it is the next best to share with.
+ */
 static int grant(struct node *node, struct claim *reservation, struct pin_error *err)
 {
     if (narrow_to_unreserved(node, reservation) < 0)
         return pin_fail_memory(err);
-    return scheduler_scan(node, reservation, err) < 0 ? -1
-                                                      : scheduler_grant(node, reservation, err);
+    if (scheduler_scan(node, reservation, err) < 0)
+        return -1;
+    if (has_suspended_job(&node->ledger))
+        return scheduler_grant(node, reservation, err);
+    presume_suspended(&node->ledger, true);
+    int result = scheduler_grant(node, reservation, err);
+    presume_suspended(&node->ledger, false);
+    return result;
 }
 
 /* The job keeps its processes, its launches and its cgroup. Its record is

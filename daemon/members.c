@@ -104,6 +104,15 @@ static hwloc_bitmap_t find_with_member(const struct ledger *ledger, bool (*test)
     return found;
 }
 
+bool members_any_entrant(const struct claim *reservation)
+{
+    for (size_t i = 0; i < reservation->nentrants; i++) {
+        if (process_is_alive(&reservation->entrants[i]))
+            return true;
+    }
+    return false;
+}
+
 static bool has_entrants(const struct ledger *ledger)
 {
     const struct claim *claim;

@@ -17,6 +17,9 @@ bool members_is_placed_by_pin(const struct ledger *ledger, pid_t pid);
 /* How many of the process's threads run, or wait for a CPU. */
 size_t members_count_running(pid_t pid);
 
+/* Whether a process that entered the reservation is still there. */
+bool members_any_entrant(const struct claim *reservation);
+
 /* Sets each reservation's is_idle to whether its job is suspended: one of its processes is stopped,
  * and none runs. Returns whether any has changed. */
 bool members_note_suspended(const struct ledger *ledger);

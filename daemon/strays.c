@@ -153,7 +153,7 @@ const struct claim *strays_destination(struct strays *strays, pid_t pid, uid_t u
     bool intrudes = has_thread_on_another_job(strays->ledger, pid, uid);
     if (!intrudes && count_reservations(strays->ledger, uid) < 2)
         return NULL;
-    if (!strays->rooms)
+    if (strays->nrooms == 0)
         measure_rooms(strays);
     struct room *from = room_around(strays, pid, uid), *to = most_room(strays, uid);
     long running = intrudes || from ? (long)members_count_running(pid) : 0;

@@ -60,6 +60,24 @@ inside() {
     eventually reserved_on n3 "$idle ana 1,$next bo 2"
 }
 
+@test "Slurm: an exclusive job has the whole host, and a later job gets a suspended one's cores" {
+    batch_site n2
+    slurm_start "$(with_hooks)"
+    alone=$(submit ana alone 'exec sleep 300' -w n2 -n1 --exclusive)
+    eventually reserved_on n2 "$alone ana 12"
+    front scancel "$alone"
+    runs=$(submit ana runs 'echo up; exec sleep 300' -w n2 -n4)
+    running runs 1
+    paused=$(submit bo paused 'echo up; exec sleep 300' -w n2 -n8)
+    running paused 1
+    front scontrol suspend "$paused"
+    eventually pgrep --runstates T --uid bo
+    next=$(submit ana next 'echo up; exec sleep 300' -w n2 -n8)
+    eventually says next.out up
+    same "$(cpus_reserved n2 "$next")" "$(cpus_reserved n2 "$paused")"
+    distinct 12 "$(cpus_reserved n2 "$next")" "$(cpus_reserved n2 "$runs")"
+}
+
 @test "Slurm: on real cores a job's script and tasks are bound, and it hears once of sharing" {
     unset PIND_TOPOLOGY
     batch_site n2

@@ -18,7 +18,7 @@ END
 
 # attribute LINE: qstat shows that too.
 attribute() {
-    echo "printf '    $1\n'" >>bin/qstat
+    printf '%s\n' "printf '    $1\n'" >>bin/qstat
 }
 
 # widths_are EXPECTED OPTION...

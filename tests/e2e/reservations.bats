@@ -41,6 +41,17 @@ two_jobs() {
     same "$(expand "$third" "$fourth")" "$(expand "$suspended")"
 }
 
+@test "a batch job on a full host gets the cores of one that has no process there" {
+    needs_root
+    start daemon pind --system
+    eventually says daemon.err serving
+    pinctl reserve 1 --user root --cores 4
+    empty=$(pinctl reserve 2 --user root --cores 8)
+    start 1 pinctl enter 1 -- "${HOLD[@]}"
+    running 1 1
+    same "$(pinctl reserve 3 --user root --cores 8)" "$empty"
+}
+
 # bats test_tags=alone
 @test "a batch job that changes its CPUs takes its processes along, and leaves another user's" {
     isolate

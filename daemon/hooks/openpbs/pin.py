@@ -3,7 +3,7 @@
 import json
 import os
 import subprocess
-from typing import Any, Dict, List
+from typing import Any
 
 import pbs  # type: ignore[import-not-found, unused-ignore]
 
@@ -21,10 +21,10 @@ def setting(name: str) -> str:
     return getattr(pbs, "pbs_conf", {}).get(name) or os.getenv(name) or ""
 
 
-def ncpus_here() -> Dict[str, int]:
+def ncpus_here() -> "dict[str, int]":
     """What the job asked of each of this host's vnodes."""
     here = host_of(pbs.get_local_nodename())
-    ncpus: Dict[str, int] = {}
+    ncpus: dict[str, int] = {}
     for chunk in pbs.event().job.exec_vnode.chunks:
         name, resources = chunk.vnode_name, chunk.chunk_resources
         if host_of(name) == here and "ncpus" in resources:
@@ -32,9 +32,9 @@ def ncpus_here() -> Dict[str, int]:
     return ncpus
 
 
-def ask_server(vnodes: List[str]) -> Dict[str, Any]:
+def ask_server(vnodes: "list[str]") -> "dict[str, Any]":
     """The vnodes' attributes, if they come in time. pbs.server() would wait without a limit."""
-    pbsnodes = os.path.join(setting("PBS_EXEC") or "/opt/pbs", "bin", "pbsnodes")
+    pbsnodes = (setting("PBS_EXEC") or "/opt/pbs") + "/bin/pbsnodes"
     try:
         listing = subprocess.check_output(
             [pbsnodes, "-F", "json", "-v", *vnodes],
@@ -61,7 +61,7 @@ def exclusivity(sharing: str) -> str:
     return "" if chosen == "shared" else chosen
 
 
-def size_options() -> List[str]:
+def size_options() -> "list[str]":
     ncpus = ncpus_here()
     begins = pbs.event().type == pbs.EXECJOB_BEGIN  # the others keep what that has reserved
     vnodes = ask_server(list(ncpus)) if ncpus and begins else {}
