@@ -124,6 +124,22 @@ static int take_domains(struct rounds *rounds, const struct pin_rule *rule,
     return pin_rule_renumber(rule, rounds->topo, in_turn, domains);
 }
 
+/* Ranks that are bound two to one thread and one to the next go at the pace of the two, and leave a
+ * thread idle whenever its ranks are. The kernel does better, so it gets those that nobody asked to
+ * have bound. */
+static int unbind_defaults(const struct pin_rule *rule, hwloc_const_bitmap_t cpus,
+                           struct pin_domain domains[])
+{
+    const struct pin_group *group = rule->group;
+    if (!group->width_is_guess || group->order > PIN_ORDER_PACKED)
+        return 0;
+    for (size_t r = 0; r < rule->nranks; r++) {
+        if (hwloc_bitmap_copy(domains[rule->ranks[r]].cpus, cpus) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* Places every rule that has this one's pool, keeping off claimed cores if it has others. */
 static int spread(const struct pin_topo *topo, const struct pin_rules *rules,
                   const struct pin_rule *rule, struct pin_placement *placement)
@@ -132,19 +148,24 @@ static int spread(const struct pin_topo *topo, const struct pin_rules *rules,
                             .cpus = hwloc_bitmap_dup(rule->pool),
                             .last = calloc(topo->ncores, sizeof *rounds.last)};
     int result = rounds.cpus && rounds.last ? 0 : -1;
+    bool is_doubled = false;
     bool all_claimed = hwloc_bitmap_isincluded(rule->pool, placement->cpus);
     if (result == 0 && !all_claimed)
         result = pin_set_remove(rounds.cpus, placement->cpus);
     if (result == 0) {
         size_t nunits = need_in(rules, rule).nunits;
         size_t nthreads = (size_t)hwloc_bitmap_weight(rounds.cpus);
-        placement->doubled = placement->doubled || all_claimed || nunits > nthreads;
+        is_doubled = all_claimed || nunits > nthreads;
+        placement->doubled |= is_doubled;
         rounds.nfull = nunits / nthreads;
         spread_last_round(&rounds, nunits % nthreads);
     }
     for (size_t i = 0; result == 0 && i < rules->count; i++) {
-        if (hwloc_bitmap_isequal(rules->items[i].pool, rule->pool))
-            result = take_domains(&rounds, &rules->items[i], placement->domains);
+        if (!hwloc_bitmap_isequal(rules->items[i].pool, rule->pool))
+            continue;
+        result = take_domains(&rounds, &rules->items[i], placement->domains);
+        if (result == 0 && is_doubled)
+            result = unbind_defaults(&rules->items[i], rounds.cpus, placement->domains);
     }
     hwloc_bitmap_free(rounds.cpus);
     free(rounds.last);

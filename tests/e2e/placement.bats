@@ -130,13 +130,16 @@ at_once() {
     distinct 24 "$(cpus_shown)"
 }
 
-@test "more ranks than threads: the whole node is claimed, and ranks double up and yield" {
+@test "more ranks than threads: the whole node is claimed, and ranks yield, unbound unless asked" {
     pretend 'core:2 pu:1'
     hold crowd 4 --oversubscribe
     empty crowd.err
-    same "$(cpus_of crowd | xargs)" "0 0 1 1"
+    same "$(cut -d' ' -f3 crowd.out | xargs)" "0-1 0-1 0-1 0-1"
     same "$(pinctl free)" ""
     end crowd
+    hold bound 4 --oversubscribe --bind-to core
+    same "$(cpus_of bound | xargs)" "0 0 1 1"
+    end bound
     exits 0 pinrun -n 3 printenv OMPI_MCA_mpi_yield_when_idle
     same "$(xargs <out)" "1 1 1"
 }
