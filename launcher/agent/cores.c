@@ -94,7 +94,10 @@ void cores_send_status(const struct cores *cores)
 
 void cores_report_grant(const struct cores *cores)
 {
-    int64_t spare = pin_get_int(cores->ask.reply.body, "spare_cores", PIN_MAX_CPUS, NULL);
+    size_t spare = (size_t)pin_get_int(cores->ask.reply.body, "spare_cores", PIN_MAX_CPUS, NULL);
+    size_t quota = spare > 0 ? cores_within_quota() : 0;
+    if (quota > 0) /* or a pool of spawned workers would be sized for all cores */
+        spare = MIN(spare, quota - MIN(quota, cores->part->nranks));
     uplink_send(cores->up, FRAME_GRANTED, cores->attempt,
                 must(PIN_OBJECT({"spare_cores", pin_json_int(spare)})));
 }

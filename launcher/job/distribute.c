@@ -104,10 +104,19 @@ static size_t ranks_to_fill(const struct pin_group *group, size_t width,
     return MAX(units / width, 1);
 }
 
+/* A rank for each core, unless a CPU quota would throttle so many. */
+static size_t ranks_by_default(const struct pin_group *group, const struct host_facts *facts)
+{
+    size_t width = group->width_is_guess ? 1 : MAX(group->width, 1);
+    size_t ranks = ranks_to_fill(group, width, &facts->shape);
+    return facts->quota && !group->nnamed ? MIN(ranks, MAX(facts->quota / width, 1)) : ranks;
+}
+
 static size_t ranks_of_entry(const struct context *context, const struct segment *segment,
                              const struct host_entry *entry)
 {
-    const struct pin_shape *shape = &context->facts[context->facts[entry->host].same_as].shape;
+    const struct host_facts *facts = &context->facts[context->facts[entry->host].same_as];
+    const struct pin_shape *shape = &facts->shape;
     const struct dist_rule *rule = &segment->distribution;
     const struct pin_group *group = &segment->group;
     if (rule->quota && rule->per >= PIN_LEVEL_CORE && group->pool.numbers)
@@ -117,7 +126,7 @@ static size_t ranks_of_entry(const struct context *context, const struct segment
     if (rule->order == DIST_ONE_BY_ENTRY)
         return 1;
     if (!entry->slots && counts_cores(context->job, segment))
-        return ranks_to_fill(group, group->width_is_guess ? 1 : MAX(group->width, 1), shape);
+        return ranks_by_default(group, facts);
     return MAX(entry->slots, 1);
 }
 

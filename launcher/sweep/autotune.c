@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/cores.h"
 #include "launcher/cli/cli.h"
 #include "launcher/head/head.h"
 #include "launcher/util/exit.h"
@@ -206,7 +207,7 @@ static size_t count_free_cores(const struct job *job)
     size_t count = (size_t)pin_get_int(survey, "free_cores", PIN_MAX_CPUS, NULL);
     json_object_put(survey);
     hwloc_bitmap_free(request.allowed);
-    return count;
+    return MIN(count, cores_within_quota() ?: count);
 }
 
 static bool is_of_rank(const struct frame *failure)
