@@ -138,6 +138,10 @@ stoppable() {
     eventually says "$PIND_DIR/log" 'inherited nice 19.*pinctl shutdown'
 }
 
+none_is_paused() {
+    ! grep -rqs '"paused": *true' "$PIND_DIR"
+}
+
 # passed_over SIGNAL [OPTION...]
 passed_over() {
     hold holder 12
@@ -149,7 +153,7 @@ passed_over() {
     end holder
     running second 12
     kill -CONT -- "-$head"
-    eventually status_is '[.waiting[] | select(.paused | not)] | length' 2
+    eventually none_is_paused
     end second
     running stopped 12
     distinct 12 "$(cpus_of stopped)"
