@@ -60,7 +60,7 @@ static const struct {
 
 /* Two ranks that spin on one core take a scheduler's time slice, about 4 ms, for each message. */
 static const char *const yield_switches[] = {"OMPI_MCA_mpi_yield_when_idle", "I_MPI_WAIT_MODE",
-                                             "MPIR_CVAR_ENABLE_HEAVY_YIELD", NULL};
+                                             NULL};
 
 static const char *const window_folders[] = {"OMPI_MCA_osc_sm_backing_directory",
                                              "OMPI_MCA_osc_rdma_backing_directory", NULL};
@@ -173,6 +173,14 @@ static void default_all(struct strings *env, const struct config_files *config,
         config_files_default(config, env, *names, value);
 }
 
+static void add_yield_switches(struct strings *env, const struct config_files *config)
+{
+    default_all(env, config, yield_switches, "1");
+    /* This one sleeps, which is far better than spinning but several times slower than yielding. */
+    if (!tuning_mpich_yields(&config->mpi))
+        config_files_default(config, env, "MPIR_CVAR_ENABLE_HEAVY_YIELD", "1");
+}
+
 /* Omni-Path and psm3 want a key that is the same in all worlds of a job, and differs between jobs.
  * Others may see it, so it is made (by FNV-1a) from only half of the secret. */
 static void add_job_key(struct strings *env, const struct jobspec *jobspec)
@@ -228,7 +236,7 @@ void env_add_shared(struct strings *env, const struct config_files *config,
             env_set(env, pinning_off[i].name, "%s", pinning_off[i].value);
     }
     if (job->yield)
-        default_all(env, config, yield_switches, "1");
+        add_yield_switches(env, config);
     if (job->jobspec->job.no_wireup)
         return;
     set_all(env, sizes, job->size);

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/util/elf.h"
 #include "launcher/util/value.h"
 
 static bool loads_open_mpi(const struct installation *mpi, const char *program)
@@ -51,6 +52,19 @@ bool tuning_has_own_topology(const struct strings *env)
     while (own.items[own.count])
         own.count++;
     return strings_match(env, "HWLOC_*") || strings_match(&own, "HWLOC_*");
+}
+
+bool tuning_mpich_yields(const struct installation *mpi)
+{
+    const char *file = mpi->library;
+    if (!file && !mpi->prefix)
+        return false;
+    /* A Fortran program links only the bindings that lie beside it. */
+    char *path = file ? xformat("%.*slibmpi.so.12", (int)(basename(file) - file), file)
+                      : xformat("%s/lib/libmpi.so.12", mpi->prefix);
+    bool yields = elf_names_symbol(path, "sched_yield");
+    free(path);
+    return yields;
 }
 
 bool tuning_gave(const char *mark, const char *assignment)

@@ -16,3 +16,6 @@ bool tuning_gave(const char *mark, const char *assignment);
 
 /* Whether the user has told hwloc how to see the host. */
 bool tuning_has_own_topology(const struct strings *env);
+
+/* Whether it is an MPICH that was built to yield the CPU while it waits, as release 5 is. */
+bool tuning_mpich_yields(const struct installation *mpi);
