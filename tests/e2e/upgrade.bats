@@ -92,6 +92,97 @@ runs_the_new_daemon() {
     all_clear
 }
 
+# Installs the programs of the last commit whose daemon moved no job. They are built once.
+install_previous() {
+    local commit=17c1a54 folder
+    folder=${BUILD%/sanitized}/previous/$commit
+    git -C "$ROOT" cat-file -e "$commit" || skip "this checkout lacks the commit $commit"
+    if [[ ! -e $folder/Makefile ]]; then
+        mkdir -p "$folder"
+        git -C "$ROOT" archive "$commit" | tar -x -C "$folder"
+    fi
+    env -u SANITIZE -u WERROR -u MAKEFLAGS make -s -C "$folder" -j "$(nproc)" CFLAGS=-O0 \
+        BUILD=build build/bin/{pind,pinctl,pinrun}
+    for program in pind pinctl pinrun; do
+        replace "$program" "$folder/build/bin/$program"
+    done
+}
+
+serve() {
+    start "$1" bin/pind --system
+    eventually test -S "$PIND_DIR/socket"
+}
+
+# Who has which CPUs, who waits, and what is drained.
+books() {
+    status_of '[(.jobs[] | [.job, .reservation, .cpus, [.ranks[] | .pid, .cpus]]),
+        .waiting[].job, (.drains[] | [.cpus, .reason])]'
+}
+
+# It gets the one free core, a share of the reservation, and a place at the end of the queue.
+new_launches_work() {
+    quietly pinrun printenv PIN_CPUS
+    same "$(<out)" "$1"
+    PBS_JOBID=7.n quietly pinrun -n 2 printenv PIN_CPUS
+    same "$(expand "$(<out)")" "$(expand "$(status_of '.jobs[] | select(.reservation).cpus')")"
+    queue new 4
+    status_is '.waiting | length' 3
+    end new
+    eventually status_is '.waiting | length' 2
+}
+
+@test "jobs, waiters, a reservation and a drain of the previous build survive this one" {
+    needs_root
+    install_previous
+    serve old
+    quietly pinctl drain 11 --reason fan
+    quietly pinctl reserve 7.n --user root --cores 2
+    hold plain 5
+    hold remote 3 -hosts far
+    queue first 5 --cpu-set "$(cpus_of plain | paste -sd,)"
+    queue second 5 --cpu-set "$(cpus_of plain | paste -sd,)"
+    eventually status_is '[.jobs[] | select(.reservation | not).ranks[].pid | select(. > 0)] | length' 8
+    before=$(books) free=$(pinctl free)
+
+    replace_all
+    is_replaced "${pid[old]}"
+    new_launches_work "$free"
+    same "$(books)" "$before"
+
+    quietly pinctl shutdown
+    finishes 0 old
+    serve new_daemon
+    runs_the_new_daemon
+    same "$(books)" "$before"
+    new_launches_work "$free"
+
+    end plain
+    running first 5
+    empty second.out
+    end first
+    running second 5
+    distinct 8 "$(cpus_of second remote)"
+    empty remote.err
+    lacks <(cat first.err second.err) unpinned
+}
+
+@test "a job of the previous build is never moved, since its agent would not follow" {
+    install_previous
+    hold holder 12
+    hold old 6 --when-full share
+    end holder
+    hold stacked 6 --cpu-set "$(cpus_of old | paste -sd,)" --when-full share
+    replace_all
+    quietly pinctl shutdown
+    runs_the_new_daemon
+    hold filler 6
+    hold new 3 --when-full share
+    end filler
+    eventually status_is '.jobs[2].shared' false
+    same "$(expand "$(status_of '.jobs[0].cpus')")" "$(cpus_of old)"
+    status_is '[.jobs[:2][].moves]' '[0,0]'
+}
+
 @test "after an upgrade a waiting pinrun starts the new daemon that lies beside it" {
     hold holder 12
     queue waiter 1
