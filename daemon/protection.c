@@ -26,9 +26,11 @@ static bool is_obstructed(struct node *node, const struct claim *waiter)
     struct load load = {0};
     /* Foreign load is often brief, so the waiter has its first minute. */
     bool has_waited = waiter->turn.passes > 0 || waiter->turn.advice.overdue;
-    if (foreign && has_waited && waiter->when_full == PIN_WHEN_FULL_WAIT)
+    if (foreign && has_waited)
         foreign_get_load(foreign, waiter->request.allowed, &load, NULL);
-    return !room_suffices(&node->ledger, waiter, is_lasting, 0, load.taken);
+    bool waits_for_all = waiter->when_full == PIN_WHEN_FULL_WAIT;
+    return !room_suffices(&node->ledger, waiter, is_lasting, 0,
+                          waits_for_all ? load.taken : load.busy_locks);
 }
 
 /* It skips those that will not be first_of_user whatever it finds. */

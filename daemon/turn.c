@@ -60,7 +60,8 @@ json_object *turn_advice(const struct turn *turn)
     return PIN_OBJECT({"overdue", pin_json_int(advice->overdue)},
                       {"obstructed", pin_json_bool(advice->obstructed)},
                       {"passed", pin_json_bool(advice->passed)},
-                      {"ready", pin_json_bool(advice->ready)});
+                      {"ready", pin_json_bool(advice->ready)},
+                      {"ahead", pin_json_int(turn->ahead)});
 }
 
 bool turn_has_new_advice(const struct turn *turn)

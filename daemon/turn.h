@@ -35,6 +35,7 @@ struct turn {
     struct advice advice;
 
     /* Kept by waiters.c. */
+    size_t ahead; /* waiters before it */
     int64_t stored_passes;
     struct advice published; /* as its record and its launcher have it */
 };

@@ -60,15 +60,16 @@ static int grant(struct node *node, struct claim *claim, struct pin_error *err)
 /* Stores what has been counted, and lets the head of a job on several hosts hear of it. */
 static void publish(struct node *node)
 {
-    size_t nstored = 0;
+    size_t nstored = 0, ahead = 0;
     struct claim *claim;
     overdue_account(&node->ledger, pin_now());
     TAILQ_FOREACH (claim, &node->ledger.waiting, link) {
         struct turn *turn = &claim->turn;
         bool is_stale =
             turn->passes != turn->stored_passes || turn->advice.overdue != turn->published.overdue;
-        if (is_stale && nstored++ == MAX_STORED_AT_ONCE)
-            break;
+        turn->ahead = ahead++;
+        if (is_stale && nstored++ >= MAX_STORED_AT_ONCE)
+            continue;
         if (is_stale && store_save(node->store, claim, NULL) == 0)
             turn->stored_passes = turn->passes;
         if (turn->spans_hosts && turn_has_new_advice(turn))

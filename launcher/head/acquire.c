@@ -55,18 +55,12 @@ static int by_order(const void *left, const void *right)
     return strcmp(one->order, other->order);
 }
 
-void acquire_start(struct acquire *acquire, const struct world *world)
+static void claim_planned_hosts(struct acquire *acquire)
 {
-    const struct job *job = world->job;
+    const struct world *world = acquire->world;
     const struct plan *plan = &world->plan;
-    *acquire =
-        (struct acquire){.state = {plan->nparts, job->when_full, job->wait_timeout,
-                                   job->share_after, send_claim, send_release, .context = acquire},
-                         .world = world,
-                         .hosts = xcalloc(plan->nparts, sizeof *acquire->hosts),
-                         .positions = xcalloc(job->hosts.count, sizeof *acquire->positions),
-                         .spare_cores = xcalloc(job->hosts.count, sizeof *acquire->spare_cores),
-                         .timer = timer_new(world->base, on_timer, acquire)};
+    free(acquire->hosts);
+    acquire->hosts = xcalloc(plan->nparts, sizeof *acquire->hosts);
     for (size_t i = 0; i < plan->nparts; i++) {
         size_t host = plan->parts[i].host;
         acquire->hosts[i] =
@@ -76,11 +70,69 @@ void acquire_start(struct acquire *acquire, const struct world *world)
     qsort(acquire->hosts, plan->nparts, sizeof *acquire->hosts, by_order);
     for (size_t i = 0; i < plan->nparts; i++)
         acquire->positions[acquire->hosts[i].host] = i;
+    acquire->state.nhosts = plan->nparts;
     acquire_state_start(&acquire->state);
+}
+
+static void move_to_other_hosts(void *context)
+{
+    struct acquire *acquire = context;
+    for (size_t position = 0; position < acquire->state.nhosts; position++) {
+        uint32_t host = acquire->hosts[position].host;
+        tree_send(acquire->world->tree, &(struct frame){FRAME_RELEASE, host, .arg = 1});
+        acquire->positions[host] = acquire->spare_cores[host] = 0;
+    }
+    if (world_discover(acquire->world, NULL))
+        claim_planned_hosts(acquire);
+}
+
+static void join_pipeline(void *context, pid_t partner)
+{
+    struct acquire *acquire = context;
+    enum pin_when_full when_full = acquire->state.when_full;
+    if (when_full == PIN_WHEN_FULL_SHARE || acquire->state.phase != ACQUIRE_WAITING)
+        return;
+    output_say(acquire->world->ending->output,
+               "the job with pid %d is in the same pipeline, and may not end before this one "
+               "runs; %s",
+               partner,
+               when_full == PIN_WHEN_FULL_WAIT ? "without --when-full wait, they would share cores"
+                                               : "so this one waits no longer");
+    if (when_full != PIN_WHEN_FULL_WAIT)
+        acquire_state_share(&acquire->state);
+}
+
+static void begin_waiting(struct acquire *acquire)
+{
+    acquire->pipeline = (struct pipeline_watch){.found = join_pipeline, .context = acquire};
+    pipeline_watch_start(&acquire->pipeline, acquire->world->base);
+    acquire->repick = (struct repick){acquire->world, move_to_other_hosts, .context = acquire};
+    if (acquire->world->job->pick_hosts)
+        repick_start(&acquire->repick);
+}
+
+static void end_waiting(struct acquire *acquire)
+{
+    pipeline_watch_stop(&acquire->pipeline);
+    repick_stop(&acquire->repick);
+}
+
+void acquire_start(struct acquire *acquire, struct world *world)
+{
+    const struct job *job = world->job;
+    *acquire =
+        (struct acquire){.state = {0, job->when_full, job->wait_timeout, job->share_after,
+                                   send_claim, send_release, .context = acquire},
+                         .world = world,
+                         .positions = xcalloc(job->hosts.count, sizeof *acquire->positions),
+                         .spare_cores = xcalloc(job->hosts.count, sizeof *acquire->spare_cores),
+                         .timer = timer_new(world->base, on_timer, acquire)};
+    claim_planned_hosts(acquire);
 }
 
 void acquire_clear(struct acquire *acquire)
 {
+    end_waiting(acquire);
     event_drop(&acquire->timer);
     free(acquire->state.claims);
     free(acquire->hosts);
@@ -119,9 +171,23 @@ static struct queue_advice read_advice(json_object *turn)
         pin_get_bool(turn, "passed", NULL), pin_get_bool(turn, "ready", NULL)};
 }
 
+static void take_waiting(struct acquire *acquire, size_t position, const struct frame *frame)
+{
+    json_object *turn = pin_get(frame->json, "turn");
+    if (!acquire_state_waiting(&acquire->state, position, frame->arg, read_advice(turn), pin_now()))
+        return;
+    if (!acquire->reason)
+        begin_waiting(acquire);
+    acquire->pipeline.ahead = (size_t)pin_get_int(turn, "ahead", INT32_MAX, NULL);
+    say_why_it_waits(acquire, frame);
+}
+
 bool acquire_receive(struct acquire *acquire, const struct frame *frame)
 {
     struct acquire_state *state = &acquire->state;
+    if (frame->type == FRAME_LOST) /* so that it is not picked later */
+        discovery_receive(&acquire->world->discovery, frame);
+    repick_receive(&acquire->repick, frame);
     size_t position = acquire->positions[frame->host];
     if (acquire->hosts[position].host != frame->host)
         return false;
@@ -129,10 +195,10 @@ bool acquire_receive(struct acquire *acquire, const struct frame *frame)
         acquire_state_granted(state, position, frame->arg, pin_now()))
         acquire->spare_cores[frame->host] =
             (size_t)pin_get_int(frame->json, "spare_cores", PIN_MAX_CPUS, NULL);
-    if (frame->type == FRAME_WAITING &&
-        acquire_state_waiting(state, position, frame->arg,
-                              read_advice(pin_get(frame->json, "turn")), pin_now()))
-        say_why_it_waits(acquire, frame);
+    if (frame->type == FRAME_WAITING)
+        take_waiting(acquire, position, frame);
     timer_start_at(acquire->timer, acquire_state_deadline(state));
+    if (state->phase == ACQUIRE_GRANTED)
+        end_waiting(acquire);
     return state->phase == ACQUIRE_GRANTED;
 }

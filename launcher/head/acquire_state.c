@@ -26,13 +26,6 @@ static void move_hosts(struct acquire_state *state, size_t first, enum claim_sta
     }
 }
 
-void acquire_state_renew(struct acquire_state *state)
-{
-    state->earlier_deadline = state->later_deadline = 0;
-    for (size_t position = 0; position < state->nhosts; position++)
-        send_claim(state, position, CLAIM_ASKED);
-}
-
 void acquire_state_start(struct acquire_state *state)
 {
     free(state->claims);
@@ -40,7 +33,8 @@ void acquire_state_start(struct acquire_state *state)
     for (size_t stage = 0; stage < CLAIM_STAGES; stage++)
         state->in_stage[stage] = stage == CLAIM_NONE ? state->nhosts : 0;
     state->obstructed = false;
-    acquire_state_renew(state);
+    state->earlier_deadline = state->later_deadline = 0;
+    move_hosts(state, 0, CLAIM_NONE, CLAIM_ASKED);
 }
 
 static bool is_current(const struct acquire_state *state, size_t position, uint32_t attempt)

@@ -60,9 +60,6 @@ struct acquire_state {
  * it again. */
 void acquire_state_start(struct acquire_state *state);
 
-/* Asks every host again, since its answer may no longer hold. */
-void acquire_state_renew(struct acquire_state *state);
-
 /* Each takes a host's answer, and returns whether that is a current answer to a claim for cores.
  * `now` is in milliseconds, and above 0. */
 bool acquire_state_granted(struct acquire_state *state, size_t position, uint32_t attempt,

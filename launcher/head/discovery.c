@@ -33,6 +33,7 @@ void discovery_clear(struct discovery *discovery)
     free(discovery->hosts);
     free(discovery->facts);
     free(discovery->orders);
+    free(discovery->offered.entries);
 }
 
 /* These serve the hosts of the plan, or all if it is NULL. */
@@ -122,7 +123,10 @@ static int pick(struct discovery *discovery, struct pin_error *err)
     for (size_t host = 0; host < count; host++)
         free_cores[host] =
             (size_t)pin_get_int(discovery->hosts[host].answer, "free_cores", PIN_MAX_CPUS, NULL);
-    int result = pick_hosts(discovery->job, discovery->facts, free_cores, err);
+    struct host_list *offered = &discovery->offered;
+    *offered = discovery->job->entries;
+    discovery->job->entries.entries = xcalloc(offered->count, sizeof *offered->entries);
+    int result = pick_hosts(discovery->job, offered, discovery->facts, free_cores, err);
     free(free_cores);
     discovery->picked = true;
     return result;

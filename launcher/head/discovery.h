@@ -21,6 +21,7 @@ struct discovery {
                       one */
     size_t nunanswered;
     bool picked;
+    struct host_list offered; /* the job's entries before --pick-hosts */
 };
 
 void discovery_init(struct discovery *discovery, struct job *job, struct tree *tree,

@@ -32,8 +32,7 @@ static void acquire(struct launch *launch, const struct frame *frame)
 {
     if (frame->type == FRAME_LOST && world_uses_host(launch->world, frame->host))
         world_lose_host(launch->world, frame);
-    bool is_answer = frame->type == FRAME_GRANTED || frame->type == FRAME_WAITING;
-    if (is_answer && !launch_is_over(launch) && acquire_receive(&launch->acquire, frame))
+    if (!launch_is_over(launch) && acquire_receive(&launch->acquire, frame))
         start_ranks(launch);
 }
 

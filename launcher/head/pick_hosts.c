@@ -59,12 +59,13 @@ static int roomiest_first(const void *left, const void *right)
 }
 
 /* One a host, with no room on those that are not on the list. */
-static struct candidate *rank_hosts(const struct job *job, const struct host_facts facts[],
-                                    const size_t free_cores[], const struct segment *segment)
+static struct candidate *rank_hosts(const struct job *job, const struct host_list *offered,
+                                    const struct host_facts facts[], const size_t free_cores[],
+                                    const struct segment *segment)
 {
     struct candidate *all = xcalloc(job->hosts.count, sizeof *all);
-    for (size_t i = 0; i < job->entries.count; i++) {
-        const struct host_entry *entry = &job->entries.entries[i];
+    for (size_t i = 0; i < offered->count; i++) {
+        const struct host_entry *entry = &offered->entries[i];
         size_t host = facts[entry->host].same_as;
         const struct pin_shape *shape = &facts[host].shape;
         struct candidate *candidate = &all[host];
@@ -92,8 +93,8 @@ static size_t fill(struct job *job, const struct candidate all[], int when, size
     return placed;
 }
 
-int pick_hosts(struct job *job, const struct host_facts facts[], const size_t free_cores[],
-               struct pin_error *err)
+int pick_hosts(struct job *job, const struct host_list *offered, const struct host_facts facts[],
+               const size_t free_cores[], struct pin_error *err)
 {
     struct need need = need_of(job);
     if (!need.widest || job->nlocations > 0)
@@ -101,7 +102,7 @@ int pick_hosts(struct job *job, const struct host_facts facts[], const size_t fr
             err, PIN_INVALID,
             "--pick-hosts has nothing to pick, as every rank has its host; give one list "
             "of hosts for the job");
-    struct candidate *all = rank_hosts(job, facts, free_cores, need.widest);
+    struct candidate *all = rank_hosts(job, offered, facts, free_cores, need.widest);
     size_t placed = fill(job, all, NOW, need.nranks);
     if (placed < MAX(need.nranks, 1))
         placed = fill(job, all, WHEN_EMPTY, need.nranks);
@@ -114,4 +115,33 @@ int pick_hosts(struct job *job, const struct host_facts facts[], const size_t fr
                         "--pick-hosts found no host that answers and can hold its ranks; see "
                         "'pinctl status --hosts'");
     return 0;
+}
+
+static size_t room_now(const struct job *job, const struct candidate all[], size_t host)
+{
+    for (size_t i = 0; i < job->hosts.count; i++) {
+        if (all[i].host == host && all[i].room[NOW] > 0)
+            return all[i].room[NOW];
+    }
+    return 0;
+}
+
+bool pick_other_hosts(struct job *job, const struct host_list *offered,
+                      const struct host_facts facts[], const size_t free_cores[])
+{
+    struct need need = need_of(job);
+    struct candidate *all = rank_hosts(job, offered, facts, free_cores, need.widest);
+    size_t room = 0;
+    for (size_t i = 0; i < job->hosts.count; i++)
+        room += all[i].room[NOW];
+    bool has_to_wait = false;
+    for (size_t i = 0; !has_to_wait && i < job->entries.count; i++) {
+        const struct host_entry *entry = &job->entries.entries[i];
+        has_to_wait = room_now(job, all, entry->host) < entry->slots;
+    }
+    bool moves = has_to_wait && room >= MAX(need.nranks, 1);
+    if (moves)
+        fill(job, all, NOW, need.nranks);
+    free(all);
+    return moves;
 }

@@ -3,8 +3,13 @@
 
 #include "launcher/job/distribute.h"
 
-/* Rewrites job->entries. `free_cores` is by host; one that was not reached has no shape. If too
- * little is free anywhere, it picks the freest hosts that could hold the job, where it then waits.
- */
-int pick_hosts(struct job *job, const struct host_facts facts[], const size_t free_cores[],
-               struct pin_error *err);
+/* Rewrites job->entries, which has room for all of `offered`. `free_cores` is by host; one that was
+ * not reached has no shape. If too little is free anywhere, it picks the freest hosts that could
+ * hold the job, where it then waits. */
+int pick_hosts(struct job *job, const struct host_list *offered, const struct host_facts facts[],
+               const size_t free_cores[], struct pin_error *err);
+
+/* The same for a job that waits, but only if it can then start at once, and not as it is placed
+ * already. Returns whether it has changed job->entries. */
+bool pick_other_hosts(struct job *job, const struct host_list *offered,
+                      const struct host_facts facts[], const size_t free_cores[]);

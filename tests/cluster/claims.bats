@@ -126,3 +126,91 @@ load helpers
     exits 1 pinctl status --hosts n2,n3,nowhere
     says out n2 n3 nowhere
 }
+
+@test "with --pick-hosts, each waiting job starts on whichever host is free first" {
+    local name pick=(-hosts n1,n2,n3 --pick-hosts)
+    for name in n1 n2 n3; do
+        hold "on_$name" 12 -hosts "$name"
+    done
+    queue first 12 "${pick[@]}"
+    end on_n3
+    running first 12
+    distinct 12 "$(cpus_on n3 first.out)"
+
+    queue wide 24 "${pick[@]}"
+    end first
+    end on_n2
+    running wide 24
+    distinct 12 "$(cpus_on n2 wide.out)"
+    distinct 12 "$(cpus_on n3 wide.out)"
+    status_on n1 .waiting '[]'
+}
+
+@test "nine jobs that pick from three hosts at once keep all three busy" {
+    local name
+    for name in job{1..9}; do
+        start "$name" pinrun -hosts n1,n2,n3 --pick-hosts --cpus-per-rank 12 -n 1 "${HOLD[@]}"
+    done
+    hosts_used() {
+        same "$(cut -d' ' -f2 job*.out | sort | xargs)" "$1"
+    }
+    end_those_that_run() {
+        for name in job{1..9}; do
+            [[ ! -s $name.out ]] || running_jobs+=("$name")
+        done
+        for name in "${running_jobs[@]}"; do
+            end "$name"
+            rm "$name.out"
+        done
+    }
+    for _ in 1 2 3; do
+        running_jobs=()
+        eventually hosts_used "n1 n2 n3"
+        end_those_that_run
+    done
+}
+
+@test "jobs that follow each other on two hosts do not starve a job that needs both" {
+    hold old2 6 -hosts n2
+    hold old3 6 -hosts n3
+    queue wide 24 -hosts n2,n3 -ppn 12
+    hold passing2 6 -hosts n2
+    hold passing3 6 -hosts n3
+    end old2
+    end old3
+    overdue_on() {
+        host run "$1" sh -c 'cat "$PIND_DIR"/claims/*.json' | jq -es 'any(.overdue > 0)'
+    }
+    eventually overdue_on n2
+    eventually overdue_on n3
+
+    end passing2
+    eventually status_on n2 '[.jobs, .waiting | length]' '[0,1]'
+    queue later 6 -hosts n2
+    end passing3
+    running wide 24
+    empty later.out
+}
+
+@test "a job that a stopped job keeps from one host keeps nothing idle on the others" {
+    hold other 12 -hosts n2
+    start stopped pinrun -hosts n1 -n 1 sh -c 'kill -STOP $$'
+    eventually status_on n1 '.jobs[0].stopped' true
+    queue wide 24 -hosts n1,n2 -ppn 12
+    end other
+    eventually pinrun -hosts n2 -n 12 --when-full fail true
+    status_on n2 '.waiting | length' 1
+}
+
+@test "a waiter on two hosts that is stopped holds neither, and runs when it is continued" {
+    hold full 12 -hosts n3
+    start wide "${STOPPABLE[@]}" pinrun -hosts n2,n3 -n 24 -ppn 12 "${HOLD[@]}"
+    eventually says wide.err wait
+    kill -TSTP "$(cat head.pid)"
+    eventually in_state T "$(cat head.pid)"
+    end full
+    eventually pinrun -hosts n2,n3 -n 24 -ppn 12 --when-full fail true
+    status_on n2 '.waiting | length' 1
+    kill -CONT "$(cat head.pid)"
+    running wide 24
+}

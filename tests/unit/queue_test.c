@@ -7,12 +7,13 @@
 #include <cmocka.h>
 
 #include "daemon/kept.h"
+#include "daemon/overdue.h"
 #include "daemon/queue.h"
 
 static struct pin_topo *topo;
 static struct ledger ledger;
 static struct load load;
-static int64_t now;
+static int64_t now, time_of_day;
 
 static bool place(struct claim *claim)
 {
@@ -21,7 +22,10 @@ static bool place(struct claim *claim)
         assert_int_equal(err.code, PIN_FULL);
         return false;
     }
+    claim->since = now;
     ledger_grant(&ledger, claim);
+    overdue_count_pass(&ledger, claim, now);
+    overdue_mark(&ledger, ++time_of_day);
     return true;
 }
 
@@ -55,8 +59,10 @@ static struct claim *submit(uid_t uid, size_t nranks)
 
 static void serve(void)
 {
+    overdue_mark(&ledger, ++time_of_day);
     for (struct claim *claim = TAILQ_FIRST(&ledger.waiting); claim;)
         claim = place(claim) ? TAILQ_FIRST(&ledger.waiting) : TAILQ_NEXT(claim, link);
+    overdue_account(&ledger, now);
 }
 
 static void finish(struct claim *claim)
@@ -91,6 +97,76 @@ static void freed_cores_are_kept_for_a_minute(void **state)
     serve();
     assert_cpus(small, "3");
     assert_false(large->granted);
+}
+
+static void pass_time(int64_t milliseconds)
+{
+    serve();
+    now += milliseconds;
+    overdue_account(&ledger, now);
+    serve();
+}
+
+static void two_loops_of_long_jobs_pass_a_wide_one_once(void **state)
+{
+    (void)state;
+    struct claim *left = submit(1, 2), *right = submit(1, 2), *wide = submit(1, 4);
+    finish(left);
+    left = submit(1, 2);
+    pass_time(QUEUE_KEEP_MS);
+    assert_true(left->granted);
+    finish(right);
+    right = submit(1, 2);
+    pass_time(100 * (int64_t)QUEUE_KEEP_MS);
+    assert_false(right->granted);
+    finish(left);
+    assert_true(wide->granted);
+}
+
+static void behind_an_earlier_job_cores_idle_for_one_minute_and_the_passes_are_bounded(void **state)
+{
+    (void)state;
+    struct claim *earlier = submit(1, 1), *brief = submit(1, 3), *wide = submit(1, 4);
+    finish(brief);
+    brief = submit(1, 3);
+    pass_time(QUEUE_KEEP_MS);
+    size_t passes = 0;
+    for (; brief->granted; passes++) {
+        finish(brief);
+        brief = submit(1, 3);
+    }
+    assert_int_equal(passes, 4 * OVERDUE_PASSES_PER_CORE);
+    finish(earlier);
+    assert_true(wide->granted);
+}
+
+static void a_node_that_has_idled_too_much_keeps_nothing_until_it_has_made_that_up(void **state)
+{
+    (void)state;
+    struct claim *left = submit(1, 2), *right = submit(1, 2), *wide = submit(1, 4);
+    ledger.idle = (struct idle_account){.spent = 5 * (int64_t)QUEUE_KEEP_MS, .time = now};
+    finish(left);
+    left = submit(1, 2);
+    finish(right);
+    assert_true(left->granted && submit(1, 1)->granted && !wide->granted);
+    pass_time(10 * (int64_t)QUEUE_KEEP_MS);
+    assert_false(submit(1, 1)->granted);
+}
+
+static void the_overdue_jobs_of_one_user_take_turns_with_another_users(void **state)
+{
+    (void)state;
+    struct claim *running = submit(1, 3);
+    struct claim *first = submit(1, 4), *second = submit(1, 4), *third = submit(1, 4);
+    struct claim *passing = submit(1, 1), *others = submit(2, 4);
+    finish(running);
+    running = passing;
+    struct claim *expected[] = {first, others, second, third};
+    for (size_t i = 0; i < PIN_COUNT(expected); i++) {
+        finish(running);
+        running = TAILQ_FIRST(&ledger.granted);
+        assert_ptr_equal(running, expected[i]);
+    }
 }
 
 static void a_waiter_that_gives_up_frees_what_was_kept(void **state)
@@ -296,6 +372,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_job_that_fits_runs_past_a_waiter),
         TEST(freed_cores_are_kept_for_a_minute),
+        TEST(two_loops_of_long_jobs_pass_a_wide_one_once),
+        TEST(behind_an_earlier_job_cores_idle_for_one_minute_and_the_passes_are_bounded),
+        TEST(a_node_that_has_idled_too_much_keeps_nothing_until_it_has_made_that_up),
+        TEST(the_overdue_jobs_of_one_user_take_turns_with_another_users),
         TEST(a_waiter_that_gives_up_frees_what_was_kept),
         TEST(users_take_turns),
         TEST(sharing_takes_the_least_held_cores),

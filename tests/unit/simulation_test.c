@@ -1,12 +1,13 @@
 /* The real queue of each host and the real head of each job, with made-up jobs and a made-up clock.
  *
+ * Each mix has 20,000 jobs, which makes 100,000 on one host and as many on several.
  * SIMULATION_JOBS and SIMULATION_SEED in the environment give a longer run, or another. */
 #include "daemon/overdue.h"
 #include "daemon/queue.h"
 #include "launcher/head/acquire_state.h"
 #include "tests/unit/place_fixture.h"
 
-enum { MOST_HOSTS = 4, MOST_CORES = 32, MOST_PRESENT = 256, TICK_MS = 5000 };
+enum { MOST_HOSTS = 4, MOST_PRESENT = 256, TICK_MS = 5000 };
 
 struct mix {
     const char *name;
@@ -23,7 +24,7 @@ struct part {
     struct claim *claim;
     struct host_claim sent; /* by the head */
     int64_t overdue;
-    bool obstructed, is_unsent, is_unanswered;
+    bool is_unsent, is_unanswered;
     uint32_t attempt; /* that the host has */
     size_t passes;
 };
@@ -148,20 +149,17 @@ static size_t count_free_cores(const struct ledger *ledger)
     return nfree;
 }
 
-/* As waiters_serve(). To save time, it does not try again what is as wide as a job that failed. */
+/* As waiters_serve(). To save time, it does not try a job that is wider than the free cores. */
 static void serve(struct host *host)
 {
     static int64_t time_of_day = 1;
     struct ledger *ledger = &host->ledger;
+    struct pin_error err;
     overdue_mark(ledger, time_of_day += MOST_PRESENT);
     size_t widest = count_free_cores(ledger);
     for (struct claim *claim = TAILQ_FIRST(&ledger->waiting); claim;) {
-        bool is_tried = claim->demand.ncores <= widest && !claim->turn.paused;
-        if (!is_tried ||
-            queue_place(ledger, claim, &(struct load){0}, sim.now, &(struct pin_error){0}) < 0) {
-            if (is_tried && !claim->turn.timeout && sim.mix->nhosts == 1 &&
-                !sim.mix->percent_with_timeout)
-                widest = claim->demand.ncores - 1;
+        if (claim->demand.ncores > widest || claim->turn.paused ||
+            queue_place(ledger, claim, &(struct load){0}, sim.now, &err) < 0) {
             claim = TAILQ_NEXT(claim, link);
             continue;
         }
