@@ -10,7 +10,7 @@ enum { RETRY_MS = 5000 };
 struct pool_host {
     size_t held, most;
     bool asking, answered;
-    bool has_daemon; /* one has answered there, so later workers wait for it */
+    bool has_daemon;              /* one has answered there, so later workers wait for it */
     size_t asked;                 /* the worker that waits there */
     enum pin_when_full when_full; /* of that worker */
     char *waits_for;              /* what it waits for, once it has said so */

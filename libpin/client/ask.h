@@ -12,13 +12,13 @@ struct pin_ask {
     const char *job;
     const char *command;
     const struct pin_request *request;
-    const int *ranks; /* the job's number for each rank of the request; NULL counts from 0 */
-    enum pin_when_full when_full;
+    const int *ranks;      /* the job's number for each rank of the request; NULL counts from 0 */
     int64_t timeout;       /* milliseconds after its start at which the job is ended, or 0 */
-    bool paused;           /* a waiter keeps its place, but is passed over */
     const char *batch_job; /* whose reservation to divide; at first, the one in the environment */
-    bool shape_only;       /* a survey leaves out "free_cores", which saves a look at all threads */
     json_object *turn;     /* more for the queue, as daemon/turn.h reads it; or NULL */
+    enum pin_when_full when_full;
+    bool paused;           /* a waiter keeps its place, but is passed over */
+    bool shape_only;       /* a survey leaves out "free_cores", which saves a look at all threads */
     bool nonblocking;      /* a daemon that cannot serve it just now is no failure: see `delayed` */
     bool starts_no_daemon; /* with `nonblocking`: it is also delayed while none runs */
 

@@ -125,11 +125,11 @@ stoppable() {
 @test "a pind that is started on demand drops its client's priority and limits" {
     needs_root
     nice -n 19 chrt --idle 0 ionice -c 3 prlimit --nofile=256: --cpu=1000: pinrun true
-    daemon=$(status_of .daemon.pid)
-    same "$(ps -o ni=,cls= "$daemon" | xargs)" "0 TS"
-    lacks <(ionice -p "$daemon") idle
-    same "$(prlimit --pid "$daemon" --cpu --noheadings -o SOFT | xargs)" "$(ulimit -Ht)"
-    (($(prlimit --pid "$daemon" --nofile --noheadings -o SOFT) >= $(ulimit -Hn)))
+    served=$(status_of .daemon.pid)
+    same "$(ps -o ni=,cls= "$served" | xargs)" "0 TS"
+    lacks <(ionice -p "$served") idle
+    same "$(prlimit --pid "$served" --cpu --noheadings -o SOFT | xargs)" "$(ulimit -Ht)"
+    (($(prlimit --pid "$served" --nofile --noheadings -o SOFT) >= $(ulimit -Hn)))
 }
 
 @test "a pind that may not drop its client's nice value says so in its log" {
