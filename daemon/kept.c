@@ -66,14 +66,11 @@ static int place_on_spare_cores(struct pin_placement *placement, const struct le
     if (!waiter->turn.standby && pin_request_ngpus(&waiter->request) == 0)
         return 0;
     hwloc_bitmap_t taken = hwloc_bitmap_dup(kept);
-    struct pin_request request = claim_fitted_request(waiter);
-    struct pin_error err = {PIN_SYSTEM, ""};
     int result = taken ? room_add_held(taken, ledger, waiter) : -1;
     if (result == 0)
-        result = pin_place(ledger->topo, &(struct pin_occupancy){.taken = taken}, &request,
-                           placement, &err);
+        result = room_place(ledger, waiter, &(struct pin_occupancy){.taken = taken}, placement);
     hwloc_bitmap_free(taken);
-    return result < 0 && err.code == PIN_SYSTEM ? -1 : 0;
+    return result < 0 ? -1 : 0;
 }
 
 static int add_kept_cores(const struct kept *kept, const struct ledger *ledger,

@@ -7,15 +7,20 @@
 /* The allowance grows by this part of the node's time. */
 enum { IDLE_PERCENT = 4 };
 
-static int64_t most_passes(const struct ledger *ledger)
+/* One that is not its user's oldest has to be passed more often, or all of a user's many waiters
+ * would be overdue at once, ahead of other users. That happens only where the oldest leaves cores,
+ * as when it waits for a GPU. */
+static int64_t most_passes(const struct ledger *ledger, const struct claim *waiter)
 {
-    return OVERDUE_PASSES_PER_CORE * (int64_t)ledger->topo->ncores;
+    return (waiter->first_of_user ? 1 : 2) * (int64_t)ledger->topo->ncores *
+           OVERDUE_PASSES_PER_CORE;
 }
 
 static bool is_passed_by(const struct ledger *ledger, const struct claim *waiter,
                          const struct claim *granted, int64_t now)
 {
-    if (waiter->ticket > granted->ticket || waiter->parent != granted->parent ||
+    if (waiter->ticket > granted->ticket || waiter->request.yields ||
+        waiter->parent != granted->parent ||
         !hwloc_bitmap_intersects(waiter->demand.cpus, granted->placement.cpus))
         return false;
     if (!waiter->first_of_user) /* another user's job has merely had its turn */
@@ -32,7 +37,8 @@ void overdue_count_pass(struct ledger *ledger, struct claim *granted, int64_t no
     TAILQ_FOREACH (waiter, &ledger->waiting, link) {
         if (!waiter->first_of_user && waiter->ticket > granted->ticket)
             break;
-        if (waiter->turn.passes < most_passes(ledger) && is_passed_by(ledger, waiter, granted, now))
+        if (waiter->turn.passes < most_passes(ledger, waiter) &&
+            is_passed_by(ledger, waiter, granted, now))
             waiter->turn.passes++;
     }
     /* A job on several hosts may yet give its cores back. */
@@ -87,7 +93,7 @@ static bool becomes_overdue(const struct ledger *ledger, struct claim *waiter)
                          kept_is_affordable(ledger) &&
                          has_only_later_jobs_in_its_way(ledger, waiter);
     return (turn->advice.ready && !turn->spans_hosts) ||
-           (waiter->first_of_user && turn->passes >= most_passes(ledger));
+           turn->passes >= most_passes(ledger, waiter);
 }
 
 void overdue_mark(struct ledger *ledger, int64_t time_of_day)

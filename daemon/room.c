@@ -22,22 +22,35 @@ int room_add_held(hwloc_bitmap_t cpus, const struct ledger *ledger, const struct
     return 0;
 }
 
+int room_place(const struct ledger *ledger, const struct claim *waiter,
+               const struct pin_occupancy *occupancy, struct pin_placement *placement)
+{
+    struct pin_request request = claim_fitted_request(waiter);
+    struct pin_error err;
+    if (room_count_cores(ledger, waiter, occupancy->taken) < waiter->demand.ncores)
+        return 0;
+    if (pin_place(ledger->topo, occupancy, &request, placement, &err) == 0)
+        return 1;
+    return err.code == PIN_SYSTEM ? -1 : 0;
+}
+
 bool room_suffices(const struct ledger *ledger, const struct claim *waiter, room_filter *stays,
                    int64_t time, hwloc_const_bitmap_t taken)
 {
-    hwloc_bitmap_t held = hwloc_bitmap_alloc();
-    bool failed = !held || (taken && pin_set_add(held, taken) < 0);
-    size_t wanted_gpus = pin_request_ngpus(&waiter->request), held_gpus = 0;
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc(), gpus = hwloc_bitmap_alloc();
+    bool failed = !cpus || !gpus || (taken && pin_set_add(cpus, taken) < 0);
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
-        if (failed || holder->parent != waiter->parent || !stays(holder, waiter, time))
-            continue;
-        failed = pin_set_add(held, holder->placement.cpus) < 0;
-        held_gpus += (size_t)hwloc_bitmap_weight(holder->placement.gpus);
+        if (!failed && holder->parent == waiter->parent && stays(holder, waiter, time))
+            failed = pin_set_add(cpus, holder->placement.cpus) < 0 ||
+                     pin_set_add(gpus, holder->placement.gpus) < 0;
     }
-    bool has_gpus = wanted_gpus == 0 || wanted_gpus + held_gpus <= ledger->topo->gpus.count;
+    struct pin_placement placement = {0};
     bool suffices =
-        failed || (has_gpus && room_count_cores(ledger, waiter, held) >= waiter->demand.ncores);
-    hwloc_bitmap_free(held);
+        failed || (hwloc_bitmap_iszero(cpus) && hwloc_bitmap_iszero(gpus)) ||
+        room_place(ledger, waiter, &(struct pin_occupancy){cpus, gpus, NULL}, &placement) != 0;
+    pin_placement_clear(&placement);
+    hwloc_bitmap_free(cpus);
+    hwloc_bitmap_free(gpus);
     return suffices;
 }

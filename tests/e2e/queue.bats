@@ -137,3 +137,11 @@ signal.pause()' "$PIND_DIR/locks"
     end foreign
     running wide 12
 }
+
+@test "a waiter for every socket is not overdue while an earlier job has one of them" {
+    hold earlier 1 --cpus-per-rank 6
+    queue spread 2 --map-by ppr:1:socket
+    hold later 1
+    starts_at_once -n 5
+    stored 'any(.passes == 2) and all(.overdue == 0)'
+}

@@ -140,6 +140,20 @@ static void behind_an_earlier_job_cores_idle_for_one_minute_and_the_passes_are_b
     assert_true(wide->granted);
 }
 
+static void a_waiter_that_keeps_few_cores_does_not_let_its_users_next_starve(void **state)
+{
+    (void)state;
+    submit(1, 1);
+    struct claim *standing_by = submit(1, 1), *wide = submit(1, 4);
+    standing_by->turn.standby = standing_by->turn.paused = standing_by->turn.spans_hosts = true;
+    ledger_take_back(&ledger, standing_by, now);
+    size_t passes = 0;
+    for (struct claim *brief; (brief = submit(1, 1))->granted; passes++)
+        finish(brief);
+    assert_true(wide->turn.advice.overdue);
+    assert_int_equal(passes, 2 * 4 * OVERDUE_PASSES_PER_CORE);
+}
+
 static void a_node_that_has_idled_too_much_keeps_nothing_until_it_has_made_that_up(void **state)
 {
     (void)state;
@@ -374,6 +388,7 @@ int main(void)
         TEST(freed_cores_are_kept_for_a_minute),
         TEST(two_loops_of_long_jobs_pass_a_wide_one_once),
         TEST(behind_an_earlier_job_cores_idle_for_one_minute_and_the_passes_are_bounded),
+        TEST(a_waiter_that_keeps_few_cores_does_not_let_its_users_next_starve),
         TEST(a_node_that_has_idled_too_much_keeps_nothing_until_it_has_made_that_up),
         TEST(the_overdue_jobs_of_one_user_take_turns_with_another_users),
         TEST(a_waiter_that_gives_up_frees_what_was_kept),
