@@ -13,8 +13,8 @@ enum {
     /* /proc/stat counts in ticks of 10 ms. The first span tells 10 % from none. The second is the
      * shortest that tells busy from idle, for when /proc hides processes. */
     NOISE_SPAN_MS = 1000,
-    LOAD_SPAN_MS = 11,
-    LOAD_HISTORY_MS = 2000,
+    PARTIAL_SPAN_MS = 11,
+    PARTIAL_HISTORY_MS = 2000,
     HIDDEN_LOAD_NOISE = 100, /* worse than any share of interrupts */
 };
 
@@ -127,45 +127,16 @@ static bool hidden_threads_may_run(void)
     return cpuload_others_run() && usleep(500) == 0 && cpuload_others_run();
 }
 
-/* This daemon's own jobs hold locks too. */
-static int drop_own(const struct ledger *ledger, const struct claim *but, hwloc_bitmap_t cpus)
-{
-    const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (claim != but && pin_set_remove(cpus, claim->placement.cpus) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-static int find_locked(const struct foreign *foreign, hwloc_bitmap_t cpus)
-{
-    if (hwloc_bitmap_copy(cpus, foreign->ledger->topo->cpus) < 0 ||
-        drop_own(foreign->ledger, NULL, cpus) < 0)
-        return -1;
-    locks_keep_contested(foreign->lock_file, cpus);
-    return 0;
-}
-
-/* The threads of a rank that has the whole machine do not look pinned. */
-static bool scan_misses_threads(struct foreign *foreign)
-{
-    return foreign->scan.partial ||
-           (find_locked(foreign, foreign->busy_locks) == 0 &&
-            hwloc_bitmap_isequal(foreign->busy_locks, foreign->scan.machine));
-}
-
 static void sample_cpus(struct foreign *foreign, int64_t now)
 {
     struct cpuload *cpuload = &foreign->cpuload;
     int64_t age = now - cpuload->when;
-    foreign->goes_by_load = scan_misses_threads(foreign);
-    if (age < (foreign->goes_by_load ? LOAD_SPAN_MS : NOISE_SPAN_MS))
+    if (age < (foreign->scan.partial ? PARTIAL_SPAN_MS : NOISE_SPAN_MS))
         return;
     cpuload_sample(cpuload, now);
-    foreign->load_is_recent = age <= LOAD_HISTORY_MS;
-    if (foreign->goes_by_load && !foreign->load_is_recent && hidden_threads_may_run()) {
-        usleep(LOAD_SPAN_MS * 1000);
+    foreign->load_is_recent = age <= PARTIAL_HISTORY_MS;
+    if (foreign->scan.partial && !foreign->load_is_recent && hidden_threads_may_run()) {
+        usleep(PARTIAL_SPAN_MS * 1000);
         cpuload_sample(cpuload, pin_now());
         foreign->load_is_recent = true;
     }
@@ -266,12 +237,51 @@ static void add_cpu_load(struct foreign *foreign)
     }
 }
 
+/* This daemon's own jobs hold locks too. */
+static int drop_own(const struct ledger *ledger, const struct claim *but, hwloc_bitmap_t cpus)
+{
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link) {
+        if (claim != but && pin_set_remove(cpus, claim->placement.cpus) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Another user's program cannot be read, but the name that it was called by can. */
+static bool is_below_launcher(const struct pin_procscan *scan, const struct pin_process *process)
+{
+    static const char *const names[] = {"pinrun", "mpirun?(_rsh)", "mpiexec?(.hydra)", "oshrun"};
+    for (int depth = 0; process && depth < NESTING_MAX_GENERATIONS; depth++) {
+        if ((process = pin_procscan_find(scan, process->info.parent)) &&
+            pin_matches_any(names, PIN_COUNT(names), process->info.command))
+            return true;
+    }
+    return false;
+}
+
+/* The threads of a rank that has the whole machine do not look pinned. */
+static bool has_busy_unpinned_rank(const struct foreign *foreign)
+{
+    const struct pin_procscan *scan = &foreign->scan;
+    for (const struct pin_process *it = scan->processes; it < scan->processes + scan->nprocesses;
+         it++) {
+        bool is_busy = it->info.state == 'R' || it->percent >= PIN_BUSY_PERCENT;
+        if (is_busy && it->npinned == 0 && !is_daemon_or_client(foreign, it->pid) &&
+            !is_pinrun(it) && is_below_launcher(scan, it))
+            return true;
+    }
+    return false;
+}
+
 static int find_busy_locks(struct foreign *foreign, hwloc_const_bitmap_t locked)
 {
+    if (hwloc_bitmap_isequal(locked, foreign->scan.machine) && has_busy_unpinned_rank(foreign))
+        return hwloc_bitmap_copy(foreign->busy_locks, locked);
     hwloc_bitmap_zero(foreign->busy_locks);
     PIN_FOREACH (cpu, locked) {
         bool is_busy = foreign->occupants[pin_topo_core_of(foreign->ledger->topo, cpu)] ||
-                       (foreign->goes_by_load && is_loaded(foreign, cpu));
+                       (foreign->scan.partial && is_loaded(foreign, cpu));
         if (is_busy && hwloc_bitmap_set(foreign->busy_locks, (unsigned)cpu) < 0)
             return -1;
     }
@@ -291,7 +301,10 @@ int foreign_get_load(struct foreign *foreign, hwloc_const_bitmap_t allowed, stru
     add_cpu_load(foreign);
 
     hwloc_bitmap_t taken = foreign->taken;
-    if (find_locked(foreign, taken) < 0 || find_busy_locks(foreign, taken) < 0)
+    if (hwloc_bitmap_copy(taken, topo->cpus) < 0 || drop_own(foreign->ledger, NULL, taken) < 0)
+        return pin_fail_memory(err);
+    locks_keep_contested(foreign->lock_file, taken);
+    if (find_busy_locks(foreign, taken) < 0)
         return pin_fail_memory(err);
     for (size_t core = 0; core < topo->ncores; core++) {
         if (foreign->occupants[core] && pin_set_add(taken, topo->cores[core].cpus) < 0)

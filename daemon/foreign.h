@@ -12,7 +12,6 @@ struct foreign {
     pid_t daemon, client, client_parent; /* not load: they run only for this request */
     struct pin_procscan scan;
     struct cpuload cpuload;
-    bool goes_by_load;   /* the scan cannot show which cores are busy */
     bool load_is_recent; /* its percentages are of the last moments, not of hours */
 
     /* Filled by foreign_get_load(); the arrays have an entry for each core. */

@@ -199,6 +199,18 @@ int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error
     return 0;
 }
 
+static int by_pid(const void *pid, const void *process)
+{
+    return PIN_COMPARE(*(const pid_t *)pid, ((const struct pin_process *)process)->pid);
+}
+
+const struct pin_process *pin_procscan_find(const struct pin_procscan *scan, pid_t pid)
+{
+    return scan->processes
+               ? bsearch(&pid, scan->processes, scan->nprocesses, sizeof *scan->processes, by_pid)
+               : NULL;
+}
+
 void pin_procscan_clear(struct pin_procscan *scan)
 {
     for (size_t i = 0; i < scan->nprocesses; i++)

@@ -42,4 +42,6 @@ struct pin_procscan {
 
 /* Zero the structure and set its first three fields before the first scan. */
 int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error *err);
+const struct pin_process *pin_procscan_find(const struct pin_procscan *scan,
+                                            pid_t pid); /* or NULL */
 void pin_procscan_clear(struct pin_procscan *scan);

@@ -67,11 +67,14 @@ static void put_note(struct table_row *row, const struct snapshot *snapshot, jso
 {
     size_t parent = snapshot_find_job(snapshot, text_of(job, "parent"));
     const char *gpus = text_of(job, "gpus");
-    char note[TABLE_CELL_SIZE] = "";
-    snprintf(note, sizeof note, "%s%s%s%s%s%s%s",
+    char note[TABLE_CELL_SIZE] = "", moved[32] = "";
+    int64_t moves = pin_get_int(job, "moves", INT32_MAX, NULL);
+    if (moves > 0)
+        snprintf(moved, sizeof moved, moves == 1 ? ", moved once" : ", moved %d times", (int)moves);
+    snprintf(note, sizeof note, "%s%s%s%s%s%s%s%s",
              is_reservation(job) ? enforcement_of(job)->note : "",
              pin_get_bool(job, "stopped", NULL) ? ", stopped" : "",
-             pin_get_bool(job, "shared", NULL) ? ", sharing" : "",
+             pin_get_bool(job, "shared", NULL) ? ", sharing" : "", moved,
              parent < snapshot->njobs ? ", in " : "",
              parent < snapshot->njobs ? job_label(parent).text : "", *gpus ? ", GPU " : "", gpus);
     table_put(row, "%s", note + strspn(note, ", "));

@@ -142,7 +142,7 @@ END
         eventually says $name.err 'output wait for their reader'
     done
     kill -TERM "$(<dropped.pid)"
-    eventually says dropped.err 'dropped [0-9]+ KiB'
+    eventually says dropped.err 'dropped [0-9.]+ KiB'
     touch go
     finishes 124 timed
     finishes 0 ended

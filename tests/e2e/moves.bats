@@ -30,28 +30,29 @@ load moves
     hold big 9
     hold two 2
     hold one 1
-    hold late 3 --when-full share --exclude-cpus "$(cpus_of one | xargs)"
-    end one
-    hold probe 1 # that core was no use to it
+    hold late 3 --when-full share
     end two
     eventually status_is '[.cores[] | select(.jobs | length > 1)] | length' 1
-    end probe
+    end one
     eventually apart 12 big late
 }
 
-@test "of two jobs that share, the one moves that can stay near its memory" {
+@test "of the jobs that share, one moves that can stay near its memory" {
     pretend 'package:2 numa:1 l3:1 core:2 pu:1'
-    hold old 1 --map-by core
-    hold near 1 --cpu-list 1
-    hold far 2 --cpu-list 2,3
-    hold young 1 --when-full share --exclude-cpus 1,2
-    holds young 0
-    end near
-    eventually apart 4 old far young
+    for cpu in 0 1 2 3; do
+        hold "on$cpu" 1 --cpu-list $cpu
+    done
+    hold old 1 --when-full share --map-by core
+    hold filler 1 --when-full share --cpu-list 1
+    hold young 1 --when-full share --map-by core
     holds old 0
-    holds young 1
-    end far
-    moved young 1
+    holds young 2
+    end filler
+    end on1
+    eventually holds old 1
+    holds young 2
+    end on0 # now the other has no choice
+    eventually holds young 0
 }
 
 @test "a rank with named CPUs stays, and so does a job with --no-move; the other one moves" {

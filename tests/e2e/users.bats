@@ -86,3 +86,43 @@ apart() {
     same "$(jq '.jobs | length' out)" 1
     same "$(ls -A private/pin-$ANA)" ""
 }
+
+@test "with only locks, pinrun waits for another user's busy cores, and a link shares them" {
+    install -D -t private/bin "$BUILD/tests/programs/threads"
+    ln -s pinrun private/bin/mpirun
+    for width in '-n 2' '--cpus-per-rank 2'; do
+        echo 4 >private/busy
+        # shellcheck disable=SC2086
+        start ana "${AS[@]}" $ANA "${two_cores[@]}" pinrun $width threads /tmp/busy
+        eventually says ana.out .
+        exits 0 "${AS[@]}" $BO "${two_cores[@]}" mpirun -n 1 true
+        says err shares
+        launch bo $BO
+        eventually says bo.err waiting
+        echo 0 >private/busy # a lock on idle cores stalls nobody
+        running bo 1
+        says bo.err shares
+        end ana
+        end bo
+    done
+}
+
+@test "two users' daemons give a GPU to one job, also after /tmp was cleaned" {
+    [[ ${PIN_TEST_SHARED-} ]] || skip "PIN_TEST_SHARED does not name the recorded machines"
+    "${AS[@]}" $ANA pinctl shutdown
+    cp "$PIN_TEST_SHARED/topologies/epyc-trento-8gpu-shuffled.xml" private/node.xml
+    take() {
+        start "$1" "${AS[@]}" "$2" env PIND_TOPOLOGY=/tmp/node.xml pinrun --gpus-per-rank "$3" \
+            sh -c 'echo "$ROCR_VISIBLE_DEVICES"; exec sleep 300'
+    }
+    take ana $ANA 4 && running ana 1
+    take bo $BO 3 && running bo 1
+    rm -r "private/pin-$ANA"
+    take again $ANA 1 && running again 1
+    distinct 8 "$(cat ana.out bo.out again.out)"
+    take late $BO 4
+    eventually says late.err 'another user or daemon on GPUs'
+    end ana
+    running late 1
+    same "$(cat late.out)" "$(cat ana.out)"
+}

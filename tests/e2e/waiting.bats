@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
 
 load helpers
+load moves
 
 @test "--when-full fail exits 75 at once and runs nothing" {
     hold big 11
@@ -101,8 +102,9 @@ load helpers
     all_clear
 }
 
-@test "named mpirun, a job waits 10 s and then shares, unless PIN_WHEN_FULL says otherwise" {
-    hold big 12
+@test "named mpirun, a job waits 10 s for a busy one and then shares, unless PIN_WHEN_FULL says otherwise" {
+    work big 1 pinrun --cpus-per-rank 12
+    running big 1
     PIN_WHEN_FULL="wait" start patient "$BUILD/compat/mpirun" -n 1 echo ran
     eventually says patient.err wait
     began=$SECONDS

@@ -57,15 +57,15 @@ team_of() {
 @test "a rank whose width was asked for does not grow, and is told to ask for more" {
     for way in '--cpus-per-rank 1' '--bind-to core' --no-move; do
         # shellcheck disable=SC2086
-        work "${way:2:1}" 2 pinrun $way
+        work "${way:2:1}" 4 pinrun $way
     done
     for name in c b n; do
-        eventually says "$name.err" 'keeps 2 threads runnable'
+        eventually says "$name.err" 'threads runnable on 1 CPU'
     done
     status_is '[.jobs[].moves]' '[0,0,0]'
 }
 
-@test "ranks that all want more even out, within the limit on a user's cores" {
+@test "ranks that all want more even out" {
     pretend 'core:4 pu:1'
     work first 4 pinrun
     running first 1
@@ -78,8 +78,8 @@ team_of() {
 
 @test "in a batch job that nothing confines, a rank stays within the job's CPUs" {
     hostname >nodes && hostname >>nodes
-    PBS_JOBID=1.n PBS_NODEFILE=$WORK/nodes work job 3 "$BUILD/compat/mpirun" -n 1
-    eventually says job.err 'keeps 3 threads runnable'
+    PBS_JOBID=1.n PBS_NODEFILE=$WORK/nodes work job 8 "$BUILD/compat/mpirun" -n 1
+    eventually says job.err 'threads runnable on 2 CPUs'
     wide job 2
 }
 

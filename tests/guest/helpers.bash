@@ -44,3 +44,9 @@ teardown() {
 at_login() {
     echo "$2" >>"$1.profile"
 }
+
+# pages_on NODE PID: how many pages of the process's own memory lie there.
+pages_on() {
+    grep -v file= "/proc/$2/numa_maps" | grep -o " N$1=[0-9]*" |
+        awk -F= '{ pages += $2 } END { print pages + 0 }'
+}

@@ -4,12 +4,6 @@
 
 load helpers
 
-# pages_on NODE PID: how many pages of the process's own memory lie there.
-pages_on() {
-    grep -v file= "/proc/$2/numa_maps" | grep -o " N$1=[0-9]*" |
-        awk -F= '{ pages += $2 } END { print pages + 0 }'
-}
-
 @test "two jobs have disjoint masks, and each rank memory from its own NUMA node" {
     # shellcheck disable=SC2034 # for hold
     local HOLD=(bash -c 'printf -v data %2097152s; echo "$PIN_RANK $$ $PIN_CPUS"; sleep 300 & wait')
