@@ -112,6 +112,7 @@ void pool_clear(struct pool *pool)
     free(pool->hosts);
     free(pool->workers);
     free(pool->refusal);
+    pipeline_watch_stop(&pool->pipeline);
     event_drop(&pool->wait_limit);
     event_drop(&pool->retry);
 }
@@ -146,6 +147,26 @@ static bool is_full(const struct pool *pool)
     return pool->job->sweep.jobs > 0 && pool->nheld >= pool->job->sweep.jobs;
 }
 
+static void join_pipeline(void *context, pid_t partner)
+{
+    struct pool *pool = context;
+    output_say(pool->ending->output,
+               "the job with pid %d is in the same pipeline, and may not end before this one runs; "
+               "so this one waits no longer",
+               partner);
+    pool->is_in_pipeline = pool->changed = true;
+    event_active(pool->can_grow, EV_TIMEOUT, 0);
+}
+
+static void watch_pipeline(struct pool *pool)
+{
+    if (pool->job->when_full != PIN_WHEN_FULL_DEFAULT || pool->is_in_pipeline ||
+        pool->pipeline.timer)
+        return;
+    pool->pipeline = (struct pipeline_watch){.found = join_pipeline, .context = pool};
+    pipeline_watch_start(&pool->pipeline, pool->world->base);
+}
+
 /* Only now, with nothing held and every host heard, does the sweep count as a job that waits. */
 static void start_waiting(struct pool *pool, size_t index)
 {
@@ -154,8 +175,10 @@ static void start_waiting(struct pool *pool, size_t index)
     /* Later on, it would share with the very job that it has given way to. */
     bool may_share = job->when_full == PIN_WHEN_FULL_DEFAULT ||
                      (job->when_full == PIN_WHEN_FULL_SHARE && !pool->has_had_cores);
-    if (may_share && host->when_full != job->when_full) {
-        send_claim(pool, index, job->when_full);
+    enum pin_when_full when_full = pool->is_in_pipeline ? PIN_WHEN_FULL_SHARE : job->when_full;
+    watch_pipeline(pool);
+    if (may_share && host->when_full != when_full) {
+        send_claim(pool, index, when_full);
     } else if (!pool->has_had_cores && job->when_full == PIN_WHEN_FULL_FAIL) {
         ending_fail(pool->ending, FAILURE_OF_HOST, EXIT_FULL,
                     "no free cores on %s: a task %s; try later, or use --when-full wait",
@@ -247,6 +270,7 @@ void pool_on_granted(struct pool *pool, const struct frame *frame)
     pool->nheld++;
     pool->has_had_cores = true;
     event_del(pool->wait_limit);
+    pipeline_watch_stop(&pool->pipeline);
     if (is_full(pool))
         pool_stop_growing(pool);
 }

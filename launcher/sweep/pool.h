@@ -2,6 +2,7 @@
  * cores on every host, so the sweep grows wherever pind has room, and nobody polls. */
 #pragma once
 
+#include "launcher/head/pipeline_watch.h"
 #include "launcher/head/world.h"
 
 struct pool_worker {
@@ -20,9 +21,11 @@ struct pool {
     size_t nworkers;
     size_t nheld;
     size_t task_width; /* the CPUs that one task keeps busy */
-    bool changed; /* since the last pool_grow() */
+    bool changed;      /* since the last pool_grow() */
     bool has_had_cores, has_waited;
-    char *refusal; /* the last reason why a host is of no use */
+    struct pipeline_watch pipeline; /* while it holds no cores */
+    bool is_in_pipeline; /* with a job that runs, so one worker shares rather than wait */
+    char *refusal;       /* the last reason why a host is of no use */
     int refusal_status;
     struct event *wait_limit, *retry, *can_grow;
 };

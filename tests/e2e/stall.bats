@@ -220,3 +220,13 @@ stop_at_grant() {
     empty job.out
     status_is '.waiting | length' 0
 }
+
+@test "a sweep finishes in a pipeline with a job that holds all cores" {
+    exits 0 bash -c 'pinrun -n 1 --cpus-per-rank 12 seq -f %02000.0f 600 |
+        pinrun --sweep @- echo {#}'
+    has_lines 600 out
+    exits 0 bash -c '(until pinctl status --json | jq -e .jobs[0] >/dev/null; do sleep 0.02; done
+        pinrun --sweep 1..3 echo) | pinrun -n 1 --cpus-per-rank 12 wc -l'
+    same "$(<out)" 3
+    says err 'same pipeline'
+}
