@@ -130,6 +130,8 @@ bool pick_other_hosts(struct job *job, const struct host_list *offered,
                       const struct host_facts facts[], const size_t free_cores[])
 {
     struct need need = need_of(job);
+    if (!need.widest)
+        return false;
     struct candidate *all = rank_hosts(job, offered, facts, free_cores, need.widest);
     size_t room = 0;
     for (size_t i = 0; i < job->hosts.count; i++)

@@ -128,7 +128,7 @@ load helpers
 }
 
 @test "with --pick-hosts, each waiting job starts on whichever host is free first" {
-    local name pick=(-hosts n1,n2,n3 --pick-hosts)
+    local name pick=(-hosts 'n1,n2,n3' --pick-hosts)
     for name in n1 n2 n3; do
         hold "on_$name" 12 -hosts "$name"
     done

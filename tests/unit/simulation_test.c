@@ -103,7 +103,7 @@ static void arrive(void)
     job->length = draw_length();
     if (below(100) < mix->percent_with_timeout)
         job->timeout = job->length + (int64_t)below((size_t)(2 * job->length));
-    for (size_t host = 0, chosen = 0; chosen < nhosts; host++) {
+    for (size_t host = 0, chosen = 0; host < mix->nhosts && chosen < nhosts; host++) {
         if (below(mix->nhosts - host) < nhosts - chosen)
             job->parts[chosen++].host = &sim.hosts[host];
     }
