@@ -13,7 +13,9 @@
 #include "daemon/locks.h"
 #include "daemon/log.h"
 #include "daemon/members.h"
+#include "daemon/rebalance.h"
 #include "daemon/scheduler.h"
+#include "daemon/sharing.h"
 #include "daemon/store.h"
 #include "libpin/sys/proc.h"
 
@@ -112,7 +114,7 @@ static int widen_to_node(const struct node *node, struct claim *claim)
     int result = left ? pin_set_remove(left, node->drains.cpus) : -1;
     const struct claim *other;
     TAILQ_FOREACH (other, &node->ledger.granted, link) {
-        if (result == 0 && other->reservation && !other->is_idle &&
+        if (result == 0 && other->reservation && !claim_is_suspended(other) &&
             strcmp(other->job, claim->job) != 0)
             result = pin_set_remove(left, other->placement.cpus);
     }
@@ -158,25 +160,11 @@ static int narrow_to_unreserved(const struct node *node, struct claim *claim)
     return result;
 }
 
-/* Closing their connections makes the agents ask again, and then warn their users. */
-static void notify_sharers(struct node *node, const struct claim *reservation)
-{
-    struct claim *claim;
-    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
-        if (claim->reservation || claim->parent ||
-            !hwloc_bitmap_intersects(claim->placement.cpus, reservation->placement.cpus))
-            continue;
-        claim->shared = true;
-        store_save(node->store, claim, NULL);
-        pin_close(&claim->notify_fd);
-    }
-}
-
 static bool has_suspended_job(const struct ledger *ledger)
 {
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (claim->reservation && claim->is_idle)
+        if (claim_is_suspended(claim))
             return true;
     }
     return false;
@@ -271,6 +259,7 @@ static struct claim *establish(struct node *node, struct claim *new, struct pin_
         claim_free(new);
         old->since = pin_now(); /* the id may be a new job's, which an older list cannot name */
         store_save(node->store, old, NULL);
+        sharing_begin(node, old); /* the daemon that stored it may have died before telling */
         return old;
     }
     if (scheduler_fit(node, new, err) < 0) {
@@ -315,7 +304,8 @@ json_object *handle_reserve(struct call *call)
     if (!claim)
         return NULL;
     drop_ended_jobs(call, job);
-    members_note_suspended(&call->node->ledger);
+    if (members_note_suspended(&call->node->ledger))
+        rebalance_soon(call->node);
     if (adjust_size(call, claim) < 0) {
         claim_free(claim);
         return NULL;
@@ -325,7 +315,6 @@ json_object *handle_reserve(struct call *call)
     /* Also for a repeat, since the daemon that stored it may have died just then. */
     if (call->node->cgroup >= 0)
         cgroup_resize(call->node->cgroup, claim->key, claim->placement.cpus);
-    notify_sharers(call->node, claim);
     node_patrol_soon(call->node);
     call->err.code = PIN_OK; /* from here only memory can fail */
     if (claim->shared)

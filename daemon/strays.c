@@ -132,7 +132,7 @@ void strays_clear(struct strays *strays)
 /* A suspended job starts no ranks, so it comes last. */
 static long usable(const struct room *room)
 {
-    return room->reservation->is_idle ? LONG_MIN : room->cpus;
+    return claim_is_suspended(room->reservation) ? LONG_MIN : room->cpus;
 }
 
 /* Of equal ones, the latest. */

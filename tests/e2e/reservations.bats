@@ -52,6 +52,34 @@ two_jobs() {
     same "$(pinctl reserve 3 --user root --cores 8)" "$empty"
 }
 
+# stop NAME: suspends a job that batch_job started.
+stop() {
+    kill -STOP -- "-${pid[$1]}"
+    eventually status_is ".jobs[] | select(.job == \"$1\").stopped" true
+}
+
+# bats test_tags=alone
+@test "a batch job that resumes under another gets a core that is suspended, and then one that is free" {
+    isolate
+    one=$(pinctl reserve 1 --user 54321 --cores 1)
+    batch_job 1 "${ANA[@]}"
+    two=$(pinctl reserve 2 --user 54322 --cores 1)
+    batch_job 2 "${BO[@]}"
+    stop 1
+    same "$(pinctl reserve 3 --user 54322 --cores 1)" "$one"
+    start 3 "${INSIDE[@]}" "${BO[@]}" pinctl enter 3 -- pinrun -n 1 "${SPIN[@]}"
+    running 3 1
+    stop 2
+    kill -CONT -- "-${pid[1]}"
+    eventually bound_to "$two" "$(pids_of 3)"
+    bound_to "$one" "$(pids_of 1)"
+    kill -KILL -- "-${pid[1]}"
+    pinctl release 1
+    eventually bound_to "$one" "$(pids_of 3)"
+    bound_to "$two" "$(pids_of 2)"
+    finds ''
+}
+
 # bats test_tags=alone
 @test "a batch job that changes its CPUs takes its processes along, and leaves another user's" {
     isolate

@@ -118,3 +118,28 @@ has_cpus() {
     alive "${pid[stray]}"
     pinctl shutdown
 }
+
+@test "a job on a suspended one's cores moves, with its launch's ranks, when the first job ends" {
+    system_daemon
+    local name ranks
+    for name in 1.n1 2.n1; do
+        batch_job $name 6 'echo 0 $$; exec sleep 300'
+        running $name 1
+    done
+    first=$(cpus_reserved 1.n1) second=$(cpus_reserved 2.n1)
+    kill -STOP "$(pids_of 2.n1)"
+    eventually in_state T "$(pids_of 2.n1)"
+    batch_job 3.n1 6 'pinrun -n 6 sh -c "echo \$PIN_RANK \$\$; exec sleep 300"'
+    running 3.n1 6
+    same "$(cpus_reserved 3.n1)" "$second"
+    kill -CONT "$(pids_of 2.n1)"
+    quietly "$TORQUE/epilogue" 1.n1 pin-tester
+    eventually has_cpus "$(agent_of 3.n1)" "$first"
+    mapfile -t ranks < <(pids_of 3.n1)
+    for name in {0..5}; do
+        eventually has_cpus "${ranks[name]}" "$(status_of ".jobs[].ranks[$name].cpus // empty")"
+    done
+    same "$(expand "$(status_of '.jobs[].ranks[].cpus')")" "$first"
+    has_cpus "$(pids_of 2.n1)" "$second"
+    pinctl shutdown
+}
