@@ -12,6 +12,11 @@
 #define CLAIM(job, width, fields)                                                         \
     REQUEST("claim", "'key':'000000000000000" job "','job':'" job "','ranks':[0]," fields \
                      "'request':{'groups':[{'ranks':1,'width':" #width "}]}")
+#define MOVABLE(job, width, guess)                                                        \
+    REQUEST("claim", "'key':'000000000000000" job "','job':'" job "','ranks':[0],"        \
+                     "'when_full':'share','request':{'movable':true,'doubts_guess':true," \
+                     "'groups':[{'ranks':1,'width':" #width ",'guess':" #guess "}]}")
+#define THREADS(job, count) REQUEST("news", "'key':'000000000000000" job "','threads':[" #count "]")
 #define RESERVE(slots) REQUEST("reserve", "'job':'r','slots':" #slots)
 #define INSIDE(job) CLAIM(job, 1, "'inside_batch':'r',")
 #define DRAIN(cpus) REQUEST("drain", "'cpus':'" cpus "','reason':'hot'")
@@ -35,6 +40,11 @@ static const struct story stories[] = {
      {CLAIM("a", 3, ""), CLAIM("b", 2, ""), FIRST_JOB_ENDS},
      "a=0-2 b waits - 4",
      "b=0-1 - 2"},
+    {"end, and move a job that shares",
+     {RESERVE(1), CLAIM("a", 2, ""), MOVABLE("b", 2, false), REQUEST("release", "'job':'r'")},
+     "a=1-2 b=1,3 r=0 - 5",
+     "a=1-2 b=0,3 - 4"},
+    {"grow", {MOVABLE("a", 1, true), THREADS("a", 3)}, "a=0 - 2", "a=0-2 - 2"},
     {"record the pids",
      {CLAIM("a", 2, ""), REQUEST("started", "'key':'000000000000000a','pids':[1]")},
      "a=0-1 - 2",
@@ -109,7 +119,9 @@ static void let_go(struct exchange *exchange)
 /* Also lets the second pass after which the waiters are looked at. */
 static void settle(void)
 {
+    event_active(world.node.separation, EV_TIMEOUT, 0);
     event_active(world.node.service, EV_TIMEOUT, 0);
+    event_active(world.node.growth, EV_TIMEOUT, 0);
     event_base_loop(world.base, EVLOOP_NONBLOCK);
 }
 
