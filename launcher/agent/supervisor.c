@@ -10,10 +10,13 @@
 
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/signals.h"
+#include "libpin/sys/proc.h"
 
 enum {
     LINGER_MS = 250,  /* for a filter that a signal has not reached, to pass on its last lines */
     NOTICE_MS = 2000, /* of waiting for the output to close, before the user is told why */
+    MIN_RESUME_MS = 50,
+    MAX_RESUME_MS = 1600,
 };
 
 /* A number that no child of this process has as its group may be a stranger's by now. */
@@ -34,6 +37,27 @@ static void signal_groups(const struct supervisor *supervisor, int signal)
         if (pid > 0 && getpgid(pid) != group)
             kill(pid, signal);
     }
+}
+
+static void continue_if_stopped(void *context, pid_t process, pid_t thread)
+{
+    (void)context;
+    struct pin_proc info;
+    if (process == thread && pin_proc_read(process, &info) == 0 && info.state == 'T')
+        kill(process, SIGCONT);
+}
+
+/* SIGCONT to a group misses a process that SIGTSTP met in fork() or as it left the group, and one
+ * whose handler had yet to stop it, such as a nested pinrun. */
+static void on_resume(void *context)
+{
+    struct supervisor *supervisor = context;
+    for (size_t i = 0; i < supervisor->nranks; i++) {
+        if (supervisor->pids[i] > 0)
+            pin_proc_walk(supervisor->pids[i], continue_if_stopped, NULL);
+    }
+    if ((supervisor->resume_ms *= 2) <= MAX_RESUME_MS)
+        timer_start(supervisor->resume, supervisor->resume_ms);
 }
 
 static struct leftovers find_leftovers(const struct supervisor *supervisor)
@@ -163,6 +187,7 @@ void supervisor_init(struct supervisor *supervisor)
     supervisor->changed = timer_new(cores->base, on_change, supervisor);
     supervisor->linger = timer_new(cores->base, conclude, supervisor);
     supervisor->notice = timer_new(cores->base, on_notice, supervisor);
+    supervisor->resume = timer_new(cores->base, on_resume, supervisor);
     supervisor->streams =
         streams_create(cores->base, cores->jobspec, supervisor->pids, supervisor->nranks,
                        supervisor->shows_prompts, cores->up, supervisor->changed);
@@ -229,6 +254,10 @@ void supervisor_signal(struct supervisor *supervisor, int signal)
         name_what_is_ended(supervisor);
     }
     signal_groups(supervisor, signal);
+    if (signal == SIGTSTP)
+        event_del(supervisor->resume);
+    if (signal == SIGCONT)
+        timer_start(supervisor->resume, supervisor->resume_ms = MIN_RESUME_MS);
     supervisor->phase = MAX(supervisor->phase, phase_after(signal));
     on_change(supervisor);
 }
@@ -254,6 +283,7 @@ static void let_go(struct supervisor *supervisor)
     supervisor->phase = SUPERVISOR_IDLE;
     event_del(supervisor->linger);
     event_del(supervisor->notice);
+    event_del(supervisor->resume);
     streams_finish(supervisor->streams);
 }
 

@@ -46,7 +46,8 @@ struct supervisor {
     size_t nrunning;
     enum supervisor_phase phase;
     bool is_over, has_named_leftovers;
-    struct event *changed, *linger, *notice;
+    struct event *changed, *linger, *notice, *resume;
+    int64_t resume_ms;
 };
 
 /* Set the fields above the gap, and zero the rest. */
