@@ -57,6 +57,7 @@ static int find_foreign_gpus(struct node *node)
 int scheduler_get_load(struct node *node, const struct claim *claim, struct load *load,
                        struct pin_error *err)
 {
+    const struct config config = node->config;
     struct foreign *foreign = scheduler_foreign_for(node, claim);
     *load = (struct load){0};
     if (foreign && foreign_get_load(foreign, claim->request.allowed, load, err) < 0)
@@ -65,9 +66,9 @@ int scheduler_get_load(struct node *node, const struct claim *claim, struct load
         load->penalties = NULL;
     /* Anyone can lock anything, and a script for another launcher must not wait on that for ever.
      */
-    if (claim->request.takes_turns && !node->config.system)
+    if (claim->request.takes_turns && !config.system)
         load->busy_locks = NULL;
-    load->users_apart = node->config.users_apart;
+    load->users_apart = config.users_apart;
     if (pin_request_ngpus(&claim->request) == 0)
         return 0;
     load->gpus = node->foreign_gpus;

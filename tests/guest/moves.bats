@@ -12,6 +12,10 @@ all_masks() {
     done | xargs
 }
 
+have_all_cores() {
+    distinct 12 "$(all_masks "$@")"
+}
+
 @test "of three jobs of six under mpirun, the two that are left have a core for each rank" {
     for name in first second third; do
         PIN_WHEN_FULL=share start $name "$BUILD/compat/mpirun" -np 6 "${HOLD[@]}"
@@ -19,11 +23,8 @@ all_masks() {
     done
     gone=second left=first
     [[ $(cpus_of third) == "$(cpus_of first)" ]] || gone=first left=second
-    end $gone
-    are_apart() {
-        distinct 12 "$(all_masks $left third)"
-    }
-    eventually are_apart
+    end "$gone"
+    eventually have_all_cores "$left" third
 }
 
 @test "a rank that has to change its NUMA node takes its memory along, and gets new memory there" {
@@ -78,8 +79,6 @@ all_masks() {
     work second 3 "$BUILD/compat/mpiexec.hydra" -n 2
     running second 2
     lacks second.err 'wait|shar'
-    are_apart() {
-        distinct 12 "$(all_masks first second)" && wide first 6
-    }
-    eventually are_apart
+    eventually have_all_cores first second
+    wide first 6
 }
