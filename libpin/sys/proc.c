@@ -16,6 +16,8 @@ enum {
     FIELD_MAJOR_FAULTS = 12,
     FIELD_USER_TIME = 14,
     FIELD_SYSTEM_TIME = 15,
+    FIELD_CHILDREN_USER_TIME = 16,
+    FIELD_CHILDREN_SYSTEM_TIME = 17,
     FIELD_THREADS = 20,
     FIELD_STARTED = 22,
     FIELD_CPU = 39
@@ -48,6 +50,7 @@ int pin_proc_parse(char *text, struct pin_proc *proc)
                               .system_ticks = fields[FIELD_SYSTEM_TIME],
                               .faults = fields[FIELD_FAULTS],
                               .major_faults = fields[FIELD_MAJOR_FAULTS]};
+    proc->children_ticks = fields[FIELD_CHILDREN_USER_TIME] + fields[FIELD_CHILDREN_SYSTEM_TIME];
     snprintf(proc->command, sizeof proc->command, "%.*s", (int)(close - open - 1), open + 1);
     pin_make_printable(proc->command);
     return 0;

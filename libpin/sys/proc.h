@@ -17,6 +17,7 @@ struct pin_proc {
     long nthreads;
     int cpu; /* where it last ran */
     int64_t system_ticks, faults, major_faults;
+    int64_t children_ticks; /* of those that its process has waited for */
 };
 
 /* Of one thread; a process's id gives its first. Returns -1 if it is gone or hidden. */
