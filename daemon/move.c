@@ -1,6 +1,7 @@
 #include "daemon/move.h"
 
 #include "daemon/confine.h"
+#include "daemon/favour.h"
 #include "daemon/lending.h"
 #include "daemon/log.h"
 #include "daemon/store.h"
@@ -129,6 +130,7 @@ int move_claim(struct node *node, struct claim *claim, struct pin_placement *to,
                 pin_set_text(claim->placement.cpus).text);
             confine_move(&node->ledger, claim, node->cgroup, before->cpus);
         }
+        favour_review(node->favour);
         pin_close(&claim->notify_fd);
     }
     pin_placement_clear(to);

@@ -5,6 +5,7 @@
 
 #include "daemon/cgroup.h"
 #include "daemon/confine.h"
+#include "daemon/favour.h"
 #include "daemon/hotplug.h"
 #include "daemon/limits.h"
 #include "daemon/locks.h"
@@ -117,6 +118,7 @@ void node_remove(struct node *node, struct claim *claim)
     /* Waiters inside it move up a level, where drains may apply to them. */
     bool needs_refit = claim->granted && !hwloc_bitmap_iszero(node->drains.cpus) &&
                        ledger_has_waiter_in(&node->ledger, claim);
+    favour_end(node->favour, claim);
     end(node, claim);
     ledger_remove(&node->ledger, claim, pin_now());
     node_note_use(node);

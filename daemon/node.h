@@ -19,6 +19,7 @@ struct node {
     int gpu_lock_file;           /* the machine's, even where locks on CPUs are private */
     hwloc_bitmap_t foreign_gpus; /* scratch for scheduler.c */
     int cgroup;                  /* the subtree for reservations, or -1 */
+    struct favour *favour;       /* or NULL; owned by main.c */
     struct event *patrol;
     struct ledger ledger;
     struct drains drains;

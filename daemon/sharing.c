@@ -1,5 +1,6 @@
 #include "daemon/sharing.h"
 
+#include "daemon/favour.h"
 #include "daemon/log.h"
 #include "daemon/scheduler.h"
 #include "daemon/store.h"
@@ -62,6 +63,7 @@ void sharing_set(struct node *node, struct claim *claim, bool shared)
     claim->shared = shared;
     claim->took_kept_cores &= shared;
     store_save(node->store, claim, NULL);
+    favour_review(node->favour);
     if (shared)
         pin_close(&claim->notify_fd);
 }
@@ -74,6 +76,7 @@ static bool overlaps(const struct claim *one, const struct claim *other)
 
 void sharing_begin(struct node *node, struct claim *claim)
 {
+    favour_review(node->favour);
     struct claim *holder;
     TAILQ_FOREACH (holder, &node->ledger.granted, link) {
         if (!overlaps(claim, holder))
