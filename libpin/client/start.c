@@ -37,7 +37,7 @@ static bool find_in_prefix(const char *library, char path[PATH_MAX])
 
 /* The pind of this installation, wherever that was moved: in the prefix of the shared library, or
  * beside Pin's own programs, which have libpin built in. Failing that, the one on PATH. */
-static const char *find_daemon(char path[PATH_MAX])
+const char *pin_find_daemon(char path[PATH_MAX])
 {
     static const char in_this_object;
     char program[PATH_MAX];
@@ -50,7 +50,7 @@ static const char *find_daemon(char path[PATH_MAX])
 static int spawn_daemon(int dir, int report, struct pin_error *err)
 {
     char path[PATH_MAX];
-    const char *argv[] = {find_daemon(path), "--on-demand", NULL};
+    const char *argv[] = {pin_find_daemon(path), "--on-demand", NULL};
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     pid_t child = 0;
