@@ -37,25 +37,35 @@ static void exec_pinrun(const struct ctl_option options[], size_t noptions, char
 
 int ctl_run(char **args)
 {
+    enum { CORES, GPUS, MEMORY };
     struct ctl_option options[] = {
-        {.name = "--cores", .takes_value = true},
+        [CORES] = {.name = "--cores", .takes_value = true},
+        [GPUS] = {.name = "--gpus", .takes_value = true},
+        [MEMORY] = {.name = "--mem", .takes_value = true},
+        {.name = "--mem-limit", .takes_value = true},
+        {.name = "--report"},
         {.name = "--when-full", .takes_value = true},
         {.name = "--wait-timeout", .takes_value = true},
         {.name = "--timeout", .takes_value = true},
         {.name = "--kill-after", .takes_value = true},
         {.name = "--oversubscribe"},
     };
-    struct ctl_option *cores = &options[0];
     char **command;
     int status = ctl_parse(args, options, PIN_COUNT(options), &command);
     if (status)
         return status;
-    if (!cores->value || !*command)
+    if (!*command || !(options[CORES].value || options[GPUS].value || options[MEMORY].value))
         return ctl_usage("run needs a count and a command, as in: run --cores 4 -- make -j4");
-    if (ctl_number(cores->value, INT64_MAX) < 1)
-        return ctl_usage("--cores needs a number of 1 or more, not '%s'", cores->value);
+    options[CORES].value = options[CORES].value ?: "1";
+    for (const struct ctl_option *count = &options[CORES]; count <= &options[GPUS]; count++) {
+        if (count->value && ctl_number(count->value, INT64_MAX) < 1)
+            return ctl_usage("%s needs a number of 1 or more, not '%s'", count->name, count->value);
+    }
 
-    cores->name = "--cpus-per-rank"; /* the others have the same name in pinrun */
+    /* The others have the same name in pinrun. */
+    options[CORES].name = "--cpus-per-rank";
+    options[GPUS].name = "--gpus-per-rank";
+    options[MEMORY].name = "--mem-per-rank";
     struct pin_error err;
     exec_pinrun(options, PIN_COUNT(options), command, &err);
     return ctl_refuse(&err);

@@ -68,6 +68,11 @@ static int set_mem_limit(struct parser *p, const char *value)
     return read_size(value, &p->job->mem_limit, p->err);
 }
 
+static int set_mem_per_rank(struct parser *p, const char *value)
+{
+    return read_size(value, &p->job->mem_per_rank, p->err);
+}
+
 static int set_report_file(struct parser *p, const char *value)
 {
     if (value && !*value)
@@ -162,6 +167,11 @@ static const struct option options[] = {
      FOR_SEGMENT,
      set_gpus,
      .help = "claim the nearest free GPUs for each rank"},
+    {{"--mem-per-rank"},
+     "SIZE",
+     FOR_JOB,
+     set_mem_per_rank,
+     .help = "claim memory for each rank, as in 512M or 4G"},
     {{"-H", "-host", "-hosts"},
      "LIST",
      FOR_HOSTS,

@@ -129,7 +129,8 @@ struct job {
     int64_t timeout;
     int64_t kill_after;
     struct tolerance tolerates;
-    uint64_t mem_limit; /* bytes a rank, or 0 */
+    uint64_t mem_limit;    /* bytes a rank, or 0 */
+    uint64_t mem_per_rank; /* bytes to claim, or 0 */
 
     enum pin_crowding crowding;
     bool floating;

@@ -64,6 +64,7 @@ static int make_request(struct planned_part *part, const struct job *job, size_t
     size_t named_used = 0;
     request->crowding = job->crowding;
     request->floating = job->floating;
+    request->memory = (int64_t)job->mem_per_rank;
     request->excluded = job->excluded ? must(hwloc_bitmap_dup(job->excluded)) : NULL;
     for (size_t first = 0, end = 0; first < part->nranks; first = end) {
         const struct segment *segment = &job->segments[part->ranks[first].segment];

@@ -30,6 +30,7 @@ static const struct setting {
     {FIELD(tolerates.signal), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(tolerates.no_finalize), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(mem_limit), TYPE_INT64, TO_AGENTS | INHERITED, 0, INT64_MAX},
+    {FIELD(mem_per_rank), TYPE_INT64, TO_AGENTS | INHERITED, 0, PIN_MAX_MEMORY},
     {FIELD(crowding), TYPE_INT, .uses = INHERITED},
     {FIELD(floating), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(no_move), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},

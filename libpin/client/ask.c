@@ -56,6 +56,16 @@ static int read_answer(struct pin_ask *ask, struct pin_error *err)
     return 0;
 }
 
+/* An older daemon would ignore the field, and grant the cores alone. */
+static struct pin_field requirements(const struct pin_request *request)
+{
+    if (!request->memory)
+        return (struct pin_field){0};
+    json_object *features = json_object_new_array();
+    pin_json_append(&features, pin_json_text(PIN_FEATURE_MEMORY));
+    return (struct pin_field){"requires", features};
+}
+
 static json_object *make_message(const struct pin_ask *ask, const char *verb)
 {
     return PIN_REQUEST(
@@ -64,7 +74,7 @@ static json_object *make_message(const struct pin_ask *ask, const char *verb)
         {"ranks", numbers_to_json(ask->ranks, pin_request_nranks(ask->request))},
         {"when_full", pin_json_text(pin_when_full_names[ask->when_full])},
         {"timeout", pin_json_int(ask->timeout)}, {"paused", pin_json_bool(ask->paused)},
-        {ask->turn ? "turn" : NULL, json_object_get(ask->turn)},
+        {ask->turn ? "turn" : NULL, json_object_get(ask->turn)}, requirements(ask->request),
         {"shape_only", pin_json_bool(ask->shape_only)},
         {"inside_job", pin_json_text(getenv("PIN_JOB"))},
         {"inside_batch", pin_json_text(ask->batch_job)},

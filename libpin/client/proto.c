@@ -2,6 +2,7 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -33,13 +34,17 @@ int pin_message_check(json_object *message, struct pin_error *err)
 {
     if (pin_get_int(message, "version", INT_MAX, NULL) == 0)
         return pin_fail(err, PIN_INVALID, "the message has no version");
-    /* A later release names here whatever must not be ignored. Version 1 knows no such thing. */
-    json_object *required = pin_get_item(message, "requires", 0);
-    if (required)
-        return pin_fail(err, PIN_INVALID,
-                        "this release (" PIN_VERSION ") lacks '%.40s'; run 'pinctl shutdown' so "
-                        "that a newer daemon can start",
-                        json_object_get_string(required));
+    /* A later release names here whatever must not be ignored. */
+    json_object *required;
+    for (size_t i = 0; (required = pin_get_item(message, "requires", i)); i++) {
+        const char *feature = json_object_get_string(required) ?: "";
+        if (strcmp(feature, PIN_FEATURE_MEMORY) != 0)
+            return pin_fail(err, PIN_INVALID,
+                            "this release (" PIN_VERSION
+                            ") lacks '%.40s'; run 'pinctl shutdown' so "
+                            "that a newer daemon can start",
+                            feature);
+    }
     return 0;
 }
 

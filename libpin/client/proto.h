@@ -29,6 +29,9 @@ void pin_job_id(char id[PIN_NAME_SIZE]);
 json_object *pin_message(json_object *fields);
 #define PIN_REQUEST(verb, ...) pin_message(PIN_OBJECT({"verb", pin_json_text(verb)}, __VA_ARGS__))
 
+/* What a message may list under "requires". */
+#define PIN_FEATURE_MEMORY "memory claims"
+
 /* Refuses a message or record that has no version, or requires what this release lacks. */
 int pin_message_check(json_object *message, struct pin_error *err);
 

@@ -92,6 +92,11 @@ size_t pin_request_ngpus(const struct pin_request *request)
     return ngpus;
 }
 
+int64_t pin_request_memory(const struct pin_request *request)
+{
+    return request->memory ? request->memory * (int64_t)pin_request_nranks(request) : 0;
+}
+
 bool pin_request_needs_devices(const struct pin_request *request)
 {
     return pin_request_ngpus(request) > 0 || request->ports.count > 1;
@@ -160,7 +165,8 @@ json_object *pin_request_to_json(const struct pin_request *request)
         flag_field("takes_turns", request->takes_turns),
         flag_field("spares_others", request->spares_others),
         flag_field("divides", request->divides), flag_field("doubts_guess", request->doubts_guess),
-        count_field("most_cores", request->most_cores), set_field("excluded", request->excluded),
+        count_field("most_cores", request->most_cores),
+        count_field("memory", (size_t)request->memory), set_field("excluded", request->excluded),
         set_field("allowed", request->allowed), set_field("allowed_mems", request->allowed_mems),
         names_field("gpus", &request->gpus), names_field("ports", &request->ports));
     for (size_t v = 0; v < PIN_VENDORS; v++) {
@@ -238,6 +244,10 @@ int pin_request_check(const struct pin_request *request, struct pin_error *err)
             err, PIN_INVALID,
             "%zu ranks are too many for one host, which runs at most %d; use more hosts", nranks,
             PIN_MAX_HOST_RANKS);
+    if (request->memory > PIN_MAX_MEMORY / (int64_t)MAX(nranks, 1))
+        return pin_fail(err, PIN_INVALID,
+                        "the job claims more than %s of memory on one host; claim less",
+                        pin_size_text(PIN_MAX_MEMORY).text);
     return 0;
 }
 
@@ -255,6 +265,7 @@ int pin_request_from_json(struct pin_request *request, json_object *json, struct
         .divides = pin_get_bool(json, "divides", &fault),
         .doubts_guess = pin_get_bool(json, "doubts_guess", &fault),
         .most_cores = (size_t)pin_get_int(json, "most_cores", INT32_MAX, &fault),
+        .memory = pin_get_int(json, "memory", PIN_MAX_MEMORY, &fault),
         .excluded = get_optional_set(json, "excluded", &fault),
         .allowed = get_optional_set(json, "allowed", &fault),
         .allowed_mems = get_optional_set(json, "allowed_mems", &fault),

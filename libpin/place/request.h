@@ -6,6 +6,9 @@
 
 enum { PIN_MAX_HOST_RANKS = 16384, PIN_MAX_DEVICES = 256 };
 
+/* Of one claim. Sums over thousands of claims still fit. */
+#define PIN_MAX_MEMORY ((int64_t)1 << 50)
+
 enum pin_order {
     PIN_ORDER_BALANCED,   /* over the NUMA nodes and L3 caches, neighbours side by side */
     PIN_ORDER_PACKED,     /* from the first free core */
@@ -75,6 +78,7 @@ struct pin_request {
     bool doubts_guess;  /* its program is not known to run threads */
     size_t most_cores;  /* that guesses may grow to where nothing confines it; 0 for any */
     size_t guess_limit; /* set for one placement: the widest guess, and the width of `divides` */
+    int64_t memory;     /* bytes to claim for each rank */
     hwloc_bitmap_t excluded; /* CPUs whose cores are left out */
 
     /* What the caller was given on this host; NULL is all. */
@@ -106,7 +110,10 @@ size_t pin_request_width(const struct pin_request *request, const struct pin_gro
 size_t pin_request_nranks(const struct pin_request *request);
 size_t pin_request_ngpus(const struct pin_request *request);
 
-/* Refuses more than PIN_MAX_HOST_RANKS. */
+/* The bytes that all its ranks claim together. The request must have passed the check below. */
+int64_t pin_request_memory(const struct pin_request *request);
+
+/* Refuses more than PIN_MAX_HOST_RANKS or PIN_MAX_MEMORY. */
 int pin_request_check(const struct pin_request *request, struct pin_error *err);
 
 /* Whether pin_topo_load_devices() must come before placing this request. */
