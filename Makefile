@@ -201,8 +201,14 @@ check: check-e2e
 E2E ?= tests/e2e
 E2E_PART ?= all
 EXAMPLES = $(patsubst examples/%.c,$(BUILD)/tests/mpi/openmpi4/%,$(wildcard examples/*.c))
-e2e-programs: all mpi-probes $(TEST_PROGRAMS) $(FUZZ_PROGRAMS) $(EXAMPLES)
+NVML = $(BUILD)/tests/nvml/libnvidia-ml.so.1
+e2e-programs: all mpi-probes $(TEST_PROGRAMS) $(FUZZ_PROGRAMS) $(EXAMPLES) $(NVML)
 	$(if $(SANITIZE),+$(MAKE) SANITIZE= BUILD=$(PLAIN_BUILD) $@)
+
+$(NVML): tests/nvml/stand_in.c
+	@mkdir -p $(@D)
+	$(CC) $(PIN_CPPFLAGS) $(PIN_CFLAGS) -fvisibility=default -Wno-missing-prototypes -O2 -shared \
+		-o $@ $<
 
 check-e2e: e2e-programs
 	PIN_TEST_BUILD=$(abspath $(BUILD)) tests/e2e/run $(E2E_PART) $(E2E)

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "daemon/blockers.h"
+#include "daemon/favour.h"
 #include "daemon/handlers.h"
 #include "daemon/members.h"
 #include "daemon/rebalance.h"
@@ -130,6 +131,7 @@ static json_object *describe_job(struct node *node, const struct claim *claim)
                  pin_json_bool(claim_is_suspended(claim) || claim_is_stopped(claim)));
     pin_json_put(&job, "moves", pin_json_int(claim->moves));
     pin_json_put(&job, "shared", pin_json_bool(*sharers != '\0'));
+    favour_put_job(&job, node->favour, claim);
     pin_json_put(&job, "ranks", describe_ranks(claim));
     return job;
 }
@@ -152,6 +154,39 @@ static json_object *describe_cores(struct node *node)
     return cores;
 }
 
+/* Of foreign use, the daemon knows only other daemons' locks. Its clients add the rest. */
+static json_object *describe_gpu(const struct node *node, unsigned index)
+{
+    const char *state = hwloc_bitmap_isset(node->foreign_gpus, index) ? "foreign" : "free";
+    json_object *jobs = json_object_new_array();
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
+        if (hwloc_bitmap_isset(claim->placement.gpus, index)) {
+            state = "claimed";
+            pin_json_append(&jobs, pin_json_text(claim->job));
+        }
+    }
+    const struct pin_device *gpu = &node->topo->gpus.items[index];
+    return PIN_OBJECT({"gpu", pin_json_int(index)}, {"address", pin_json_text(gpu->name.text)},
+                      {"vendor", pin_json_text(pin_vendor_names[gpu->vendor])},
+                      {"state", pin_json_text(state)}, {"jobs", jobs},
+                      {"foreign", json_object_new_array()});
+}
+
+static json_object *describe_gpus(struct node *node)
+{
+    hwloc_bitmap_t locked = node->foreign_gpus;
+    hwloc_bitmap_zero(locked);
+    if (pin_topo_load_devices(node->topo, NULL) < 0 ||
+        hwloc_bitmap_set_range(locked, 0, (int)node->topo->gpus.count) < 0 ||
+        foreign_keep_gpus(&node->ledger, node->gpu_lock_file, locked) < 0)
+        return NULL;
+    json_object *gpus = json_object_new_array();
+    for (unsigned index = 0; index < node->topo->gpus.count; index++)
+        pin_json_append(&gpus, describe_gpu(node, index));
+    return gpus;
+}
+
 static json_object *describe_drains(const struct drains *drains)
 {
     json_object *all = json_object_new_array();
@@ -163,6 +198,18 @@ static json_object *describe_drains(const struct drains *drains)
                                          {"seconds", pin_json_int(MAX(seconds, 0))}));
     }
     return all;
+}
+
+static json_object *describe_daemon(const struct node *node)
+{
+    json_object *daemon = PIN_OBJECT(
+        {"pid", pin_json_int(getpid())}, {"release", pin_json_text(PIN_VERSION)},
+        {"system", pin_json_bool(node->config.system)},
+        {"enforcement", pin_json_text(enforcement_names[node_enforcement(node)])},
+        {"pretend", pin_json_bool(node->topo->pretend)}, {"grants", pin_json_int(node->grants)},
+        {"waited_ms", pin_json_int(node->waited)});
+    favour_put_daemon(&daemon, node->favour);
+    return daemon;
 }
 
 static json_object *describe_node(struct node *node)
@@ -182,17 +229,11 @@ static json_object *describe_node(struct node *node)
     }
     char host[HOST_NAME_MAX + 1];
     pin_host_name(host, sizeof host);
-    return PIN_OBJECT(
-        {"version", pin_json_int(PIN_PROTOCOL_VERSION)}, {"host", pin_json_text(host)},
-        {"daemon",
-         PIN_OBJECT({"pid", pin_json_int(getpid())}, {"release", pin_json_text(PIN_VERSION)},
-                    {"system", pin_json_bool(node->config.system)},
-                    {"enforcement", pin_json_text(enforcement_names[node_enforcement(node)])},
-                    {"pretend", pin_json_bool(node->topo->pretend)},
-                    {"grants", pin_json_int(node->grants)},
-                    {"waited_ms", pin_json_int(node->waited)})},
-        {"cores", describe_cores(node)}, {"jobs", jobs}, {"waiting", waiting},
-        {"drains", describe_drains(&node->drains)});
+    return PIN_OBJECT({"version", pin_json_int(PIN_PROTOCOL_VERSION)},
+                      {"host", pin_json_text(host)}, {"daemon", describe_daemon(node)},
+                      {"cores", describe_cores(node)}, {"gpus", describe_gpus(node)},
+                      {"jobs", jobs}, {"waiting", waiting},
+                      {"drains", describe_drains(&node->drains)});
 }
 
 json_object *handle_status(struct call *call)

@@ -11,6 +11,8 @@ enum { PCI_NVIDIA = 0x10de, PCI_AMD = 0x1002, PCI_INTEL = 0x8086 };
 enum { PCI_CLASS_DISPLAY = 0x03, PCI_CLASS_ACCELERATOR = 0x12 };
 enum { MAX_PORTS_A_CARD = 8 };
 
+const char *const pin_vendor_names[] = {"nvidia", "amd", "intel", NULL};
+
 static const unsigned unnumbered = (unsigned)-1;
 
 /* PIN_VENDORS for anything but a GPU that can compute. */

@@ -38,6 +38,7 @@ struct pin_thread {
 };
 
 enum pin_vendor { PIN_VENDOR_NVIDIA, PIN_VENDOR_AMD, PIN_VENDOR_INTEL, PIN_VENDORS };
+extern const char *const pin_vendor_names[]; /* ends with NULL */
 
 /* A GPU's PCI address ("0000:c1:00.0"), or an InfiniBand card's port ("mlx5_0:1"). */
 struct pin_device_name {

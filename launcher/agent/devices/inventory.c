@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "launcher/util/alloc.h"
+#include "libpin/topo/kfd.h"
 
 struct contents {
     char text[4096];
@@ -31,11 +32,6 @@ static const char *value_of(const struct contents *file, const char *key)
             return at + strlen(key) + strspn(at + strlen(key), " \t");
     }
     return "";
-}
-
-static unsigned long long number_at(const struct contents *file, const char *key)
-{
-    return strtoull(value_of(file, key), NULL, 10);
 }
 
 /* The caller ends the result with globfree(). */
@@ -77,28 +73,21 @@ static void find_nvidia(const char *root, struct gpu_inventory *gpus)
     globfree(&found);
 }
 
-/* KFD numbers its nodes, which are CPUs and GPUs, without gaps. */
 static void find_amd(const char *root, struct gpu_inventory *gpus)
 {
-    for (unsigned node = 0; gpus->count < PIN_MAX_DEVICES; node++) {
-        char folder[PATH_MAX];
-        snprintf(folder, sizeof folder, "%s/sys/class/kfd/kfd/topology/nodes/%u", root, node);
-        if (access(folder, F_OK) < 0)
-            return;
-        struct contents file =
-            read_file(folder, "properties"); /* a device cgroup can refuse this */
-        if (*file.text && number_at(&file, "simd_count ") == 0)
+    struct pin_kfd_node node;
+    for (unsigned n = 0; gpus->count < PIN_MAX_DEVICES && pin_kfd_read_node(root, n, &node); n++) {
+        if (node.kind == PIN_KFD_CPU)
             continue;
-        if (!*file.text ||
-            check_device(root, "dri/renderD", value_of(&file, "drm_render_minor ")) != 0) {
+        char minor[24];
+        snprintf(minor, sizeof minor, "%llu", node.render_minor);
+        if (node.kind == PIN_KFD_WITHHELD || check_device(root, "dri/renderD", minor) != 0) {
             gpus->withheld[PIN_VENDOR_AMD] = true;
             continue;
         }
         struct inventory_gpu *gpu = &gpus->items[gpus->count++];
-        unsigned long long location = number_at(&file, "location_id ");
-        snprintf(gpu->address.text, sizeof gpu->address.text, "%04llx:%02llx:%02llx.%llx",
-                 number_at(&file, "domain "), location >> 8, location >> 3 & 31, location & 7);
-        snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%016llx", number_at(&file, "unique_id "));
+        gpu->address = node.address;
+        snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%016llx", node.unique_id);
     }
 }
 
