@@ -126,8 +126,9 @@ int main(int argc, char **argv)
         return task_job_run();
     if (strcmp(role, "--fabric-probe") == 0)
         return fabric_probe_main();
-    if (argc == 3 && strcmp(argv[1], "--census") == 0)
-        return parse_and_run(
-            4, (char *[]){argv[0], (char *)"-hosts", argv[2], (char *)"true", NULL}, run_status);
+    if (argc > 3 && strcmp(argv[1], "--pinctl-on") == 0) {
+        argv[1] = (char *)"-hosts";
+        return parse_and_run(argc, argv, run_status);
+    }
     return parse_and_run(argc, argv, run_in_its_mode);
 }

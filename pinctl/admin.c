@@ -2,12 +2,14 @@
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "libpin/client/client.h"
 #include "libpin/client/rundir.h"
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
+#include "pinctl/hosts.h"
 
 enum { EXIT_TIMEOUT_MS = 5000 };
 
@@ -56,26 +58,49 @@ static int change_drains(json_object *request, bool names_jobs)
     return status;
 }
 
+/* A host that fails does not keep the others from changing. */
+static int change_drains_on(const char *hosts, const char *const words[])
+{
+    json_object *answers;
+    int status = hosts_run(hosts, words, &answers);
+    for (size_t i = 0; i < pin_get_length(answers, "hosts", NULL); i++) {
+        json_object *answer = pin_get_item(answers, "hosts", i);
+        if (pin_get(answer, "error"))
+            ctl_say("%s: %s", pin_get_text(answer, "host", NULL),
+                    pin_get_text(answer, "error", NULL));
+    }
+    json_object_put(answers);
+    return status;
+}
+
 int ctl_drain(char **args)
 {
-    struct ctl_option reason = {.name = "--reason", .takes_value = true};
+    struct ctl_option options[] = {{.name = "--reason", .takes_value = true},
+                                   {.name = "--hosts", .takes_value = true}};
     const char *list;
-    int status = parse_list(args, &reason, 1, &list);
+    int status = parse_list(args, options, PIN_COUNT(options), &list);
     if (status)
         return status;
-    char text[1024]; /* more than the daemon takes */
-    snprintf(text, sizeof text, "%s", reason.value ? reason.value : "");
+    char option[1024]; /* more than the daemon takes */
+    snprintf(option, sizeof option, "--reason=%s", options[0].value ?: "");
+    pin_make_printable(option);
+    if (options[1].value)
+        return change_drains_on(options[1].value, (const char *[]){"drain", list, option, NULL});
     return change_drains(PIN_REQUEST("drain", {"cpus", pin_json_text(list)},
-                                     {"reason", pin_json_text(pin_make_printable(text))}),
+                                     {"reason", pin_json_text(option + strlen("--reason="))}),
                          true);
 }
 
 int ctl_resume(char **args)
 {
+    struct ctl_option hosts = {.name = "--hosts", .takes_value = true};
     const char *list;
-    int status = parse_list(args, NULL, 0, &list);
-    return status ? status
-                  : change_drains(PIN_REQUEST("resume", {"cpus", pin_json_text(list)}), false);
+    int status = parse_list(args, &hosts, 1, &list);
+    if (status)
+        return status;
+    if (hosts.value)
+        return change_drains_on(hosts.value, (const char *[]){"resume", list, NULL});
+    return change_drains(PIN_REQUEST("resume", {"cpus", pin_json_text(list)}), false);
 }
 
 int ctl_shutdown(char **args)

@@ -1,7 +1,9 @@
 /* pinctl doctor: what is wrong with this node, and what to do. */
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
+#include "pinctl/display/display.h"
 #include "pinctl/doctor/checks.h"
+#include "pinctl/hosts.h"
 #include "pinctl/sample/observe.h"
 
 enum { REPORT_VERSION = 1, EXIT_FINDING = 1 };
@@ -27,6 +29,10 @@ static json_object *examine(struct pin_error *err)
 static void draw(json_object *report)
 {
     struct screen screen = screen_for(stdout);
+    if (pin_get(report, "error")) {
+        display_unreachable(&screen, report);
+        return;
+    }
     size_t count = pin_get_length(report, "findings", NULL);
     printf("%s: %s%s\n", pin_get_text(report, "host", NULL),
            count ? phrase("%zu finding%s", count, PIN_PLURAL(count)).text : "nothing wrong found",
@@ -37,25 +43,46 @@ static void draw(json_object *report)
     }
 }
 
+/* Healthy hosts take a line each. */
+static void draw_hosts(json_object *reports)
+{
+    bool was_long = false;
+    for (size_t i = 0; i < pin_get_length(reports, "hosts", NULL); i++) {
+        json_object *report = pin_get_item(reports, "hosts", i);
+        bool is_long = pin_get_length(report, "findings", NULL) > 0;
+        if (i > 0 && (is_long || was_long))
+            putchar('\n');
+        draw(report);
+        was_long = is_long;
+    }
+}
+
+/* Returns the exit status, as hosts_run() does. */
+static int examine_here(json_object **report)
+{
+    struct pin_error err = {0};
+    if (!(*report = examine(&err)))
+        return ctl_refuse(&err);
+    return pin_get_length(*report, "findings", NULL) > 0 ? EXIT_FINDING : 0;
+}
+
 int ctl_doctor(char **args)
 {
-    struct ctl_option json = {.name = "--json"};
-    int status = ctl_parse(args, &json, 1, NULL);
+    struct ctl_option options[] = {{.name = "--json"}, {.name = "--hosts", .takes_value = true}};
+    int status = ctl_parse(args, options, PIN_COUNT(options), NULL);
     if (status)
         return status;
+    const char *hosts = options[1].value;
+    json_object *report;
+    status = hosts ? hosts_run(hosts, (const char *[]){"doctor", "--json", NULL}, &report)
+                   : examine_here(&report);
+    if (!report)
+        return status;
     struct pin_error err = {0};
-    json_object *report = examine(&err);
-    const char *line = pin_json_line(report);
-    if (report && !line)
-        pin_fail_memory(&err);
-    if (!line)
+    if (!options[0].value)
+        (hosts ? draw_hosts : draw)(report);
+    else if (display_json(report, &err) < 0)
         status = ctl_refuse(&err);
-    else if (json.value)
-        puts(line);
-    else
-        draw(report);
-    if (pin_get_length(report, "findings", NULL) > 0)
-        status = EXIT_FINDING;
     json_object_put(report);
     return status;
 }

@@ -1,6 +1,8 @@
 /* pinctl status, metrics and free. */
+#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "libpin/client/client.h"
 #include "libpin/client/rundir.h"
@@ -8,12 +10,54 @@
 #include "pinctl/commands.h"
 #include "pinctl/display/display.h"
 #include "pinctl/display/snapshot.h"
-#include "pinctl/pinrun.h"
+#include "pinctl/hosts.h"
+#include "pinctl/sample/unpinned.h"
 
-static int show(int (*view)(json_object *status, struct pin_error *err))
+/* Long enough for the scheduler to give several busy processes a turn each, and too short to
+ * notice. */
+enum { MEASURING_MS = 40 };
+
+/* Besides this one. */
+static bool any_thread_runs(void)
+{
+    char text[128];
+    if (pin_read_text(AT_FDCWD, "/proc/loadavg", text, sizeof text) < 0)
+        return true;
+    return !strstr(text, " 1/"); /* "0.02 0.05 0.01 1/342 4711" */
+}
+
+static int measure(struct pin_cpuuse *use, struct pin_error *err)
+{
+    if (pin_cpuuse_update(use, err) < 0)
+        return -1;
+    usleep(1000 * (useconds_t)MAX(use->when + MEASURING_MS - pin_now(), 0));
+    return pin_cpuuse_update(use, err);
+}
+
+/* The daemon's status with what pinctl adds to it. An idle host is not watched at all. */
+static json_object *get_full_status(struct pin_error *err)
+{
+    bool is_idle = !any_thread_runs(); /* before the daemon is woken */
+    json_object *status = pin_call_status(err);
+    if (!status)
+        return NULL;
+    *err = (struct pin_error){0};
+    struct pin_cpuuse use = {0};
+    bool pretend = pin_get_bool(pin_get(status, "daemon"), "pretend", NULL);
+    if (is_idle || pretend || measure(&use, err) == 0)
+        unpinned_add(status, &use, err);
+    pin_cpuuse_clear(&use);
+    if (!err->code)
+        return status;
+    json_object_put(status);
+    return NULL;
+}
+
+static int show(json_object *(*get)(struct pin_error *),
+                int (*view)(json_object *status, struct pin_error *err))
 {
     struct pin_error err = {0};
-    json_object *status = pin_call_status(&err);
+    json_object *status = get(&err);
     bool failed = !status || view(status, &err) < 0;
     bool own = !pin_get_bool(pin_get(status, "daemon"), "system", NULL);
     if (!failed && own && !getenv("PIND_DIR") && pin_rundir_has_system())
@@ -26,15 +70,6 @@ static int as_text(json_object *status, struct pin_error *err)
 {
     struct screen screen = screen_for(stdout);
     return display_host(&screen, status, err);
-}
-
-static int as_json(json_object *status, struct pin_error *err)
-{
-    const char *line = pin_json_line(status);
-    if (!line)
-        return pin_fail_memory(err);
-    puts(line);
-    return 0;
 }
 
 static int as_free_list(json_object *status, struct pin_error *err)
@@ -58,16 +93,12 @@ static int as_free_list(json_object *status, struct pin_error *err)
 static int show_hosts(const char *hosts, bool json)
 {
     struct pin_error err = {0};
-    json_object *statuses = ctl_ask_hosts(hosts, &err);
+    json_object *statuses;
+    int status = hosts_run(hosts, (const char *[]){"status", "--json", NULL}, &statuses);
     if (!statuses)
-        return err.code == PIN_INVALID ? CTL_EXIT_USAGE : ctl_refuse(&err);
+        return status;
     struct screen screen = screen_for(stdout);
-    int status = 0;
-    for (size_t i = 0; i < pin_get_length(statuses, "hosts", NULL); i++) {
-        if (pin_get(pin_get_item(statuses, "hosts", i), "error"))
-            status = CTL_EXIT_REFUSED;
-    }
-    if ((json ? as_json(statuses, &err) : display_hosts(&screen, statuses, &err)) < 0)
+    if ((json ? display_json(statuses, &err) : display_hosts(&screen, statuses, &err)) < 0)
         status = ctl_refuse(&err);
     json_object_put(statuses);
     return status;
@@ -80,17 +111,19 @@ int ctl_status(char **args)
     bool json = options[0].value;
     if (status)
         return status;
-    return options[1].value ? show_hosts(options[1].value, json) : show(json ? as_json : as_text);
+    if (options[1].value)
+        return show_hosts(options[1].value, json);
+    return show(get_full_status, json ? display_json : as_text);
 }
 
 int ctl_metrics(char **args)
 {
     int status = ctl_parse(args, NULL, 0, NULL);
-    return status ? status : show(display_metrics);
+    return status ? status : show(get_full_status, display_metrics);
 }
 
 int ctl_free(char **args)
 {
     int status = ctl_parse(args, NULL, 0, NULL);
-    return status ? status : show(as_free_list);
+    return status ? status : show(pin_call_status, as_free_list);
 }

@@ -9,6 +9,7 @@
 #include "pinctl/commands.h"
 #include "pinctl/display/display.h"
 #include "pinctl/display/pager.h"
+#include "pinctl/sample/unpinned.h"
 
 /* Ticks of 10 ms say nothing about a span shorter than the least. */
 enum { DEFAULT_INTERVAL_MS = 2000, LEAST_INTERVAL_MS = 100, MOST_INTERVAL_MS = 3600000 };
@@ -18,6 +19,7 @@ struct top {
     json_object *status;
     struct pin_error last_error;        /* of the last refresh, which left the status as it was */
     struct pin_cputime *before, *after; /* PIN_MAX_CPUS each, of which few pages are ever used */
+    struct pin_cpuuse use;
     bool has_sampled;
 };
 
@@ -58,7 +60,8 @@ static int add_load(struct top *top, struct pin_error *err)
 {
     if (pin_get_bool(pin_get(top->status, "daemon"), "pretend", NULL))
         return 0;
-    if (pin_cputime_read(top->after, PIN_MAX_CPUS, err) < 0)
+    if (pin_cputime_read(top->after, PIN_MAX_CPUS, err) < 0 ||
+        pin_cpuuse_update(&top->use, err) < 0 || unpinned_add(top->status, &top->use, err) < 0)
         return -1;
     for (size_t i = 0; i < pin_get_length(top->status, "cores", err) && !err->code; i++) {
         json_object *core = pin_get_item(top->status, "cores", i);
@@ -135,6 +138,7 @@ int ctl_top(char **args)
                       .after = calloc(PIN_MAX_CPUS, sizeof *top.after)};
     status = run(&top, &err) < 0 ? ctl_refuse(&err) : 0;
     json_object_put(top.status);
+    pin_cpuuse_clear(&top.use);
     free(top.before);
     free(top.after);
     if (ending_signal) {

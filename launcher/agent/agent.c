@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/pause.h"
+#include "launcher/agent/pinctl.h"
 #include "launcher/agent/survey.h"
 #include "launcher/reach/greeting.h"
 #include "launcher/reach/watchdog.h"
@@ -98,7 +99,7 @@ static void receive(void *context, const struct frame *frame)
     else if (agent->has_part)
         receive_with_part(agent, frame);
     else if (frame->type == FRAME_GET_STATUS)
-        cores_send_status(&agent->cores);
+        pinctl_start(agent->base, &agent->jobspec, &agent->up);
     else if (frame->type == FRAME_PART)
         agent->has_part =
             part_init(&agent->part, &agent->jobspec, frame->json, agent->remote, &agent->up) == 0;

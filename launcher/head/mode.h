@@ -17,7 +17,7 @@ struct mode {
 /* These run a job in a mode, and return pinrun's exit status. Sweeps are in sweep/sweep.h. */
 int mode_launch_run(struct job *job);
 int mode_dry_run(struct job *job);
-int mode_status_run(struct job *job); /* prints each host's status, for pinctl */
+int mode_status_run(struct job *job); /* runs pinctl on each host, for --hosts */
 int mode_fabric_check_run(struct job *job);
 
 /* A launch whose ranks are pinrun itself. `is_explained` says of a FRAME_FAILED whether the rank

@@ -1,4 +1,5 @@
-/* The mode of `pinctl status --hosts`: it runs nothing, and prints each host's status as JSON. */
+/* The mode of pinctl's --hosts. It starts no ranks: each agent runs the job's command with its own
+ * pinctl. It prints a JSON array of {host, error} or {host, result}, with a FRAME_STATUS. */
 
 #include <stdio.h>
 
@@ -33,16 +34,17 @@ static int finish(void *self, int status)
     json_object *hosts = json_object_new_array();
     for (size_t host = 0; host < world->job->hosts.count; host++) {
         const struct known_host *known = &world->discovery.hosts[host];
+        if (!known->answer && !known->lost)
+            continue; /* another name of this host */
+        json_object *result = PIN_OBJECT({"host", pin_json_text(world->job->hosts.items[host])});
         if (known->answer)
-            pin_json_append(&hosts, json_object_get(known->answer));
-        else if (known->lost)
-            pin_json_append(&hosts,
-                            PIN_OBJECT({"host", pin_json_text(world->job->hosts.items[host])},
-                                       {"error", pin_json_text(known->lost)}));
+            pin_json_put(&result, "result", json_object_get(known->answer));
+        else
+            pin_json_put(&result, "error", pin_json_text(known->lost));
+        pin_json_append(&hosts, result);
     }
-    json_object *all = PIN_OBJECT({"version", pin_json_int(1)}, {"hosts", hosts});
-    puts(must((char *)pin_json_line(all)));
-    json_object_put(all);
+    puts(must((char *)pin_json_line(hosts)));
+    json_object_put(hosts);
     return 0;
 }
 

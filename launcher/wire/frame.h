@@ -21,7 +21,7 @@ enum frame_type {
 
     /* The answers to those. */
     FRAME_SURVEYED,  /* {boot, daemon, shape, free_cores, quota} */
-    FRAME_STATUS,    /* {...}: as `pinctl status --json` */
+    FRAME_STATUS,    /* {status, output, messages}: of the pinctl that the job names */
     FRAME_PREVIEWED, /* {placement, tuning} */
     FRAME_WAITING,   /* {text, turn} */
     FRAME_GRANTED,   /* {spare_cores} */

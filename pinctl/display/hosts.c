@@ -35,7 +35,7 @@ static void summarize(struct table_row *row, json_object *status, struct pin_err
     snapshot_clear(&snapshot);
 }
 
-static void draw_unreachable(struct screen *screen, json_object *status)
+void display_unreachable(struct screen *screen, json_object *status)
 {
     screen_flow(screen, 1, "%s is unreachable:", pin_get_text(status, "host", NULL));
     screen_paragraph(screen, pin_get_text(status, "error", NULL));
@@ -56,7 +56,7 @@ int display_hosts(struct screen *screen, json_object *statuses, struct pin_error
         json_object *status = pin_get_item(statuses, "hosts", i);
         screen_print(screen, NULL, "\n");
         if (pin_get(status, "error"))
-            draw_unreachable(screen, status);
+            display_unreachable(screen, status);
         else
             display_host(screen, status, err);
     }
