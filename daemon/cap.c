@@ -1,26 +1,40 @@
 #include "daemon/cap.h"
 
-static bool counts_toward_cap(const struct ledger *ledger, const struct claim *claim)
+bool cap_applies(const struct ledger *ledger, const struct claim *claim)
 {
     return ledger->max_user_cores > 0 && claim->uid != 0 && !claim->parent && !claim->reservation;
 }
 
+/* Ranks that float hold no cores, and count as those that they would hold if they were bound. */
+static size_t cores_counted(const struct ledger *ledger, const struct claim *claim, size_t held)
+{
+    if (claim_holds_cores(claim))
+        return held;
+    size_t ncores = 0;
+    for (size_t i = 0; i < claim->request.ngroups; i++) {
+        const struct pin_group *group = &claim->request.groups[i];
+        ncores += group->nranks * (group->width_is_guess ? 1 : MAX(group->width, 1));
+    }
+    return MIN(ncores, ledger->topo->ncores);
+}
+
 size_t cap_room(const struct ledger *ledger, const struct claim *claim)
 {
-    if (!counts_toward_cap(ledger, claim))
+    if (!cap_applies(ledger, claim))
         return SIZE_MAX;
     size_t held = 0;
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
-        if (holder->uid == claim->uid && counts_toward_cap(ledger, holder))
-            held += pin_topo_count_cores(ledger->topo, holder->placement.cpus);
+        if (holder->uid == claim->uid && cap_applies(ledger, holder))
+            held += cores_counted(ledger, holder,
+                                  pin_topo_count_cores(ledger->topo, holder->placement.cpus));
     }
     return ledger->max_user_cores - MIN(held, ledger->max_user_cores);
 }
 
 bool cap_is_reached(const struct ledger *ledger, const struct claim *claim, size_t ncores)
 {
-    return ncores > cap_room(ledger, claim);
+    return cores_counted(ledger, claim, ncores) > cap_room(ledger, claim);
 }
 
 int cap_check(const struct ledger *ledger, const struct claim *claim, size_t ncores,
@@ -28,6 +42,7 @@ int cap_check(const struct ledger *ledger, const struct claim *claim, size_t nco
 {
     if (!cap_is_reached(ledger, claim, ncores))
         return 0;
+    ncores = cores_counted(ledger, claim, ncores);
     /* A spawned world shares, and must not wait for the rest of its own job. */
     if (claim->when_full == PIN_WHEN_FULL_SHARE && !claim->request.yields)
         ncores += ledger_cores_of_job(ledger, claim);

@@ -3,6 +3,9 @@
 
 #include "daemon/ledger.h"
 
+/* Whether the claim counts toward a limit. Even one that floats must then be in the ledger. */
+bool cap_applies(const struct ledger *ledger, const struct claim *claim);
+
 /* How many more cores the claim's user may hold; SIZE_MAX for any number. */
 size_t cap_room(const struct ledger *ledger, const struct claim *claim);
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "launcher/agent/setup/part.h"
-#include "libpin/client/client.h"
+#include "libpin/client/ask.h"
 
 /* All descriptors are borrowed; -1 is none. */
 struct exec {
@@ -12,6 +12,7 @@ struct exec {
     bool pty;            /* for stdout */
     int pmi, pmi_number; /* a socket, and the number that it has in the rank */
     const int *claim;    /* PIN_CLAIM_FDS of them */
+    struct pin_ask *ask; /* gains "memory_cgroup" in its reply, if the rank has joined one */
     int kill_socket;     /* a socket whose closing at the other end kills the rank's group */
     hwloc_const_bitmap_t cpus, mems; /* NULL to leave them as they are */
 };
