@@ -1,16 +1,11 @@
 #include "launcher/agent/devices/inventory.h"
 
-#include <errno.h>
-#include <fcntl.h>
 #include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "launcher/util/alloc.h"
-#include "libpin/topo/kfd.h"
 
 struct contents {
     char text[4096];
@@ -24,16 +19,6 @@ static struct contents read_file(const char *folder, const char *name)
     return file;
 }
 
-/* What follows `key` on the line that starts with it, or "". */
-static const char *value_of(const struct contents *file, const char *key)
-{
-    for (const char *at = file->text; (at = strstr(at, key)); at++) {
-        if (at == file->text || at[-1] == '\n')
-            return at + strlen(key) + strspn(at + strlen(key), " \t");
-    }
-    return "";
-}
-
 /* The caller ends the result with globfree(). */
 static glob_t find(const char *root, const char *pattern)
 {
@@ -42,61 +27,6 @@ static glob_t find(const char *root, const char *pattern)
     glob(path, GLOB_BRACE, NULL, &found);
     free(path);
     return found;
-}
-
-/* 0, or why not. This asks the device cgroup too, but unlike open() wakes no GPU. */
-static int check_device(const char *root, const char *name, const char *number)
-{
-    char path[PATH_MAX];
-    snprintf(path, sizeof path, "%s/dev/%s%.*s", root, name, (int)strspn(number, "0123456789"),
-             number);
-    return access(path, R_OK | W_OK) == 0 ? 0 : errno;
-}
-
-static void find_nvidia(const char *root, struct gpu_inventory *gpus)
-{
-    /* Until some program has used a GPU, there may be no device files at all. */
-    bool unused = check_device(root, "nvidiactl", "") == ENOENT;
-    glob_t found = find(root, "/proc/driver/nvidia/gpus/*");
-    for (size_t i = 0; i < found.gl_pathc && gpus->count < PIN_MAX_DEVICES; i++) {
-        struct contents file = read_file(found.gl_pathv[i], "information");
-        if (*value_of(&file, "GPU Excluded:") == 'Y' ||
-            (!unused && check_device(root, "nvidia", value_of(&file, "Device Minor:")) != 0)) {
-            gpus->withheld[PIN_VENDOR_NVIDIA] = true;
-            continue;
-        }
-        struct inventory_gpu *gpu = &gpus->items[gpus->count++];
-        const char *uuid = value_of(&file, "GPU UUID:");
-        snprintf(gpu->address.text, sizeof gpu->address.text, "%s", basename(found.gl_pathv[i]));
-        snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", (int)strcspn(uuid, "\n"), uuid);
-    }
-    globfree(&found);
-}
-
-static void find_amd(const char *root, struct gpu_inventory *gpus)
-{
-    struct pin_kfd_node node;
-    for (unsigned n = 0; gpus->count < PIN_MAX_DEVICES && pin_kfd_read_node(root, n, &node); n++) {
-        if (node.kind == PIN_KFD_CPU)
-            continue;
-        char minor[24];
-        snprintf(minor, sizeof minor, "%llu", node.render_minor);
-        if (node.kind == PIN_KFD_WITHHELD || check_device(root, "dri/renderD", minor) != 0) {
-            gpus->withheld[PIN_VENDOR_AMD] = true;
-            continue;
-        }
-        struct inventory_gpu *gpu = &gpus->items[gpus->count++];
-        gpu->address = node.address;
-        snprintf(gpu->uuid, sizeof gpu->uuid, "GPU-%016llx", node.unique_id);
-    }
-}
-
-void inventory_gpus(const char *root, struct gpu_inventory *gpus)
-{
-    memset(gpus, 0, sizeof *gpus);
-    find_nvidia(root, gpus);
-    if (gpus->count == 0)
-        find_amd(root, gpus);
 }
 
 /* Listing all of /dev would take longer than trying each pattern. */
