@@ -7,7 +7,13 @@
 #include "daemon/lending.h"
 
 /* What a holder adds to the cost of a core. Many of one kind are better than one of the next. */
-enum { COST_LENT = 1, COST_IDLE = 4, COST_BUSY = 256, COST_OTHER_USER = 512 };
+enum {
+    COST_LENT = 1,
+    COST_LENT_BY_OTHER = 2,
+    COST_IDLE = 4,
+    COST_BUSY = 256,
+    COST_OTHER_USER = 512
+};
 
 /* A job that has run this long is unlikely to end while a link waits for it. */
 enum { LONG_RUNNING_MS = 60000 };
@@ -61,13 +67,18 @@ static bool is_ancestor(const struct claim *ancestor, const struct claim *claim)
 }
 
 /* A job that takes back what it has lent does not wait for the borrower. */
-static bool is_never_shared(const struct blocked *blocked, const struct claim *holder)
+static bool spares_other_user(const struct blocked *blocked, bool is_idle)
 {
     const struct claim *claim = blocked->claim;
-    if (claim->reservation || holder->reservation)
-        return !claim->reservation;
-    bool spares = claim->request.spares_others && !claim->granted && !holder->is_idle;
-    return holder->uid != claim->uid && (blocked->load->users_apart || spares);
+    bool spares = claim->request.spares_others && !claim->granted && !is_idle;
+    return !claim->reservation && (blocked->load->users_apart || spares);
+}
+
+static bool is_never_shared(const struct blocked *blocked, const struct claim *holder)
+{
+    if (holder->reservation)
+        return !blocked->claim->reservation;
+    return holder->uid != blocked->claim->uid && spares_other_user(blocked, holder->is_long_idle);
 }
 
 /* The narrowest of the sets that the holder's CPUs belong in. */
@@ -133,16 +144,21 @@ static int add_foreign(struct blocked *blocked)
     const struct claim *claim = blocked->claim;
     if (load->gpus && pin_set_add(blocked->gpus, load->gpus) < 0)
         return -1;
-    bool spares = !claim->reservation &&
-                  (load->users_apart || (claim->request.spares_others && !claim->granted));
+    bool spares = spares_other_user(blocked, false);
     if (load->busy_locks &&
         pin_set_add(spares ? blocked->never : blocked->by_busy, load->busy_locks) < 0)
         return -1;
     if (!load->taken)
         return 0;
-    add_cost(blocked, load->taken, COST_BUSY);
-    return pin_set_add(blocked->by_anyone, load->taken)
-               ?: pin_set_add(blocked->occupied, load->taken);
+    hwloc_bitmap_t taken = blocked->scratch;
+    bool borrows = load->spare && load->level > 0 && !claim->granted;
+    if (hwloc_bitmap_copy(taken, load->taken) < 0 ||
+        (borrows && pin_set_remove(taken, load->spare) < 0))
+        return -1;
+    if (borrows)
+        add_cost(blocked, load->spare, COST_LENT_BY_OTHER);
+    add_cost(blocked, taken, COST_BUSY);
+    return pin_set_add(blocked->by_anyone, taken) ?: pin_set_add(blocked->occupied, taken);
 }
 
 int blocked_add_load(struct blocked *blocked)

@@ -1,5 +1,7 @@
 #include "daemon/cap.h"
 
+#include "daemon/width.h"
+
 bool cap_applies(const struct ledger *ledger, const struct claim *claim)
 {
     return ledger->max_user_cores > 0 && claim->uid != 0 && !claim->parent && !claim->reservation;
@@ -18,18 +20,31 @@ static size_t cores_counted(const struct ledger *ledger, const struct claim *cla
     return MIN(ncores, ledger->topo->ncores);
 }
 
-size_t cap_room(const struct ledger *ledger, const struct claim *claim)
+/* A new job can have the cores that its user's others can spare. */
+static size_t held_by_user(const struct ledger *ledger, const struct claim *claim)
 {
-    if (!cap_applies(ledger, claim))
-        return SIZE_MAX;
     size_t held = 0;
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
-        if (holder->uid == claim->uid && cap_applies(ledger, holder))
-            held += cores_counted(ledger, holder,
-                                  pin_topo_count_cores(ledger->topo, holder->placement.cpus));
+        if (holder->uid != claim->uid || !cap_applies(ledger, holder))
+            continue;
+        size_t ncores = pin_topo_count_cores(ledger->topo, holder->placement.cpus);
+        ncores -= claim->granted ? 0 : MIN(width_count_spare(holder), ncores);
+        held += cores_counted(ledger, holder, ncores);
     }
-    return ledger->max_user_cores - MIN(held, ledger->max_user_cores);
+    return held;
+}
+
+size_t cap_room(const struct ledger *ledger, const struct claim *claim)
+{
+    size_t most = ledger->max_user_cores;
+    return cap_applies(ledger, claim) ? most - MIN(held_by_user(ledger, claim), most) : SIZE_MAX;
+}
+
+size_t cap_excess(const struct ledger *ledger, const struct claim *claim)
+{
+    size_t most = ledger->max_user_cores;
+    return cap_applies(ledger, claim) ? MAX(held_by_user(ledger, claim), most) - most : 0;
 }
 
 bool cap_is_reached(const struct ledger *ledger, const struct claim *claim, size_t ncores)

@@ -164,6 +164,11 @@ bool claim_is_flexible(const struct claim *claim)
     return request->divides;
 }
 
+size_t claim_most_cores(const struct claim *claim)
+{
+    return claim->parent ? SIZE_MAX : claim->request.most_cores ?: SIZE_MAX;
+}
+
 bool claim_is_suspended(const struct claim *claim)
 {
     return claim->reservation && claim->is_idle;

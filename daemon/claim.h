@@ -26,14 +26,15 @@ struct claim_rank {
     /* Kept by width.c, once it is granted. */
     const struct pin_group *group;
     size_t start_width;
-    size_t use; /* the threads that it keeps busy; 0 until its agent has said */
-    bool binds; /* it binds its own threads */
+    size_t use;        /* the threads that it keeps busy; 0 until its agent has said */
+    bool binds;        /* it binds its own threads */
+    bool has_children; /* claims are nested in it */
 };
 
 /* Kept by idle.c. */
 struct idle_watch {
     int64_t since, running; /* its CPU time in nanoseconds, as of when it was last seen to work */
-    int64_t looked;
+    int64_t looked, seen_active;
 };
 
 struct claim {
@@ -57,6 +58,7 @@ struct claim {
     bool shared;
     bool is_idle;         /* at the last look; its cores are then the first to be shared */
     bool took_kept_cores; /* it would not wait, and took cores kept for a waiter */
+    bool is_long_idle;    /* so that another user may share them */
     struct pin_placement placement;
     struct idle_watch idle_watch;
 
@@ -64,6 +66,8 @@ struct claim {
     int64_t moves;
     int64_t moved_at, lent_at;
     bool has_untold_move; /* its agent has not asked since */
+    bool awaits_report;   /* restored, so its widths stay until its agent tells what they use */
+    bool had_spare;       /* when its locks were last set */
     bool is_contended;    /* its ranks wait for their CPUs, so foreign load is worth looking for */
     bool is_recalled;     /* it yields, and the job that lent it cores uses them again */
 
@@ -113,6 +117,9 @@ bool claim_holds_cores(const struct claim *claim);
 
 /* Whether it may start with other widths than its guesses. claim->demand is then for the least. */
 bool claim_is_flexible(const struct claim *claim);
+
+/* The most cores that its guesses may grow to; SIZE_MAX for any number. */
+size_t claim_most_cores(const struct claim *claim);
 
 bool claim_is_suspended(const struct claim *claim); /* a batch job, as of the last look */
 bool claim_is_stopped(const struct claim *claim);   /* by the first rank that still exists */

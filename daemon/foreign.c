@@ -102,11 +102,12 @@ int foreign_init(struct foreign *foreign, const struct ledger *ledger, const str
                      scope == FOREIGN_TO_NODE ? is_exempt_on_node : is_exempt_in_reservations},
         .taken = hwloc_bitmap_alloc(),
         .busy_locks = hwloc_bitmap_alloc(),
+        .spare = hwloc_bitmap_alloc(),
         .penalties = calloc(topo->ncores, sizeof *foreign->penalties),
         .occupants = calloc(topo->ncores, sizeof *foreign->occupants),
     };
     if (cpuload_init(&foreign->cpuload, ncpus) < 0 || !foreign->taken || !foreign->busy_locks ||
-        !foreign->penalties || !foreign->occupants)
+        !foreign->spare || !foreign->penalties || !foreign->occupants)
         return pin_fail_memory(err);
     return 0;
 }
@@ -117,6 +118,7 @@ void foreign_clear(struct foreign *foreign)
     cpuload_clear(&foreign->cpuload);
     hwloc_bitmap_free(foreign->taken);
     hwloc_bitmap_free(foreign->busy_locks);
+    hwloc_bitmap_free(foreign->spare);
     free(foreign->penalties);
     free(foreign->occupants);
 }
@@ -276,7 +278,10 @@ static bool has_busy_unpinned_rank(const struct foreign *foreign)
 
 static int find_busy_locks(struct foreign *foreign, hwloc_const_bitmap_t locked)
 {
-    if (hwloc_bitmap_isequal(locked, foreign->scan.machine) && has_busy_unpinned_rank(foreign))
+    if (hwloc_bitmap_or(foreign->busy_locks, locked, foreign->spare) < 0)
+        return -1;
+    if (hwloc_bitmap_isequal(foreign->busy_locks, foreign->scan.machine) &&
+        has_busy_unpinned_rank(foreign))
         return hwloc_bitmap_copy(foreign->busy_locks, locked);
     hwloc_bitmap_zero(foreign->busy_locks);
     PIN_FOREACH (cpu, locked) {
@@ -301,16 +306,20 @@ int foreign_get_load(struct foreign *foreign, hwloc_const_bitmap_t allowed, stru
     add_cpu_load(foreign);
 
     hwloc_bitmap_t taken = foreign->taken;
-    if (hwloc_bitmap_copy(taken, topo->cpus) < 0 || drop_own(foreign->ledger, NULL, taken) < 0)
+    if (hwloc_bitmap_copy(taken, topo->cpus) < 0 || drop_own(foreign->ledger, NULL, taken) < 0 ||
+        hwloc_bitmap_copy(foreign->spare, taken) < 0)
         return pin_fail_memory(err);
     locks_keep_contested(foreign->lock_file, taken);
-    if (find_busy_locks(foreign, taken) < 0)
+    locks_keep_contested_spare(foreign->lock_file, foreign->spare);
+    if (pin_set_remove(foreign->spare, taken) < 0 || find_busy_locks(foreign, taken) < 0 ||
+        pin_set_add(taken, foreign->spare) < 0)
         return pin_fail_memory(err);
     for (size_t core = 0; core < topo->ncores; core++) {
         if (foreign->occupants[core] && pin_set_add(taken, topo->cores[core].cpus) < 0)
             return pin_fail_memory(err);
     }
-    *load = (struct load){taken, foreign->busy_locks, .penalties = foreign->penalties};
+    *load =
+        (struct load){taken, foreign->busy_locks, foreign->spare, .penalties = foreign->penalties};
     return 0;
 }
 
@@ -331,6 +340,21 @@ int foreign_contested(const struct foreign *foreign, const struct claim *claim, 
         return -1;
     locks_keep_contested(claim->locks_are_for_gpus ? foreign->lock_file : claim->locks, cpus);
     return 0;
+}
+
+int foreign_drop_spare(const struct foreign *foreign, const struct claim *claim,
+                       hwloc_bitmap_t cpus)
+{
+    if (claim->locks < 0 || claim->locks_are_for_gpus)
+        return 0;
+    hwloc_bitmap_t spare = hwloc_bitmap_dup(cpus);
+    int result = spare ? drop_own(foreign->ledger, claim, spare) : -1;
+    if (result == 0) {
+        locks_keep_contested_spare(claim->locks, spare);
+        result = pin_set_remove(cpus, spare);
+    }
+    hwloc_bitmap_free(spare);
+    return result;
 }
 
 int foreign_keep_gpus(const struct ledger *ledger, int file, hwloc_bitmap_t gpus)

@@ -17,6 +17,7 @@ struct foreign {
     /* Filled by foreign_get_load(); the arrays have an entry for each core. */
     hwloc_bitmap_t taken;
     hwloc_bitmap_t busy_locks; /* of those, the ones that another daemon's job works on */
+    hwloc_bitmap_t spare;      /* and the ones that another daemon's job would give up */
     struct pin_penalty *penalties;
     const struct pin_process *
         *occupants; /* NULL where the core is free or only known to be locked */
@@ -44,6 +45,10 @@ bool foreign_is_on(const struct foreign *foreign, const struct pin_process *proc
 /* Sets `cpus` to those of claim->locks that another daemon's job holds too. */
 int foreign_contested(const struct foreign *foreign, const struct claim *claim,
                       hwloc_bitmap_t cpus);
+
+/* Removes from `cpus` those that another daemon's job is about to leave to the claim. */
+int foreign_drop_spare(const struct foreign *foreign, const struct claim *claim,
+                       hwloc_bitmap_t cpus);
 
 /* Removes from `gpus` all but those that another daemon's job holds, as seen through `file`. */
 int foreign_keep_gpus(const struct ledger *ledger, int file, hwloc_bitmap_t gpus);

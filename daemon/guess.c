@@ -6,7 +6,9 @@
 struct fit {
     const struct claim *claim;
     size_t nfree;
-    size_t most; /* cores that it may have */
+    size_t nspare;    /* of other daemons' jobs */
+    size_t most;      /* cores that it may have */
+    size_t own_spare; /* of those, how many its user's other jobs have to give up */
 };
 
 /* What it needs if its guesses are held to a level, and the free cores do not cover. */
@@ -21,10 +23,13 @@ static size_t lacks_at(void *context, size_t level)
         if (group->width_is_guess)
             ncores += group->nranks * (pin_request_width(&request, group) - 1);
     }
-    return ncores > MAX(fit->most, least) ? SIZE_MAX : ncores - MIN(fit->nfree, ncores);
+    /* Where this daemon does not choose who gives up how much, a guess takes only half. */
+    size_t most = fit->most - fit->own_spare / 2;
+    size_t nfree = fit->nfree + (ncores > least ? fit->nspare - fit->nspare / 2 : fit->nspare);
+    return ncores > MAX(most, least) ? SIZE_MAX : ncores - MIN(nfree, ncores);
 }
 
-static size_t count_idle_cores(const struct ledger *ledger, const struct claim *claim)
+static size_t count_cores_of_idle_jobs(const struct ledger *ledger, const struct claim *claim)
 {
     size_t count = 0;
     const struct claim *holder;
@@ -55,15 +60,18 @@ int guess_place(const struct ledger *ledger, struct claim *claim, struct load lo
                 struct pin_error *err)
 {
     struct loan loan = {ledger, claim, 1, load.users_apart};
+    size_t nspare = load.spare ? pin_topo_count_cores(ledger->topo, load.spare) : 0;
     int result;
     if (!claim->request.divides) {
         result = place_at(ledger, claim, 0, &load, now, err);
         if (is_settled(result, claim, err) || !claim_holds_cores(claim) ||
-            (!claim_is_flexible(claim) && lending_count(&loan) == 0))
+            (!claim_is_flexible(claim) && nspare == 0 && lending_count(&loan) == 0))
             return result;
     }
-    size_t most = claim->parent ? 0 : claim->request.most_cores;
-    struct fit fit = {claim, .most = MIN(most ?: SIZE_MAX, cap_room(ledger, claim))};
+    size_t room = cap_room(ledger, claim);
+    struct fit fit = {claim, .nspare = nspare, .most = MIN(claim_most_cores(claim), room)};
+    if (fit.most == room && room != SIZE_MAX)
+        fit.own_spare = MIN(lending_count_spare_of_user(ledger, claim), room);
     if (queue_count_free(ledger, claim, &load, now, &fit.nfree, err) < 0)
         return -1;
     if ((load.level = lending_find_level(loan, lacks_at, &fit)) > 0) {
@@ -72,7 +80,7 @@ int guess_place(const struct ledger *ledger, struct claim *claim, struct load lo
             return result;
     }
     /* If it comes to sharing, cores that are idle are as good as free to divide. */
-    fit.nfree += count_idle_cores(ledger, claim);
+    fit.nfree += count_cores_of_idle_jobs(ledger, claim);
     size_t limit = claim->request.divides ? MAX(lending_find_level(loan, lacks_at, &fit), 1) : 0;
     load.level = 1;
     result = place_at(ledger, claim, limit, &load, now, err);

@@ -4,6 +4,7 @@
 
 #include "daemon/blockers.h"
 #include "daemon/handlers.h"
+#include "daemon/move.h"
 #include "daemon/rebalance.h"
 #include "daemon/scheduler.h"
 #include "daemon/sharing.h"
@@ -66,9 +67,6 @@ static json_object *claim_reply(struct call *call, const struct claim *claim)
                    {"pretend", pin_json_bool(call->node->topo->pretend)});
     if (placed) {
         pin_json_put(&reply, "placement", pin_placement_to_json(&claim->placement));
-        pin_json_put(
-            &reply, "with_batch_job",
-            pin_json_bool(claim->shared && sharing_is_with_batch_job(&call->node->ledger, claim)));
         pin_json_put(&reply, "spare_cores", pin_json_int(scheduler_count_spare(call->node, claim)));
     } else {
         pin_json_put(&reply, "turn", turn_advice(&claim->turn));
@@ -181,7 +179,12 @@ json_object *handle_news(struct call *call)
         rebalance_soon(call->node);
         waiters_serve_soon(call->node);
     }
-    return claim_reply(call, claim);
+    json_object *reply = claim_reply(call, claim);
+    if (claim->shared)
+        sharing_put_kind(&reply, &call->node->ledger, claim);
+    if (claim->locks < 0 && claim->request.movable)
+        pin_json_put(&reply, "locks", move_locks_to_json(call->node, claim));
+    return reply;
 }
 
 /* For a job whose leftover processes keep the lifeline open. */

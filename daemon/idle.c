@@ -5,8 +5,9 @@
 #include "daemon/nesting.h"
 #include "libpin/sys/proc.h"
 
-/* MPI_Init sleeps for up to 200 ms at a time, so a young job has to be quieter, and for longer. */
-enum { YOUNG_MS = 2000, YOUNG_SPAN_MS = 250, YOUNG_PERCENT = 2, SPAN_MS = 50, PERCENT = 10 };
+/* MPI_Init sleeps for up to 200 ms at a time, and a young job has to be quieter. Another user's has
+ * to be quiet for longer, since a pause for its input is no reason to lie on it. */
+enum { SPAN_MS = 250, LONG_SPAN_MS = 2000, PERCENT = 10, YOUNG_MS = 2000, YOUNG_PERCENT = 2 };
 
 /* A job on several hosts may hold these cores while it gets the others. */
 enum { UNSTARTED_MS = 10000 };
@@ -34,48 +35,42 @@ static void add_thread(void *context, pid_t process, pid_t thread)
     }
 }
 
-static bool is_quiet(struct claim *holder, int64_t now)
+/* For how many milliseconds the job has been quiet. */
+static int64_t quiet_for(struct claim *holder, int64_t now)
 {
     struct idle_watch *watch = &holder->idle_watch;
-    struct activity activity = {0};
-    if (is_active(holder->ranks[0].pid) || !process_is_alive(&holder->owner))
-        return false;
-    pin_proc_walk(holder->owner.pid, add_thread, &activity);
-    if (activity.is_active)
-        return false;
-    bool is_young = now - holder->since < YOUNG_MS;
-    int64_t least = is_young ? YOUNG_SPAN_MS : SPAN_MS,
-            span = now - MAX(watch->since, holder->since);
-    int64_t percent = (activity.running - watch->running) / 10000 / MAX(span, least);
-    bool was_quiet = percent < (is_young ? YOUNG_PERCENT : PERCENT);
-    if (!was_quiet || activity.running < watch->running) {
+    struct activity activity = {.is_active = is_active(holder->ranks[0].pid) ||
+                                             !process_is_alive(&holder->owner)};
+    if (!activity.is_active)
+        pin_proc_walk(holder->owner.pid, add_thread, &activity);
+    if (activity.is_active) {
+        watch->seen_active = now;
+        return 0;
+    }
+    /* A long rest does not hide work that has begun since the last look. */
+    int64_t span = MIN(MAX(now - MAX(watch->since, holder->since), SPAN_MS), LONG_SPAN_MS);
+    int64_t percent = (activity.running - watch->running) / 10000 / span;
+    if (percent >= (now - holder->since < YOUNG_MS ? YOUNG_PERCENT : PERCENT) ||
+        activity.running < watch->running) {
         watch->since = now;
         watch->running = activity.running;
     }
-    return was_quiet && span >= least;
+    return now - MAX(MAX(watch->since, watch->seen_active), holder->since);
 }
 
 /* Or each of a row of like launches would wait to see the one before it turn idle. */
 static bool starts_beside_idle_twin(const struct ledger *ledger, const struct claim *holder,
                                     int64_t now)
 {
-    if (!holder->shared || now - holder->since >= YOUNG_SPAN_MS)
+    if (!holder->shared || now - holder->since >= SPAN_MS)
         return false;
     const struct claim *twin;
     TAILQ_FOREACH (twin, &ledger->granted, link) {
-        if (twin->is_idle && now - twin->since >= YOUNG_SPAN_MS && twin->uid == holder->uid &&
+        if (twin->is_idle && now - twin->since >= SPAN_MS && twin->uid == holder->uid &&
             strcmp(twin->command, holder->command) == 0)
             return true;
     }
     return false;
-}
-
-static bool is_idle(const struct ledger *ledger, struct claim *holder, int64_t now)
-{
-    if (starts_beside_idle_twin(ledger, holder, now))
-        return true;
-    return (holder->ranks[0].pid > 0 || now - holder->since >= UNSTARTED_MS) &&
-           is_quiet(holder, now);
 }
 
 bool idle_look(const struct ledger *ledger, const struct claim *claim, int64_t now)
@@ -86,10 +81,13 @@ bool idle_look(const struct ledger *ledger, const struct claim *claim, int64_t n
         if (holder->parent != claim->parent || holder->reservation ||
             now - holder->idle_watch.looked < BETWEEN_LOOKS_MS)
             continue;
-        bool was_idle = holder->is_idle;
-        holder->is_idle = is_idle(ledger, holder, now);
+        bool has_started = holder->ranks[0].pid > 0 || now - holder->since >= UNSTARTED_MS;
+        int64_t quiet = has_started ? quiet_for(holder, now) : 0;
+        bool is_idle = quiet >= SPAN_MS || starts_beside_idle_twin(ledger, holder, now);
+        changed |= holder->is_idle != is_idle || holder->is_long_idle != (quiet >= LONG_SPAN_MS);
+        holder->is_idle = is_idle;
+        holder->is_long_idle = quiet >= LONG_SPAN_MS;
         holder->idle_watch.looked = now;
-        changed |= holder->is_idle != was_idle;
     }
     return changed;
 }

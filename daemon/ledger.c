@@ -144,7 +144,7 @@ void ledger_admit(struct ledger *ledger, struct claim *claim, int64_t now)
     add_to_index(ledger, claim);
     claim->ticket = ledger->next_ticket++;
     claim->since = now;
-    claim->turn.passes = claim->turn.advice.overdue = 0; /* only a record can say otherwise */
+    claim->turn.passes = claim->turn.advice.overdue = 0; /* these are for records to give */
     enqueue(ledger, claim);
 }
 

@@ -50,3 +50,14 @@ size_t lending_find_level(struct loan loan, size_t (*lacks)(void *context, size_
     }
     return low;
 }
+
+size_t lending_count_spare_of_user(const struct ledger *ledger, const struct claim *claim)
+{
+    size_t count = 0;
+    const struct claim *holder;
+    TAILQ_FOREACH (holder, &ledger->granted, link) {
+        if (holder != claim && holder->uid == claim->uid && holder->parent == claim->parent)
+            count += width_count_spare(holder);
+    }
+    return count;
+}

@@ -21,3 +21,6 @@ size_t lending_count(const struct loan *loan);
  * must not fall as the level rises. */
 size_t lending_find_level(struct loan loan, size_t (*lacks)(void *context, size_t level),
                           void *context);
+
+/* The spare cores of the other jobs that the claim's user has beside it. */
+size_t lending_count_spare_of_user(const struct ledger *ledger, const struct claim *claim);

@@ -16,14 +16,14 @@ int locks_open(int dir)
 
 int locks_open_pretend(void)
 {
-    enum { PART = 2 * PIN_MAX_CPUS, PARTS = 8191 };
+    enum { PARTS = 8191 };
     char host[HOST_NAME_MAX + 1];
     pin_host_name(host, sizeof host);
     off_t part = 0;
     for (const char *at = host; *at; at++)
         part = (part * 131 + (unsigned char)*at) % PARTS;
     int file = locks_open(-1);
-    lseek(file, (part + 1) * PART, SEEK_SET);
+    lseek(file, (part + 1) * PIN_LOCKS_END, SEEK_SET);
     return file;
 }
 
@@ -67,4 +67,9 @@ void locks_keep_contested(int file, hwloc_bitmap_t cpus)
 void locks_keep_contested_gpus(int file, hwloc_bitmap_t gpus)
 {
     keep_contested(file, PIN_LOCKS_FIRST_GPU, gpus);
+}
+
+void locks_keep_contested_spare(int file, hwloc_bitmap_t cpus)
+{
+    keep_contested(file, PIN_LOCKS_FIRST_SPARE, cpus);
 }

@@ -22,3 +22,4 @@ void locks_drop(int *held);
 /* Removes from `cpus` those that only `file` holds, or nobody. */
 void locks_keep_contested(int file, hwloc_bitmap_t cpus);
 void locks_keep_contested_gpus(int file, hwloc_bitmap_t gpus);
+void locks_keep_contested_spare(int file, hwloc_bitmap_t cpus);

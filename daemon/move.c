@@ -1,5 +1,6 @@
 #include "daemon/move.h"
 
+#include "daemon/cgroup.h"
 #include "daemon/confine.h"
 #include "daemon/favour.h"
 #include "daemon/lending.h"
@@ -65,9 +66,8 @@ static int move_child(struct node *node, struct claim *child, struct change chan
     return result < 0 ? pin_fail_memory(err) : store_save(node->store, child, err);
 }
 
-static void carry_child(struct node *node, struct claim *child, const struct pin_placement *before)
+static void carry_child(struct node *node, struct claim *child, struct change change)
 {
-    struct change change = change_around(child, before);
     struct pin_error err;
     hwloc_bitmap_t allowed = child->request.allowed;
     int result = allowed && pin_set_map(allowed, change.from, change.to) < 0 ? pin_fail_memory(&err)
@@ -86,7 +86,7 @@ static void carry_children(struct node *node, const struct claim *claim,
         TAILQ_FOREACH (child, lists[i], link) {
             if (child->parent != claim)
                 continue;
-            carry_child(node, child, before);
+            carry_child(node, child, change_around(child, before));
             child->fit_is_stale = true;
         }
     }
@@ -122,7 +122,7 @@ int move_claim(struct node *node, struct claim *claim, struct pin_placement *to,
             pin_set_map(claim->home, before->cpus, claim->placement.cpus); /* only a preference */
         claim->moved_at = pin_now();
         claim->has_untold_move = !claim->reservation;
-        pin_locks_set_cpus(claim->locks, claim->placement.cpus);
+        move_locks(node, claim);
         if (claim->has_had_children)
             carry_children(node, claim, before);
         if (claim->reservation) {
@@ -135,6 +135,58 @@ int move_claim(struct node *node, struct claim *claim, struct pin_placement *to,
     }
     pin_placement_clear(to);
     return result;
+}
+
+void move_finish(struct node *node, struct claim *claim)
+{
+    const struct claim *parent = claim->parent;
+    hwloc_const_bitmap_t allowed = claim->request.allowed;
+    if (claim->enforcement == ENFORCEMENT_CGROUP && claim->moves > 0 && node->cgroup >= 0)
+        cgroup_resize(node->cgroup, claim->key, claim->placement.cpus);
+    if (!parent || parent->moves == 0 || !allowed || !claim->request.movable ||
+        hwloc_bitmap_isincluded(allowed, parent->placement.cpus))
+        return;
+    hwloc_bitmap_t from = hwloc_bitmap_dup(allowed);
+    if (from)
+        carry_child(node, claim, (struct change){from, parent->placement.cpus});
+    claim->fit_is_stale = true;
+    hwloc_bitmap_free(from);
+}
+
+struct lock_sets {
+    hwloc_bitmap_t firm, spare;
+};
+
+/* The caller frees the sets, whatever the result. */
+static bool find_locks(struct lock_sets *sets, const struct node *node, const struct claim *claim)
+{
+    *sets = (struct lock_sets){hwloc_bitmap_dup(claim->placement.cpus), hwloc_bitmap_alloc()};
+    return sets->firm && sets->spare && width_add_spare(sets->spare, node->topo, claim) == 0 &&
+           pin_set_keep(sets->spare, sets->firm) == 0 &&
+           pin_set_remove(sets->firm, sets->spare) == 0;
+}
+
+void move_locks(const struct node *node, struct claim *claim)
+{
+    struct lock_sets sets;
+    claim->had_spare = true; /* after a failure, the next pass tries again */
+    if (find_locks(&sets, node, claim)) {
+        pin_locks_set_cpus(claim->locks, sets.firm, sets.spare);
+        claim->had_spare = !hwloc_bitmap_iszero(sets.spare);
+    }
+    hwloc_bitmap_free(sets.firm);
+    hwloc_bitmap_free(sets.spare);
+}
+
+json_object *move_locks_to_json(const struct node *node, const struct claim *claim)
+{
+    struct lock_sets sets;
+    json_object *json = NULL;
+    if (find_locks(&sets, node, claim))
+        json = PIN_OBJECT({"firm", pin_json_set(sets.firm)}, {"spare", pin_json_set(sets.spare)});
+    hwloc_bitmap_free(sets.firm);
+    hwloc_bitmap_free(sets.spare);
+    return json;
 }
 
 int move_off(struct node *node, struct claim *claim, hwloc_const_bitmap_t cpus,

@@ -18,3 +18,12 @@ int move_off(struct node *node, struct claim *claim, hwloc_const_bitmap_t cpus,
 /* Takes from the borrower's siblings those of `cpus` that they can spare. */
 int move_lenders_off(struct node *node, const struct claim *borrower, hwloc_const_bitmap_t cpus,
                      struct pin_error *err);
+
+/* For a restored claim: does what its last move had left to do when the daemon died. */
+void move_finish(struct node *node, struct claim *claim);
+
+/* Makes the claim's locks say which CPUs it has, and which of them are spare. */
+void move_locks(const struct node *node, struct claim *claim);
+
+/* The same as the field "locks" of a reply, for an agent whose locks the daemon cannot reach. */
+json_object *move_locks_to_json(const struct node *node, const struct claim *claim);

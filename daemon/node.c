@@ -11,11 +11,13 @@
 #include "daemon/locks.h"
 #include "daemon/log.h"
 #include "daemon/members.h"
+#include "daemon/move.h"
 #include "daemon/nesting.h"
 #include "daemon/rebalance.h"
 #include "daemon/scheduler.h"
 #include "daemon/store.h"
 #include "daemon/waiters.h"
+#include "daemon/width.h"
 
 static const struct timeval idle_limit = {.tv_sec = 600};
 static const struct timeval patrol_interval = {.tv_sec = 2};
@@ -120,7 +122,9 @@ void node_remove(struct node *node, struct claim *claim)
                        ledger_has_waiter_in(&node->ledger, claim);
     favour_end(node->favour, claim);
     end(node, claim);
+    struct claim *parent = claim->parent;
     ledger_remove(&node->ledger, claim, pin_now());
+    width_note_children(&node->ledger, parent);
     node_note_use(node);
     rebalance_soon(node);
     waiters_serve_soon(node);
@@ -143,6 +147,8 @@ int node_prepare(struct node *node, struct claim *claim, json_object *message,
     claim->request.movable &= !node->config.no_move && claim_holds_cores(claim);
     if (nesting_set_parent(&node->ledger, claim, message, err) < 0)
         return -1;
+    if (node->config.max_cores > 0 && claim->uid != 0 && !claim->parent)
+        width_limit_guesses(claim, node->config.max_cores);
     return scheduler_fit(node, claim, err);
 }
 
@@ -159,6 +165,7 @@ int node_admit(struct node *node, struct claim *claim, struct pin_error *err)
         return -1;
     }
     ledger_admit(&node->ledger, claim, pin_now());
+    width_note_children(&node->ledger, claim->parent);
     return 0;
 }
 
@@ -168,6 +175,7 @@ static int restore_one(struct node *node, const struct stored *stored, struct pi
     struct claim *claim = stored->claim;
     int result = 0;
     claim->request.movable &= !node->config.no_move;
+    claim->awaits_report = claim->granted && claim->ranks[0].pid > 0;
     claim->is_contended = claim->granted; /* the last daemon may have died between two moves */
     if (stored->lifeline >= 0)
         result = watch(node, claim, stored->lifeline, err);
@@ -177,6 +185,8 @@ static int restore_one(struct node *node, const struct stored *stored, struct pi
     claim->parent = parent && parent->granted ? parent : NULL;
     if (result == 0 && (claim->granted || scheduler_fit(node, claim, err) == 0)) {
         ledger_restore(&node->ledger, claim, pin_now());
+        move_finish(node, claim);
+        width_note_children(&node->ledger, claim->parent);
         return 0;
     }
     bool unsuited = err->code != PIN_SYSTEM; /* a waiter, to this machine */

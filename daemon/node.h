@@ -24,8 +24,9 @@ struct node {
     struct ledger ledger;
     struct drains drains;
     struct foreign foreign, foreign_in_reservations;
-    struct event *service; /* serves the waiters: when cores come free, and each second */
-    struct event *look;    /* at the jobs that links wait for */
+    struct event *service;   /* serves the waiters: when cores come free, and each second */
+    struct event *look;      /* at the jobs that links wait for */
+    int64_t rebalance_after; /* by pin_now(), so that passes take a small part of its time */
     struct event *separation, *growth; /* see rebalance.h */
     struct event *idle_timer;          /* or NULL; see node_exit_when_idle() */
     int64_t grants, waited;            /* since it started; the second in milliseconds */

@@ -8,6 +8,7 @@
 struct load {
     hwloc_const_bitmap_t taken;
     hwloc_const_bitmap_t busy_locks;     /* of those, the ones that another daemon's job works on */
+    hwloc_const_bitmap_t spare;          /* and the ones that such a job would give up */
     hwloc_const_bitmap_t gpus;           /* that other daemons' jobs hold */
     const struct pin_penalty *penalties; /* one a core */
 

@@ -15,6 +15,9 @@ enum {
     /* Foreign load ends, and cores stop being kept, without any event. */
     POLL_MS = 400,
     POLL_COST_FACTOR = 50,
+    /* After a costly pass it rests, however many events there are. */
+    COSTLY_MS = 10,
+    REST_COST_FACTOR = 4,
     /* A rank that has given cores back does not grow at once: short jobs often come in a row. */
     GROWTH_PAUSE_MS = 500,
 };
@@ -24,7 +27,8 @@ struct pass {
     struct overlap overlap;
     hwloc_bitmap_t shared; /* the CPUs that the claim in hand shares */
     bool has_scanned[2];   /* by enum foreign_scope */
-    bool looks_again;      /* somebody is left wanting, and no event may tell when that can end */
+    bool has_lenders;
+    bool looks_again; /* somebody is left wanting, and no event may tell when that can end */
     clock_t began;
     struct pin_error err;
 };
@@ -38,7 +42,12 @@ static void start_timer(struct event *timer, int64_t ms)
 
 void rebalance_soon(struct node *node)
 {
-    if (!TAILQ_EMPTY(&node->ledger.granted))
+    int64_t rest = node->rebalance_after - pin_now();
+    if (TAILQ_EMPTY(&node->ledger.granted))
+        return;
+    if (rest > 0)
+        start_timer(node->separation, rest);
+    else
         event_active(node->separation, EV_TIMEOUT, 0);
 }
 
@@ -90,9 +99,13 @@ static int leave(struct pass *pass, struct claim *claim, struct reach reach)
     struct node *node = pass->node;
     if (!may_share(claim) || !move_is_possible(node, claim))
         return 0;
+    if (overlap_find(&pass->overlap, &node->ledger, claim, reach.takes_suspended) < 0)
+        return pin_fail_memory(&pass->err);
+    if (has_no_room(pass, claim, reach))
+        return 0;
     if (find_shared(pass, claim, reach.takes_suspended) < 0)
         return -1;
-    if (hwloc_bitmap_iszero(pass->shared) || has_no_room(pass, claim, reach))
+    if (hwloc_bitmap_iszero(pass->shared))
         return 0;
     struct draft draft;
     int result = draft_begin(&draft, node, claim, reach, &pass->err)
@@ -116,7 +129,7 @@ static int leave_for_free(struct pass *pass, struct claim *claim)
 static int leave_for_lent(struct pass *pass, struct claim *claim, size_t level)
 {
     struct loan loan = {&pass->node->ledger, claim, level, pass->node->config.users_apart};
-    return may_share(claim) && lending_count(&loan) > 0
+    return may_share(claim) && pass->has_lenders && lending_count(&loan) > 0
                ? leave(pass, claim, (struct reach){.level = level})
                : 0;
 }
@@ -129,40 +142,82 @@ static int leave_for_any(struct pass *pass, struct claim *claim)
     return is_running_batch_job ? leave(pass, claim, (struct reach){.takes_suspended = true}) : 0;
 }
 
-/* Takes from each rank the cores that it neither uses nor, if `keeps_start`, started with. Only
- * those of `among` go, unless that is NULL. */
-static int drop_idle(struct pass *pass, struct claim *claim, bool keeps_start,
-                     hwloc_const_bitmap_t among)
+/* Takes `cpus` from the claim if they are in `among`, which may be NULL for all. Frees `cpus`. */
+static int drop(struct pass *pass, struct claim *claim, hwloc_bitmap_t cpus,
+                hwloc_const_bitmap_t among)
 {
-    const struct pin_topo *topo = pass->node->topo;
-    hwloc_bitmap_t idle = NULL;
     int result = 0;
-    for (size_t i = 0; result == 0 && i < claim->nranks; i++) {
-        size_t width =
-            MAX(width_at(claim, i, WIDTH_ANY), keeps_start ? claim->ranks[i].start_width : 1);
-        if (width >= claim->placement.domains[i].width)
-            continue;
-        idle = idle ?: hwloc_bitmap_alloc();
-        result = idle ? width_add_surplus(idle, topo, claim, i, width) : -1;
-    }
-    if (result < 0 || (idle && among && pin_keep_cores_of(topo, idle, among) < 0))
+    if (!cpus || (among && pin_keep_cores_of(pass->node->topo, cpus, among) < 0)) {
         result = pin_fail_memory(&pass->err);
-    else if (idle && move_is_possible(pass->node, claim))
-        result = move_off(pass->node, claim, idle, &pass->err);
-    pass->overlap.is_known &= !idle;
-    hwloc_bitmap_free(idle);
+    } else if (!hwloc_bitmap_iszero(cpus) && move_is_possible(pass->node, claim)) {
+        result = move_off(pass->node, claim, cpus, &pass->err);
+        pass->overlap.is_known = false;
+    }
+    hwloc_bitmap_free(cpus);
     return result;
 }
 
+/* The cores beyond each rank's width at a level and, if `keeps_start`, at its start. NULL if memory
+ * ran out. */
+static hwloc_bitmap_t surplus_of(const struct pass *pass, const struct claim *claim, size_t level,
+                                 bool keeps_start)
+{
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    for (size_t i = 0; cpus && i < claim->nranks; i++) {
+        size_t width =
+            MAX(width_at(claim, i, level), keeps_start ? claim->ranks[i].start_width : 1);
+        if (width_add_surplus(cpus, pass->node->topo, claim, i, width) < 0) {
+            hwloc_bitmap_free(cpus);
+            return NULL;
+        }
+    }
+    return cpus;
+}
+
+static bool has_surplus(const struct claim *claim)
+{
+    for (size_t i = 0; claim->request.movable && i < claim->nranks; i++) {
+        if (width_at(claim, i, 1) < claim->placement.domains[i].width)
+            return true;
+    }
+    return false;
+}
+
+/* A job of the same user has been let in on the strength of these cores. */
+static int drop_beyond_cap(struct pass *pass, struct claim *claim)
+{
+    const struct ledger *ledger = &pass->node->ledger;
+    size_t excess = width_count_spare(claim) > 0 ? cap_excess(ledger, claim) : 0;
+    if (excess == 0)
+        return 0;
+    size_t level = ledger->topo->ncores;
+    while (level > 1 && width_count_spare_above(claim, level) < excess)
+        level--;
+    claim->lent_at = pin_now();
+    return drop(pass, claim, surplus_of(pass, claim, level, !claim->request.divides), NULL);
+}
+
+/* A rank gives up what it has grown into and left idle, any idle core that it shares, and whatever
+ * it can spare where foreign load has come. */
 static int drop_unneeded(struct pass *pass, struct claim *claim)
 {
-    if (!claim->request.movable)
+    if (claim->had_spare || width_count_spare(claim) > 0)
+        move_locks(pass->node, claim);
+    if (!has_surplus(claim))
         return 0;
-    if (drop_idle(pass, claim, true, NULL) < 0)
+    pass->has_lenders = true;
+    if (drop(pass, claim, surplus_of(pass, claim, WIDTH_ANY, true), NULL) < 0 ||
+        drop_beyond_cap(pass, claim) < 0)
         return -1;
-    if (!claim->shared)
+    if (!may_share(claim))
         return 0;
-    return find_shared(pass, claim, false) ?: drop_idle(pass, claim, false, pass->shared);
+    if (find_shared(pass, claim, false) < 0 ||
+        drop(pass, claim, surplus_of(pass, claim, WIDTH_ANY, false), pass->shared) < 0 ||
+        find_shared(pass, claim, false) < 0)
+        return -1;
+    if (pin_set_remove(pass->shared, pass->overlap.twice) < 0)
+        return pin_fail_memory(&pass->err);
+    return drop(pass, claim, surplus_of(pass, claim, 1, false), pass->shared);
 }
 
 static int record_sharing(struct pass *pass, struct claim *claim)
@@ -185,9 +240,9 @@ static int record_sharing(struct pass *pass, struct claim *claim)
 /* How many more cores the claim may have, up to `wanted`. */
 static size_t room_to_grow(const struct node *node, const struct claim *claim, size_t wanted)
 {
-    size_t most = claim->parent ? 0 : claim->request.most_cores;
+    size_t most = claim_most_cores(claim);
     size_t held = pin_topo_count_cores(node->topo, claim->placement.cpus);
-    size_t room = most ? MIN(wanted, MAX(most - MIN(held, most), width_deficit(claim, 1))) : wanted;
+    size_t room = MIN(wanted, MAX(most - MIN(held, most), width_deficit(claim, 1)));
     return MIN(room, cap_room(&node->ledger, claim));
 }
 
@@ -223,6 +278,15 @@ static int restore_guess(struct pass *pass, struct claim *claim)
     for (size_t i = 0; result == 0 && i < PIN_COUNT(reaches); i++)
         result = widen(pass, claim, 1, reaches[i]);
     return result;
+}
+
+/* Another user could take the cores that it has lent to its own, and never be shared with. */
+static int keep_guess_from_others(struct pass *pass, struct claim *claim)
+{
+    if (!pass->node->config.users_apart || width_deficit(claim, WIDTH_GUARANTEED) == 0 ||
+        !move_is_possible(pass->node, claim))
+        return 0;
+    return scan_once(pass, claim) ?: widen(pass, claim, WIDTH_GUARANTEED, (struct reach){0});
 }
 
 static size_t deficit_at(void *claim, size_t level)
@@ -269,6 +333,8 @@ static void run(struct node *node, step *const steps[], size_t nsteps)
     overlap_clear(&pass.overlap);
     hwloc_bitmap_free(pass.shared);
     int64_t cost = (clock() - pass.began) / (CLOCKS_PER_SEC / 1000);
+    if (cost >= COSTLY_MS)
+        node->rebalance_after = MAX(node->rebalance_after, pin_now() + REST_COST_FACTOR * cost);
     if ((result < 0 || pass.looks_again) && !evtimer_pending(node->separation, NULL))
         start_timer(node->separation, MAX(POLL_MS, POLL_COST_FACTOR * cost));
 }
@@ -277,7 +343,8 @@ void rebalance_separate(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     static step *const steps[] = {drop_unneeded, leave_for_near, leave_for_free,
-                                  leave_for_any, restore_guess,  record_sharing};
+                                  leave_for_any, restore_guess,  keep_guess_from_others,
+                                  record_sharing};
     struct node *node = context;
     run(node, steps, PIN_COUNT(steps));
     start_timer(node->growth, 0);

@@ -203,7 +203,7 @@ int scheduler_grant(struct node *node, struct claim *claim, struct pin_error *er
     pin_close(&claim->notify_fd);
     if (claim->shared)
         sharing_begin(node, claim);
-    if (claim->shared || claim_is_flexible(claim))
+    if (claim->shared || claim_is_flexible(claim) || node->config.max_cores > 0)
         rebalance_soon(node);
     return 0;
 }

@@ -1,5 +1,7 @@
 #include "daemon/sharing.h"
 
+#include <string.h>
+
 #include "daemon/favour.h"
 #include "daemon/log.h"
 #include "daemon/scheduler.h"
@@ -49,9 +51,12 @@ int sharing_find(hwloc_bitmap_t cpus, struct node *node, const struct claim *cla
     struct foreign *foreign = scheduler_foreign_for(node, claim);
     struct load load;
     hwloc_bitmap_zero(cpus);
-    if (foreign && (foreign_contested(foreign, claim, cpus) < 0 ||
-                    foreign_get_load(foreign, claim->request.allowed, &load, NULL) < 0 ||
-                    pin_set_add(cpus, load.taken) < 0))
+    if (hwloc_bitmap_isincluded(claim->placement.cpus, overlap->twice))
+        return hwloc_bitmap_copy(cpus, claim->placement.cpus);
+    if (foreign &&
+        (foreign_contested(foreign, claim, cpus) < 0 ||
+         foreign_get_load(foreign, claim->request.allowed, &load, NULL) < 0 ||
+         pin_set_add(cpus, load.taken) < 0 || foreign_drop_spare(foreign, claim, cpus) < 0))
         return -1;
     return pin_set_add(cpus, overlap->twice) ?: pin_set_keep(cpus, claim->placement.cpus);
 }
@@ -103,12 +108,24 @@ void sharing_recall_sweeps(struct node *node, const struct claim *claim)
     }
 }
 
-bool sharing_is_with_batch_job(const struct ledger *ledger, const struct claim *claim)
+/* A spawned world has its job's id, a plus sign and a number. */
+static bool are_of_one_job(const struct claim *one, const struct claim *other)
 {
+    size_t length = strcspn(one->job, "+");
+    return one->uid == other->uid && strcspn(other->job, "+") == length &&
+           strncmp(one->job, other->job, length) == 0;
+}
+
+void sharing_put_kind(json_object **reply, const struct ledger *ledger, const struct claim *claim)
+{
+    bool with_batch_job = false, with_own = false, with_others = false;
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
-        if (holder->reservation && overlaps(claim, holder))
-            return true;
+        if (!overlaps(claim, holder))
+            continue;
+        with_batch_job |= holder->reservation;
+        *(are_of_one_job(claim, holder) ? &with_own : &with_others) = true;
     }
-    return false;
+    pin_json_put(reply, "with_batch_job", pin_json_bool(with_batch_job));
+    pin_json_put(reply, "with_own_worlds", pin_json_bool(with_own && !with_others));
 }

@@ -30,4 +30,5 @@ void sharing_begin(struct node *node, struct claim *claim);
 /* Makes the sweeps on the claim's cores give way after their tasks. */
 void sharing_recall_sweeps(struct node *node, const struct claim *claim);
 
-bool sharing_is_with_batch_job(const struct ledger *ledger, const struct claim *claim);
+/* Adds to a reply whether the claim shares "with_batch_job", or only "with_own_worlds". */
+void sharing_put_kind(json_object **reply, const struct ledger *ledger, const struct claim *claim);

@@ -217,7 +217,8 @@ int waiters_try(struct node *node, struct claim *claim, struct pin_error *err)
 static bool take_back(struct node *node, struct claim *claim)
 {
     struct pin_error err;
-    if (!claim->turn.paused || claim->ranks[0].pid > 0 || scheduler_fit(node, claim, &err) < 0)
+    if (!claim->turn.paused || claim->ranks[0].pid > 0 || ledger_has_nested(&node->ledger, claim) ||
+        scheduler_fit(node, claim, &err) < 0)
         return false;
     locks_drop(&claim->locks);
     ledger_take_back(&node->ledger, claim, pin_now());

@@ -6,15 +6,24 @@
  * is idle. */
 #pragma once
 
-#include "daemon/claim.h"
+#include "daemon/ledger.h"
 
 #define WIDTH_ANY SIZE_MAX
+
+/* Not a level of need: each rank has its whole guess, whether it uses that or not. */
+#define WIDTH_GUARANTEED 0
 
 /* To be called once a claim has its placement. It keeps the starting widths that a record gave. */
 int width_start(struct claim *claim, struct pin_error *err);
 
 /* Takes the threads that an agent reports. Returns whether anything has changed. */
 bool width_read_use(struct claim *claim, json_object *message);
+
+/* To be called when a claim is nested in this one, or ceases to be. */
+void width_note_children(const struct ledger *ledger, struct claim *claim);
+
+/* Lowers the guesses of a new claim until it needs at most `ncores`, as far as that helps. */
+void width_limit_guesses(struct claim *claim, size_t ncores);
 
 /* The cores that a rank has a right to whenever it uses them. */
 size_t width_guaranteed(const struct claim *claim, size_t rank);
@@ -29,3 +38,9 @@ size_t width_deficit(const struct claim *claim, size_t level);
  */
 int width_add_surplus(hwloc_bitmap_t cpus, const struct pin_topo *topo, const struct claim *claim,
                       size_t rank, size_t width);
+
+/* The *spare* cores are those beyond the ranks' rights, which they give up whenever asked. The
+ * last adds their CPUs to `cpus`. */
+size_t width_count_spare(const struct claim *claim);
+size_t width_count_spare_above(const struct claim *claim, size_t level);
+int width_add_spare(hwloc_bitmap_t cpus, const struct pin_topo *topo, const struct claim *claim);

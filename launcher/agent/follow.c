@@ -11,7 +11,8 @@ static void warn_of_sharing(const struct cores *cores)
 {
     const struct pin_ask *ask = &cores->ask;
     bool with_batch_job = pin_get_bool(ask->reply.body, "with_batch_job", NULL);
-    if (ask->shared && *ask->reason)
+    bool is_known = pin_get_bool(ask->reply.body, "with_own_worlds", NULL); /* they have said so */
+    if (ask->shared && *ask->reason && !is_known)
         uplink_warn(cores->up, "shared", "the job now shares cores with %s%s", ask->reason,
                     with_batch_job ? "; batch jobs come first, so submit yours as one" : "");
 }

@@ -153,12 +153,16 @@ static void say_why_it_waits(struct acquire *acquire, const struct frame *frame)
         return;
     acquire->last_said = pin_now();
 
-    char advice[128] = "not to wait, use --when-full share or fail";
+    char advice[192] = "not to wait, use --when-full share or fail";
     if (acquire->state.when_full == PIN_WHEN_FULL_SHARE)
-        snprintf(advice, sizeof advice, "GPUs and batch jobs' cores are never shared");
+        snprintf(advice, sizeof advice, "GPUs and batch jobs' cores are never shared%s",
+                 job->when_full == PIN_WHEN_FULL_SHARE
+                     ? ""
+                     : ", nor those that another user is busy on");
     else if (job->share_after != NO_LIMIT)
         snprintf(advice, sizeof advice,
-                 "after %g s it will share cores, unless PIN_WHEN_FULL is wait, fail or share",
+                 "after %g s it will share cores, except those that another user is busy on or "
+                 "that a limit forbids; PIN_WHEN_FULL=wait, fail or share changes that",
                  (double)job->share_after / 1000);
     output_say(acquire->world->ending->output, "%swaiting for cores%s; %s",
                is_first ? "" : "still ", acquire->reason, advice);

@@ -22,17 +22,31 @@ static int read_placement(struct pin_ask *ask, json_object *json, struct pin_pla
         other = before ? *before : old;
         if (before)
             *before = old;
-        /* A daemon that has been restarted cannot reach the job's locks. */
-        pin_locks_set_cpus(ask->reply.fds[PIN_FD_LOCKS], ask->placement.cpus);
     }
     pin_placement_clear(&other);
     return 0;
 }
 
+/* A daemon that has been restarted cannot reach the job's locks, and says what they should be. */
+static int set_locks(const struct pin_ask *ask, json_object *locks)
+{
+    if (!locks)
+        return 0;
+    hwloc_bitmap_t firm = pin_get_set(locks, "firm", NULL),
+                   spare = pin_get_set(locks, "spare", NULL);
+    int result = firm && spare ? 0 : -1;
+    if (result == 0)
+        pin_locks_set_cpus(ask->reply.fds[PIN_FD_LOCKS], firm, spare);
+    hwloc_bitmap_free(firm);
+    hwloc_bitmap_free(spare);
+    return result;
+}
+
 static enum pin_news read_news(struct pin_ask *ask, struct pin_reply *news,
                                struct pin_placement *before)
 {
-    if (read_placement(ask, pin_get(news->body, "placement"), before) < 0)
+    if (set_locks(ask, pin_get(news->body, "locks")) < 0 ||
+        read_placement(ask, pin_get(news->body, "placement"), before) < 0)
         return PIN_NEWS_LATER;
     json_object_put(ask->reply.body);
     ask->reply.body = json_object_get(news->body);

@@ -19,12 +19,19 @@ void pin_locks_add(int fd, int first, hwloc_const_bitmap_t set)
     }
 }
 
-void pin_locks_set_cpus(int fd, hwloc_const_bitmap_t cpus)
+static void unlock_others(int fd, int first, hwloc_const_bitmap_t set)
 {
-    pin_locks_add(fd, 0, cpus);
-    for (int at = hwloc_bitmap_next_unset(cpus, -1), end = 0; end >= 0;) {
-        end = hwloc_bitmap_next(cpus, at);
-        set_range(fd, F_UNLCK, at, end < 0 ? PIN_MAX_CPUS : end);
-        at = hwloc_bitmap_next_unset(cpus, end);
+    for (int at = hwloc_bitmap_next_unset(set, -1), end = 0; end >= 0;) {
+        end = hwloc_bitmap_next(set, at);
+        set_range(fd, F_UNLCK, first + at, first + (end < 0 ? PIN_MAX_CPUS : end));
+        at = hwloc_bitmap_next_unset(set, end);
     }
+}
+
+void pin_locks_set_cpus(int fd, hwloc_const_bitmap_t firm, hwloc_const_bitmap_t spare)
+{
+    pin_locks_add(fd, 0, firm);
+    pin_locks_add(fd, PIN_LOCKS_FIRST_SPARE, spare);
+    unlock_others(fd, 0, firm);
+    unlock_others(fd, PIN_LOCKS_FIRST_SPARE, spare);
 }

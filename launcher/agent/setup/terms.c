@@ -1,5 +1,7 @@
 #include "launcher/agent/setup/terms.h"
 
+#include <string.h>
+
 #include "launcher/agent/cores.h"
 #include "launcher/batch/batch.h"
 #include "launcher/util/elf.h"
@@ -7,6 +9,18 @@
 bool terms_uses_openmp(const struct program *program)
 {
     return program->file && elf_needs(program->file, "lib?(g|i|nv)omp?(5).so*");
+}
+
+bool terms_binds_threads(const struct program *program)
+{
+    const struct strings *env = &program->env;
+    const char *bind = env_get(env, "OMP_PROC_BIND"), *intel = env_get(env, "KMP_AFFINITY");
+    if (intel && *intel)
+        return !strcasestr(intel, "none") && !strcasestr(intel, "disabled") &&
+               strcasecmp(intel, "verbose") != 0;
+    if (bind && *bind)
+        return !strcasestr(bind, "false");
+    return env_get(env, "OMP_PLACES") || env_get(env, "GOMP_CPU_AFFINITY");
 }
 
 /* A script for another launcher knows nothing of Pin's widths, so there the program tells. */

@@ -7,4 +7,7 @@
 /* Once the programs have been found. */
 void terms_add(struct part *part);
 
+/* Whether its variables make an OpenMP runtime bind its threads. */
+bool terms_binds_threads(const struct program *program);
+
 bool terms_uses_openmp(const struct program *program); /* itself, and not through a library */

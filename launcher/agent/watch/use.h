@@ -13,6 +13,7 @@ struct use {
     int64_t confirmed;  /* when a sample last reached `threads` */
     unsigned starved;   /* samples in a row in which others took its CPUs */
     unsigned narrow;    /* the same, in which a thread had only some of its CPUs */
+    bool is_told_to_bind;
 };
 
 /* The threads of a sample that would each use a CPU. It is above `ncpus` only if they queue. */
@@ -26,5 +27,5 @@ bool use_update(struct use *use, size_t count, int64_t now);
 
 static inline bool use_binds_itself(const struct use *use)
 {
-    return use->narrow >= 2; /* hwloc, in MPI_Init, binds for a moment */
+    return use->is_told_to_bind || use->narrow >= 2; /* hwloc, in MPI_Init, binds for a moment */
 }

@@ -2,9 +2,14 @@
 
 #include <time.h>
 
+#include "launcher/agent/setup/terms.h"
+
 /* A rank that has lent cores must have them again within a second, which takes up to three samples.
  * Otherwise sampling takes at most one part in COST_FACTOR of a CPU. */
 enum { MIN_INTERVAL_MS = 200, MAX_INTERVAL_MS = 1000, COST_FACTOR = 400, MOST_DELAY_MS = 10000 };
+
+/* Until then, jobs that start together can still divide the cores. */
+enum { BINDING_MS = 100 };
 
 /* Load that is not pinned is no reason to move, and may last. */
 enum { STARVED_SAMPLES = 2, MIN_COMPLAINT_MS = 1000, MAX_COMPLAINT_MS = 16000 };
@@ -44,6 +49,7 @@ static bool sample_rank(struct use_watch *watch, size_t local_rank, hwloc_bitmap
                            : 0;
         *hurries |= use->starved == 1 && watch->complaint_ms == MIN_COMPLAINT_MS;
     }
+    use->is_told_to_bind = rank->will_bind;
     if (!rank->follows_use)
         return false;
     size_t count = use_count(&rank->sample, ncpus);
@@ -103,6 +109,14 @@ void use_watch_start(struct use_watch *watch)
     watch->complaint_ms = MIN_COMPLAINT_MS;
     watch->timer = timer_new(cores->base, on_sample, watch);
     use_watch_hurry(watch);
+    for (size_t i = 0; i < cores->part->nranks; i++) {
+        const struct program *program = cores->part->of_rank[i];
+        rank = &watch->ranks[i];
+        rank->will_bind =
+            rank->start_width > 1 && terms_binds_threads(program) && terms_uses_openmp(program);
+        if (rank->will_bind)
+            timer_start(watch->timer, BINDING_MS);
+    }
 }
 
 void use_watch_hurry(struct use_watch *watch)

@@ -14,6 +14,7 @@ struct use_watch {
         struct use use;
         size_t start_width;
         bool follows_use;
+        bool will_bind; /* by its variables */
     } * ranks;
     struct event *timer;
     int64_t interval;
