@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/memory.h"
 #include "daemon/turn.h"
 #include "libpin/client/proto.h"
 #include "libpin/place/place.h"
@@ -53,6 +54,8 @@ struct claim {
         off_limits; /* what the request excludes and what is drained; NULL if no drain binds it */
     struct pin_demand demand;
     bool fit_is_stale; /* memory ran out while those two were worked out */
+
+    struct claim_memory memory;
 
     bool granted;
     bool shared;

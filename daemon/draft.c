@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "daemon/memory_room.h"
 #include "daemon/move.h"
 #include "daemon/scheduler.h"
 #include "daemon/width.h"
@@ -43,9 +44,17 @@ int draft_begin(struct draft *draft, struct node *node, const struct claim *clai
                 struct reach reach, struct pin_error *err)
 {
     *draft = (struct draft){.penalties = calloc(node->topo->ncores, sizeof *draft->penalties)};
+    if (claim->request.memory)
+        memory_look(&node->ledger);
     draft->relocation =
-        (struct pin_relocation){&draft->view,     &draft->placement, hwloc_bitmap_alloc(),
-                                draft->penalties, reach.near_only,   counts_threads(claim)};
+        (struct pin_relocation){&draft->view,
+                                &draft->placement,
+                                hwloc_bitmap_alloc(),
+                                draft->penalties,
+                                reach.near_only,
+                                counts_threads(claim),
+                                memory_by_node(&node->ledger, claim, &draft->memory),
+                                claim->request.memory};
     hwloc_bitmap_t cpus = draft->relocation.vacant;
     struct load load;
     if (!cpus || !draft->penalties)

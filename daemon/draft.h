@@ -17,6 +17,7 @@ struct draft {
     struct pin_view view;
     struct pin_placement placement;
     struct pin_penalty *penalties;
+    struct pin_free_memory memory;
     struct pin_relocation relocation;
     size_t ncores; /* that it has taken */
 };

@@ -4,6 +4,7 @@
 
 #include "daemon/blockers.h"
 #include "daemon/handlers.h"
+#include "daemon/memory_report.h"
 #include "daemon/move.h"
 #include "daemon/rebalance.h"
 #include "daemon/scheduler.h"
@@ -53,6 +54,8 @@ static json_object *claim_reply(struct call *call, const struct claim *claim)
         snprintf(gpus, sizeof gpus, " and %zu GPU%s", ngpus, PIN_PLURAL(ngpus));
     snprintf(reason, sizeof reason, "needs %zu free core%s%s; in the way: %s", ncores,
              PIN_PLURAL(ncores), gpus, blockers);
+    if (!placed)
+        memory_explain_wait(&call->node->ledger, claim, reason, sizeof reason);
     if (!placed && claim->when_full == PIN_WHEN_FULL_FAIL) {
         pin_fail(&call->err, PIN_FULL, "%s", reason);
         return NULL;
@@ -144,7 +147,8 @@ json_object *handle_claim(struct call *call)
     }
     if (check_key(call) < 0 || !(claim = read_claim(call)))
         return NULL;
-    if (!claim_holds_cores(claim) && pin_request_ngpus(&claim->request) == 0)
+    if (!claim_holds_cores(claim) && pin_request_ngpus(&claim->request) == 0 &&
+        !claim->request.memory)
         return preview(call, claim);
     return node_admit(call->node, claim, &call->err) == 0 ? answer_claim(call, claim, true, true)
                                                           : NULL;
@@ -198,7 +202,7 @@ json_object *handle_end(struct call *call)
     return reply;
 }
 
-static json_object *survey(struct call *call, const struct claim *claim)
+static json_object *survey(struct call *call, struct claim *claim)
 {
     struct pin_shape shape;
     size_t nfree = 0;
@@ -211,8 +215,10 @@ static json_object *survey(struct call *call, const struct claim *claim)
     for (size_t level = 0; level < PIN_LEVELS; level++)
         pin_json_append(&levels, pin_json_int(shape.count[level]));
     json_object *reply = PIN_OBJECT({"daemon", pin_json_text(call->node->id)}, {"shape", levels});
-    if (counts)
+    if (counts) {
         pin_json_put(&reply, "free_cores", pin_json_int(nfree));
+        pin_json_put(&reply, "memory", memory_survey(&call->node->ledger, claim));
+    }
     return reply;
 }
 

@@ -58,12 +58,13 @@ static bool is_held_from_before(const struct ledger *ledger, const struct claim 
     return false;
 }
 
-/* A waiter that may lack only GPUs, or only another host, would otherwise keep every core. If the
+/* A waiter that may lack only GPUs, memory or another host, would otherwise keep every core. If the
  * cores that are neither held nor `kept` would do, this places it there. */
 static int place_on_spare_cores(struct pin_placement *placement, const struct ledger *ledger,
                                 const struct claim *waiter, hwloc_const_bitmap_t kept)
 {
-    if (!waiter->turn.standby && pin_request_ngpus(&waiter->request) == 0)
+    if (!waiter->turn.standby && pin_request_ngpus(&waiter->request) == 0 &&
+        !waiter->request.memory)
         return 0;
     hwloc_bitmap_t taken = hwloc_bitmap_dup(kept);
     int result = taken ? room_add_held(taken, ledger, waiter) : -1;
@@ -123,6 +124,12 @@ static bool has_to_make_way(const struct ledger *ledger, const struct claim *cla
         !(is_overdue && ahead->uid == claim->uid))
         return false;
     return !kept_can_backfill(ledger, claim, ahead, now);
+}
+
+bool kept_memory_for(const struct ledger *ledger, const struct claim *waiter,
+                     const struct claim *claim, int64_t now)
+{
+    return waiter->turn.advice.overdue && has_to_make_way(ledger, claim, waiter, now);
 }
 
 int kept_find(const struct kept *kept, const struct ledger *ledger, const struct claim *claim,

@@ -1,4 +1,4 @@
-/* Keeping free cores and GPUs for a waiter, so that later jobs cannot starve it. */
+/* Keeping free cores, GPUs and memory for a waiter, so that later jobs cannot starve it. */
 #pragma once
 
 #include "daemon/ledger.h"
@@ -17,6 +17,10 @@ struct kept {
  * those are the waiters that arrived before it. Returns -1 if memory ran out. */
 int kept_find(const struct kept *kept, const struct ledger *ledger, const struct claim *claim,
               int64_t now);
+
+/* Whether the memory that a waiter ahead of `claim` needs is kept from it. */
+bool kept_memory_for(const struct ledger *ledger, const struct claim *waiter,
+                     const struct claim *claim, int64_t now);
 
 /* Whether the waiter treats this holder as foreign load. */
 bool kept_was_taken_by(const struct claim *holder, const struct claim *waiter);

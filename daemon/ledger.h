@@ -35,6 +35,7 @@ struct ledger {
     struct vacancy *vacancies;                  /* one a core */
     struct vacancy gpu_vacancies[LEDGER_KEPT_GPUS];
     struct idle_account idle;
+    struct host_memory memory;
     int64_t next_ticket;
     size_t max_user_cores; /* outside reservations, and not for root; 0 is no limit */
 };

@@ -19,9 +19,10 @@ static int64_t most_passes(const struct ledger *ledger, const struct claim *wait
 static bool is_passed_by(const struct ledger *ledger, const struct claim *waiter,
                          const struct claim *granted, int64_t now)
 {
+    bool competes = (waiter->request.memory && granted->request.memory) ||
+                    hwloc_bitmap_intersects(waiter->demand.cpus, granted->placement.cpus);
     if (waiter->ticket > granted->ticket || waiter->request.yields ||
-        waiter->parent != granted->parent ||
-        !hwloc_bitmap_intersects(waiter->demand.cpus, granted->placement.cpus))
+        waiter->parent != granted->parent || !competes)
         return false;
     if (!waiter->first_of_user) /* another user's job has merely had its turn */
         return waiter->uid == granted->uid;

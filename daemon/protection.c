@@ -20,10 +20,12 @@ static bool is_lasting(const struct claim *holder, const struct claim *waiter, i
     return holder->reservation || holder->turn.stopped;
 }
 
-static bool is_obstructed(struct node *node, const struct claim *waiter)
+static bool is_obstructed(struct node *node, struct claim *waiter)
 {
     struct foreign *foreign = scheduler_foreign_for(node, waiter);
     struct load load = {0};
+    if (waiter->request.memory)
+        memory_look_for(&node->ledger, waiter);
     /* Foreign load is often brief, so the waiter has its first minute. */
     bool has_waited = waiter->turn.passes > 0 || waiter->turn.advice.overdue;
     if (foreign && has_waited)

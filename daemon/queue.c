@@ -5,20 +5,31 @@
 
 #include "daemon/blocked.h"
 #include "daemon/cap.h"
+#include "daemon/memory_room.h"
 
 static int place_around(hwloc_const_bitmap_t taken, const struct blocked *blocked,
                         const struct pin_topo *topo, struct claim *claim, struct pin_error *err)
 {
-    struct pin_occupancy occupancy = {taken, blocked->gpus, blocked->penalties};
+    struct pin_free_memory nodes;
+    struct pin_occupancy occupancy = {taken, blocked->gpus, blocked->penalties,
+                                      memory_by_node(blocked->ledger, claim, &nodes)};
     struct pin_request request = claim_fitted_request(claim);
     pin_placement_clear(&claim->placement);
     return pin_place(topo, &occupancy, &request, &claim->placement, err);
+}
+
+static bool never_yields(const struct claim *holder, const struct claim *waiter, int64_t unused)
+{
+    (void)waiter, (void)unused;
+    return !holder->request.yields;
 }
 
 /* Whether the waiter could run if all claims that yield gave way. */
 static bool would_run(const struct ledger *ledger, const struct claim *waiter,
                       const struct load *load)
 {
+    if (!memory_would_fit(ledger, waiter, never_yields, 0))
+        return false;
     struct blocked blocked;
     struct claim trial = *waiter;
     struct pin_error err;
@@ -154,6 +165,8 @@ int queue_place(const struct ledger *ledger, struct claim *claim, const struct l
         return pin_fail(err, PIN_FULL, "the job is stopped");
     if (cap_check(ledger, claim, claim->demand.ncores, err) < 0)
         return -1;
+    if (!memory_fits(ledger, claim, now))
+        return pin_fail(err, PIN_FULL, "too little memory is free");
     struct blocked blocked;
     int result = find_blocked(&blocked, ledger, claim, load, now) < 0
                      ? pin_fail_memory(err)
@@ -216,7 +229,8 @@ bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead)
     if (own->takes_turns != other->takes_turns || own->spares_others != other->spares_others ||
         own->guess_limit != other->guess_limit)
         return false;
-    if (!is_one_unnamed_group(own) || !is_one_unnamed_group(other))
+    if (!is_one_unnamed_group(own) || !is_one_unnamed_group(other) ||
+        !memory_is_stuck_behind(claim, ahead))
         return false;
     if (other->yields || ahead->turn.paused || pin_request_ngpus(other) > 0)
         return false; /* it may wait for more than cores */

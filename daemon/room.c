@@ -1,5 +1,7 @@
 #include "daemon/room.h"
 
+#include "daemon/memory_room.h"
+
 size_t room_count_cores(const struct ledger *ledger, const struct claim *waiter,
                         hwloc_const_bitmap_t held)
 {
@@ -37,6 +39,8 @@ int room_place(const struct ledger *ledger, const struct claim *waiter,
 bool room_suffices(const struct ledger *ledger, const struct claim *waiter, room_filter *stays,
                    int64_t time, hwloc_const_bitmap_t taken)
 {
+    if (!memory_would_fit(ledger, waiter, stays, time))
+        return false;
     hwloc_bitmap_t cpus = hwloc_bitmap_alloc(), gpus = hwloc_bitmap_alloc();
     bool failed = !cpus || !gpus || (taken && pin_set_add(cpus, taken) < 0);
     const struct claim *holder;
@@ -48,7 +52,8 @@ bool room_suffices(const struct ledger *ledger, const struct claim *waiter, room
     struct pin_placement placement = {0};
     bool suffices =
         failed || (hwloc_bitmap_iszero(cpus) && hwloc_bitmap_iszero(gpus)) ||
-        room_place(ledger, waiter, &(struct pin_occupancy){cpus, gpus, NULL}, &placement) != 0;
+        room_place(ledger, waiter, &(struct pin_occupancy){.taken = cpus, .taken_gpus = gpus},
+                   &placement) != 0;
     pin_placement_clear(&placement);
     hwloc_bitmap_free(cpus);
     hwloc_bitmap_free(gpus);

@@ -8,6 +8,7 @@
 #include "daemon/guess.h"
 #include "daemon/idle.h"
 #include "daemon/locks.h"
+#include "daemon/memory_report.h"
 #include "daemon/move.h"
 #include "daemon/rebalance.h"
 #include "daemon/sharing.h"
@@ -33,6 +34,8 @@ static void mention_drains(const struct node *node, const struct claim *claim, c
 int scheduler_fit(struct node *node, struct claim *claim, struct pin_error *err)
 {
     if (pin_request_needs_devices(&claim->request) && pin_topo_load_devices(node->topo, err) < 0)
+        return -1;
+    if (!claim->demand.cpus && memory_check(&node->ledger, claim, err) < 0)
         return -1;
     if (claim_fit(claim, node->topo, node->drains.cpus, err) == 0)
         return 0;
@@ -115,7 +118,7 @@ static int place(struct node *node, struct claim *claim, struct pin_error *err)
     struct ledger *ledger = &node->ledger;
     struct load load;
     if ((claim->fit_is_stale && scheduler_fit(node, claim, err) < 0) ||
-        scheduler_get_load(node, claim, &load, err) < 0)
+        memory_check(ledger, claim, err) < 0 || scheduler_get_load(node, claim, &load, err) < 0)
         return -1;
     int result = guess_place(ledger, claim, load, pin_now(), err);
     bool is_full = result == 0 ? claim->shared : err->code == PIN_FULL;

@@ -112,13 +112,16 @@ static void report_waiting(struct cores *cores, const char *text, json_object *t
 
 static void report_failure(const struct cores *cores, const struct pin_error *err)
 {
+    const struct job *job = &cores->jobspec->job;
     if (err->code == PIN_FULL)
         uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_FULL,
-                    "no free cores: the job %s; try later, or use --when-full wait or share",
-                    err->text);
+                    "no free %s: the job %s; try later, or use --when-full wait%s", job_awaits(job),
+                    err->text, job->mem_per_rank > 0 ? "" : " or share");
     else
         uplink_fail(cores->up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s",
-                    strstr(err->text, "PIND_") ? err->text : explain_mask(cores, err->text).text);
+                    strstr(err->text, "PIND_") || strstr(err->text, "memory")
+                        ? err->text
+                        : explain_mask(cores, err->text).text);
 }
 
 /* A daemon from before an upgrade grants a paused claim, which then has to start over. */
@@ -205,9 +208,19 @@ void cores_pause(struct cores *cores, bool paused)
         claim(cores);
 }
 
+/* A claim of memory has to fit into the NUMA nodes that the job is bound to. */
+static void keep_to_bound_nodes(struct pin_request *request, const struct job *job)
+{
+    if (request->memory && request->allowed_mems && job->memory_nodes &&
+        job->memory_policy == MEMORY_BIND &&
+        pin_set_keep(request->allowed_mems, job->memory_nodes) < 0)
+        must(NULL);
+}
+
 static void prepare_request(struct cores *cores, struct part *part, const struct frame *frame)
 {
     cores_add_what_was_given(&part->request);
+    keep_to_bound_nodes(&part->request, &cores->jobspec->job);
     cores->part = part;
     cores->attempt = frame->arg;
     cores->ask.request = &part->request;

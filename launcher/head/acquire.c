@@ -44,9 +44,12 @@ static void on_timer(void *context)
     timer_start_at(acquire->timer, acquire_state_deadline(state));
     if (state->phase == ACQUIRE_TIMED_OUT)
         ending_fail(acquire->world->ending, FAILURE_OF_HOST, EXIT_FULL,
-                    "no free cores within the --wait-timeout of %g s%s; try later%s",
-                    (double)state->wait_timeout / 1000, acquire->reason,
-                    state->when_full == PIN_WHEN_FULL_SHARE ? "" : ", or use --when-full share");
+                    "no free %s within the --wait-timeout of %g s%s; try later%s",
+                    job_awaits(acquire->world->job), (double)state->wait_timeout / 1000,
+                    acquire->reason,
+                    state->when_full == PIN_WHEN_FULL_SHARE || acquire->world->job->mem_per_rank
+                        ? ""
+                        : ", or use --when-full share");
 }
 
 static int by_order(const void *left, const void *right)
@@ -154,18 +157,20 @@ static void say_why_it_waits(struct acquire *acquire, const struct frame *frame)
     acquire->last_said = pin_now();
 
     char advice[192] = "not to wait, use --when-full share or fail";
-    if (acquire->state.when_full == PIN_WHEN_FULL_SHARE)
-        snprintf(advice, sizeof advice, "GPUs and batch jobs' cores are never shared%s",
-                 job->when_full == PIN_WHEN_FULL_SHARE
-                     ? ""
-                     : ", nor those that another user is busy on");
+    if (job->mem_per_rank > 0)
+        snprintf(advice, sizeof advice,
+                 "memory is never shared; not to wait, use --when-full fail");
+    else if (acquire->state.when_full == PIN_WHEN_FULL_SHARE && job->share_after != NO_LIMIT)
+        snprintf(advice, sizeof advice, "GPUs, batch jobs' cores and other users' busy cores are not shared");
+    else if (acquire->state.when_full == PIN_WHEN_FULL_SHARE)
+        snprintf(advice, sizeof advice, "GPUs and batch jobs' cores are never shared");
     else if (job->share_after != NO_LIMIT)
         snprintf(advice, sizeof advice,
                  "after %g s it will share cores, except those that another user is busy on or "
                  "that a limit forbids; PIN_WHEN_FULL=wait, fail or share changes that",
                  (double)job->share_after / 1000);
-    output_say(acquire->world->ending->output, "%swaiting for cores%s; %s",
-               is_first ? "" : "still ", acquire->reason, advice);
+    output_say(acquire->world->ending->output, "%swaiting for %s%s; %s", is_first ? "" : "still ",
+               job_awaits(job), acquire->reason, advice);
 }
 
 static struct queue_advice read_advice(json_object *turn)

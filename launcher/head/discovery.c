@@ -82,6 +82,7 @@ static void learn(struct discovery *discovery, size_t host, json_object *survey)
         discovery->facts[host].shape.count[level] =
             (size_t)json_object_get_int(pin_get_item(survey, "shape", level));
     discovery->facts[host].quota = (size_t)pin_get_int(survey, "quota", PIN_MAX_CPUS, NULL);
+    discovery->facts[host].memory = pick_hosts_read_memory(survey);
     if (pin_get(survey, "daemon"))
         discovery->orders[host] = xformat("%s %s", pin_get_text(survey, "boot", NULL),
                                           pin_get_text(survey, "daemon", NULL));

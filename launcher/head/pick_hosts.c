@@ -48,6 +48,19 @@ static size_t room_in(size_t cores, const struct pin_shape *shape, const struct 
     return room >= quota ? quota : 0;
 }
 
+/* A daemon from before claims of memory tells of none. */
+struct pin_memory pick_hosts_read_memory(json_object *survey)
+{
+    json_object *memory = pin_get(survey, "memory");
+    return (struct pin_memory){pin_get_int(memory, "total", INT64_MAX, NULL),
+                               pin_get_int(memory, "available", INT64_MAX, NULL)};
+}
+
+static size_t room_in_memory(size_t room, int64_t bytes, const struct job *job)
+{
+    return job->mem_per_rank ? MIN(room, (uint64_t)bytes / job->mem_per_rank) : room;
+}
+
 static int roomiest_first(const void *left, const void *right)
 {
     const struct candidate *a = left, *b = right;
@@ -71,9 +84,12 @@ static struct candidate *rank_hosts(const struct job *job, const struct host_lis
         struct candidate *candidate = &all[host];
         candidate->host = host;
         candidate->slots += entry->slots ? entry->slots : entry->max_slots;
-        candidate->room[NOW] = room_in(free_cores[host], shape, segment, candidate->slots);
+        candidate->room[NOW] =
+            room_in_memory(room_in(free_cores[host], shape, segment, candidate->slots),
+                           facts[host].memory.available, job);
         candidate->room[WHEN_EMPTY] =
-            room_in(shape->count[PIN_LEVEL_CORE], shape, segment, candidate->slots);
+            room_in_memory(room_in(shape->count[PIN_LEVEL_CORE], shape, segment, candidate->slots),
+                           facts[host].memory.total, job);
     }
     qsort(all, job->hosts.count, sizeof *all, roomiest_first);
     return all;

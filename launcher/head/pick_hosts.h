@@ -13,3 +13,5 @@ int pick_hosts(struct job *job, const struct host_list *offered, const struct ho
  * already. Returns whether it has changed job->entries. */
 bool pick_other_hosts(struct job *job, const struct host_list *offered,
                       const struct host_facts facts[], const size_t free_cores[]);
+
+struct pin_memory pick_hosts_read_memory(json_object *survey);

@@ -74,6 +74,8 @@ void repick_receive(struct repick *repick, const struct frame *frame)
         return;
     repick->free_cores[frame->host] =
         (size_t)pin_get_int(frame->json, "free_cores", PIN_MAX_CPUS, NULL);
+    if (frame->type == FRAME_SURVEYED)
+        repick->world->discovery.facts[frame->host].memory = pick_hosts_read_memory(frame->json);
     if (!repick->is_asked[frame->host])
         return;
     repick->is_asked[frame->host] = false;

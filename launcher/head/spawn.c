@@ -80,6 +80,8 @@ int spawn_describe_job(struct job *job, json_object *request, const struct segme
                         .timeout = NO_LIMIT,
                         .stdin_rank = STDIN_NONE};
     settings_inherit(job, first);
+    if (job->mem_per_rank > 0 && job->wait_timeout == NO_LIMIT) /* memory is never shared */
+        job->wait_timeout = 60000;
     size_t count = pin_get_length(request, "programs", NULL);
     if (count == 0 || count > JOB_MAX_SEGMENTS)
         return pin_fail(err, PIN_INVALID, "name from 1 to %d programs", JOB_MAX_SEGMENTS);

@@ -3,12 +3,14 @@
 
 #include "launcher/job/job.h"
 #include "libpin/place/place.h"
+#include "libpin/sys/memory.h"
 
 /* What was learnt about one of job->hosts. */
 struct host_facts {
-    size_t same_as;         /* the first of job->hosts that is this machine: often itself */
-    struct pin_shape shape; /* only read if dist_needs_shapes() */
-    size_t quota;           /* the same: the CPUs that its cgroup has time for, or 0 for all */
+    size_t same_as;           /* the first of job->hosts that is this machine: often itself */
+    struct pin_shape shape;   /* only read if dist_needs_shapes() */
+    size_t quota;             /* the same: the CPUs that its cgroup has time for, or 0 for all */
+    struct pin_memory memory; /* for a claim; known only to a job that picks hosts */
 };
 
 struct assignment {

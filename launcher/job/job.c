@@ -36,6 +36,11 @@ void job_clear(struct job *job)
     *job = (struct job){0};
 }
 
+const char *job_awaits(const struct job *job)
+{
+    return job->mem_per_rank > 0 ? "cores and memory" : "cores";
+}
+
 struct pin_named named_copy(const struct pin_named *named)
 {
     struct pin_named copy = *named;

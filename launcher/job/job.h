@@ -173,6 +173,9 @@ struct job {
 /* Frees what the job owns, and zeroes it. */
 void job_clear(struct job *job);
 
+/* What it has to wait for, in a message: "cores", or "cores and memory". */
+const char *job_awaits(const struct job *job);
+
 /* The copy owns a set of its own. */
 struct pin_named named_copy(const struct pin_named *named);
 

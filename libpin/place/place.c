@@ -1,5 +1,6 @@
 #include "libpin/place/place.h"
 
+#include "libpin/place/memory.h"
 #include "libpin/place/strategies.h"
 
 static const struct pin_occupancy vacant;
@@ -58,6 +59,24 @@ static int claim_domains(const struct pin_view *view, struct pin_placement *plac
     return 0;
 }
 
+/* As pin_place_free(), on NUMA nodes that have the ranks' memory if that is possible. */
+static int place_near_memory(const struct problem *problem, struct pin_placement *placement)
+{
+    const struct pin_view *view = &problem->view;
+    const struct pin_rules *rules = &problem->rules;
+    struct pin_occupancy narrowed = *problem->occupancy;
+    int fits = 0;
+    if (narrowed.memory && problem->request->memory) {
+        hwloc_bitmap_t taken = hwloc_bitmap_dup(problem->named);
+        bool failed = !taken || (narrowed.taken && pin_set_add(taken, narrowed.taken) < 0) ||
+                      pin_withhold_cores(view, rules, problem->request, &narrowed, taken) < 0;
+        narrowed.taken = taken;
+        fits = failed ? -1 : pin_place_free(view, rules, &narrowed, &problem->gpus, placement);
+        hwloc_bitmap_free(taken);
+    }
+    return fits ?: pin_place_free(view, rules, problem->occupancy, &problem->gpus, placement);
+}
+
 /* A job that does not fit the free cores is placed as if none were taken. That tells one that has
  * to wait, which then lies on taken cores, from one that is too large for the node. */
 static int place_pinned(struct problem *problem, struct pin_placement *placement,
@@ -72,7 +91,7 @@ static int place_pinned(struct problem *problem, struct pin_placement *placement
         return pin_fail_memory(err);
     pin_rules_shrink(&problem->rules, view->topo, problem->named, placement);
 
-    int fits = pin_place_free(view, rules, problem->occupancy, &problem->gpus, placement);
+    int fits = place_near_memory(problem, placement);
     if (fits == 0 && problem->occupancy != &vacant)
         fits = pin_place_free(view, rules, &vacant, &problem->gpus, placement);
     if (fits == 0 &&
@@ -111,11 +130,30 @@ static int place_memory(const struct pin_view *view, struct pin_placement *place
     return 0;
 }
 
+/* A rank whose memory had to be spread over other nodes keeps them, while it stays among them. */
+static int renew_claimed_memory(const struct pin_view *view, struct pin_placement *placement,
+                                struct pin_error *err)
+{
+    struct pin_domain near = {.mems = hwloc_bitmap_alloc()};
+    int result = near.mems ? 0 : -1;
+    for (size_t r = 0; result == 0 && r < placement->nranks; r++) {
+        struct pin_domain *domain = &placement->domains[r];
+        near.cpus = domain->cpus;
+        result = find_mems(view, &near);
+        if (result == 0 && !hwloc_bitmap_isincluded(near.mems, domain->mems))
+            result = hwloc_bitmap_copy(domain->mems, near.mems);
+    }
+    hwloc_bitmap_free(near.mems);
+    return result < 0 ? pin_fail_memory(err) : 0;
+}
+
 int pin_place_memory(const struct pin_topo *topo, const struct pin_request *request,
                      struct pin_placement *placement, struct pin_error *err)
 {
     struct pin_view view;
-    int result = pin_view_init(&view, topo, request, err) ?: place_memory(&view, placement, err);
+    int result =
+        pin_view_init(&view, topo, request, err)
+            ?: (request->memory ? renew_claimed_memory : place_memory)(&view, placement, err);
     pin_view_clear(&view);
     return result;
 }
@@ -129,6 +167,7 @@ static int solve(struct problem *problem, const struct pin_topo *topo,
     *placement = (struct pin_placement){0};
     if (pin_request_check(request, err) < 0 ||
         pin_view_init(&problem->view, topo, request, err) < 0 ||
+        pin_check_memory(&problem->view, request, err) < 0 ||
         pin_rules_init(&problem->rules, &problem->view, request, request->floating, err) < 0 ||
         pin_free_gpus_init(&problem->gpus, topo, request, occupancy->taken_gpus, err) < 0 ||
         pin_placement_init(placement, pin_request_nranks(request), err) < 0)
@@ -144,10 +183,12 @@ int pin_place(const struct pin_topo *topo, const struct pin_occupancy *occupancy
               struct pin_error *err)
 {
     struct problem problem = {.request = request, .occupancy = occupancy ? occupancy : &vacant};
+    const struct pin_free_memory *memory = problem.occupancy->memory;
     bool failed = solve(&problem, topo, placement, err) < 0 ||
                   pin_place_gpus(&problem.gpus, topo, request, placement, err) < 0 ||
                   pin_place_ports(topo, request, placement, err) < 0 ||
-                  place_memory(&problem.view, placement, err) < 0;
+                  place_memory(&problem.view, placement, err) < 0 ||
+                  (memory && pin_spill_memory(&problem.view, request, memory, placement, err) < 0);
     problem_clear(&problem);
     if (failed)
         pin_placement_clear(placement);

@@ -1,5 +1,6 @@
 #include "libpin/place/relocate.h"
 
+#include "libpin/place/memory.h"
 #include "libpin/place/pick.h"
 
 /* The terms of a core's cost, the most important first. */
@@ -11,6 +12,15 @@ static bool is_cheaper(const size_t cost[TERMS], const size_t other[TERMS])
     while (term < TERMS - 1 && cost[term] == other[term])
         term++;
     return cost[term] < other[term];
+}
+
+/* Whether a rank that takes the core has to bring its claim of memory along. */
+static bool brings_memory(const struct pin_relocation *how, const struct pin_domain *domain,
+                          size_t anchor, size_t core)
+{
+    const struct pin_core *cores = how->view->topo->cores;
+    return how->memory && cores[core].numa != cores[anchor].numa &&
+           !hwloc_bitmap_isset(domain->mems, cores[core].numa);
 }
 
 /* Returns topo->ncores if there is none. */
@@ -30,6 +40,8 @@ static size_t nearest_vacant(const struct pin_relocation *how, const struct pin_
         cost[NOISE] = penalty.noise;
         cost[DISTANCE] = MAX(c, anchor) - MIN(c, anchor);
         if ((how->near_only && core->numa != topo->cores[anchor].numa) ||
+            (brings_memory(how, domain, anchor, c) &&
+             pin_node_free(how->memory, core->numa) < how->rank_memory) ||
             pin_count_threads(topo, c, how->view->usable) < nthreads ||
             (best < topo->ncores && !is_cheaper(cost, least)))
             continue;
@@ -73,11 +85,14 @@ int pin_relocate_core(const struct pin_relocation *how, size_t rank, size_t core
     const struct pin_topo *topo = view->topo;
     struct pin_placement *placement = how->placement;
     const struct pin_domain *domain = &placement->domains[rank];
+    size_t anchor = core_to_stay_near(topo, domain, leaving, core);
     size_t target =
-        nearest_vacant(how, domain, core_to_stay_near(topo, domain, leaving, core),
+        nearest_vacant(how, domain, anchor,
                        how->keeps_threads ? pin_count_threads(topo, core, placement->cpus) : 1);
     if (target == topo->ncores)
         return 0;
+    if (brings_memory(how, domain, anchor, target))
+        how->memory->bytes[topo->cores[target].numa] -= how->rank_memory;
     for (size_t r = 0; r < placement->nranks; r++) {
         if (map_core(placement->domains[r].cpus, topo, core, target, view->usable) < 0)
             return -1;

@@ -1,6 +1,7 @@
 /* Changing a running job's placement core by core, so that as little as possible moves. */
 #pragma once
 
+#include "libpin/place/occupancy.h"
 #include "libpin/place/placement.h"
 #include "libpin/place/view.h"
 
@@ -11,6 +12,8 @@ struct pin_relocation {
     const struct pin_penalty *penalties; /* one a core, or NULL */
     bool near_only;                      /* take no core that is away from the rank's memory */
     bool keeps_threads; /* take no core with fewer hardware threads than the one that is left */
+    struct pin_free_memory *memory; /* or NULL; a rank goes only to a node that has `rank_memory` */
+    int64_t rank_memory;
 };
 
 /* These return 1 if they took a core, 0 if none would do, and -1 if memory ran out. */

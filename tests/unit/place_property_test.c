@@ -321,7 +321,7 @@ TEST(jobs_that_come_and_go_never_share_a_gpu)
         struct pin_group group = {
             .nranks = 1 + below(2), .width = 1 + below(4), .gpus = 1 + below(2)};
         int before = hwloc_bitmap_weight(gpus), wanted = (int)(group.nranks * group.gpus);
-        int result = pin_place(topo, &(struct pin_occupancy){cpus, gpus, NULL},
+        int result = pin_place(topo, &(struct pin_occupancy){.taken = cpus, .taken_gpus = gpus},
                                &(struct pin_request){.groups = &group, .ngroups = 1}, job, NULL);
         assert_int_equal(result, before + wanted <= 8 ? 0 : -1);
         for (size_t r = 0; r < job->nranks; r++) {

@@ -86,8 +86,8 @@ static void check_example(const struct example *example)
     struct pin_penalty *penalties = penalties_of(topo, example);
     struct pin_placement placement;
     struct pin_error err = {0};
-    if (pin_place(topo, &(struct pin_occupancy){taken, taken_gpus, penalties}, &request, &placement,
-                  &err) == 0) {
+    if (pin_place(topo, &(struct pin_occupancy){taken, taken_gpus, penalties, NULL}, &request,
+                  &placement, &err) == 0) {
         check_placement(example, &placement);
     } else if (example->cpus) {
         fail_msg("%s on %s: %s", text, example->machine, err.text);
