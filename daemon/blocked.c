@@ -144,6 +144,8 @@ static int add_foreign(struct blocked *blocked)
     const struct claim *claim = blocked->claim;
     if (load->gpus && pin_set_add(blocked->gpus, load->gpus) < 0)
         return -1;
+    if (held_gpus_add(blocked->gpus, claim, blocked->ledger->topo) < 0)
+        return -1;
     bool spares = spares_other_user(blocked, false);
     if (load->busy_locks &&
         pin_set_add(spares ? blocked->never : blocked->by_busy, load->busy_locks) < 0)

@@ -29,6 +29,15 @@ PIN_PRINTF(2, 3) static void list(struct listing *listing, const char *format, .
     va_end(args);
 }
 
+static void end_listing(const struct listing *listing)
+{
+    size_t used = strlen(listing->text);
+    if (listing->count > MOST_NAMED)
+        snprintf(listing->text + used, BLOCKERS_SIZE - used, " and %zu more",
+                 listing->count - MOST_NAMED);
+    pin_make_printable(listing->text); /* cutting may have split a character */
+}
+
 static void list_holder(struct listing *listing, const struct claim *holder, bool with_gpus)
 {
     if (listing->count >= MOST_NAMED) { /* without looking up its user and its ranks */
@@ -85,6 +94,17 @@ static void list_foreign(struct listing *listing, struct node *node, const struc
     }
 }
 
+/* `among` is NULL for all. */
+static void list_held_gpus(struct listing *listing, const struct held_gpus *held,
+                           hwloc_const_bitmap_t among)
+{
+    for (size_t i = 0; i < held->count; i++) {
+        const struct held_gpu *gpu = &held->items[i];
+        if (!among || hwloc_bitmap_isset(among, gpu->index))
+            list(listing, "%s on GPU %u", gpu->holder, gpu->index);
+    }
+}
+
 static void list_earlier_waiters(struct listing *listing, const struct ledger *ledger,
                                  const struct claim *claim)
 {
@@ -113,6 +133,8 @@ void blockers_describe(struct node *node, const struct claim *claim, char text[B
     struct drains_note drained = drains_describe(&node->drains, claim->request.allowed);
     if (!placed && claim->off_limits && *drained.text)
         list(&listing, "%s", drained.text);
+    if (!placed && !claim->held_gpus.shares)
+        list_held_gpus(&listing, &claim->held_gpus, NULL);
     list_holders(&listing, &node->ledger, claim, cpus);
     list_foreign(&listing, node, claim, cpus);
     struct load load;
@@ -121,8 +143,15 @@ void blockers_describe(struct node *node, const struct claim *claim, char text[B
         list(&listing, "a job of another user or daemon on GPUs %s", pin_set_text(load.gpus).text);
     if (!placed)
         list_earlier_waiters(&listing, &node->ledger, claim);
-    size_t used = strlen(text);
-    if (listing.count > MOST_NAMED)
-        snprintf(text + used, BLOCKERS_SIZE - used, " and %zu more", listing.count - MOST_NAMED);
-    pin_make_printable(text); /* cutting may have split a character */
+    if (!placed && listing.count == 0 && claim->held_gpus.has_freed)
+        list(&listing, "a process that has just left its GPU");
+    end_listing(&listing);
+}
+
+void blockers_describe_gpus(const struct claim *claim, char text[BLOCKERS_SIZE])
+{
+    struct listing listing = {text, 0};
+    text[0] = '\0';
+    list_held_gpus(&listing, &claim->held_gpus, claim->placement.gpus);
+    end_listing(&listing);
 }

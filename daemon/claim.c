@@ -146,6 +146,7 @@ void claim_free(struct claim *claim)
     hwloc_bitmap_free(claim->home);
     free(claim->ranks);
     free(claim->entrants);
+    free(claim->held_gpus.items);
     free(claim);
 }
 

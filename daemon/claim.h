@@ -3,6 +3,7 @@
 
 #include <sys/queue.h>
 
+#include "daemon/held_gpus.h"
 #include "daemon/memory.h"
 #include "daemon/turn.h"
 #include "libpin/client/proto.h"
@@ -50,6 +51,7 @@ struct claim {
     struct pin_request request;
     enum pin_when_full when_full;
     struct turn turn;
+    struct held_gpus held_gpus;
     hwloc_bitmap_t
         off_limits; /* what the request excludes and what is drained; NULL if no drain binds it */
     struct pin_demand demand;
@@ -94,8 +96,9 @@ struct claim {
     /* Kept by the node, which releases them before the claim is freed. */
     struct event *lifeline;
     int locks;
-    bool locks_are_for_gpus; /* they are in another file than the daemon's locks on CPUs */
-    int notify_fd;           /* its client's connection, closed to make it ask again */
+    const char *memory_cgroup; /* the folder that limits its ranks' memory, or NULL */
+    bool locks_are_for_gpus;   /* they are in another file than the daemon's locks on CPUs */
+    int notify_fd;             /* its client's connection, closed to make it ask again */
 };
 
 /* Reads a client's request. The caller frees the result with claim_free(). */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "daemon/blockers.h"
+#include "daemon/cap.h"
 #include "daemon/handlers.h"
 #include "daemon/memory_report.h"
 #include "daemon/move.h"
@@ -25,7 +26,8 @@ static struct claim *read_claim(struct call *call)
     struct pin_proc info = {0};
     pin_proc_read(call->exchange->peer.pid, &info);
     claim->owner = (struct process_id){call->exchange->peer.pid, info.started};
-    if (node_prepare(call->node, claim, call->message, &call->err) == 0)
+    if (node_prepare(call->node, claim, call->message, &call->err) == 0 &&
+        held_gpus_read(claim, call->node, call->message, &call->err) == 0)
         return claim;
     claim_free(claim);
     return NULL;
@@ -68,8 +70,11 @@ static json_object *claim_reply(struct call *call, const struct claim *claim)
                    {"gives_way", pin_json_bool(scheduler_should_yield(call->node, claim))},
                    {"nested", pin_json_bool(claim->parent != NULL)},
                    {"pretend", pin_json_bool(call->node->topo->pretend)});
+    held_gpus_put(&reply, claim);
     if (placed) {
         pin_json_put(&reply, "placement", pin_placement_to_json(&claim->placement));
+        if (claim->memory_cgroup)
+            pin_json_put(&reply, "memory_cgroup", pin_json_text(claim->memory_cgroup));
         pin_json_put(&reply, "spare_cores", pin_json_int(scheduler_count_spare(call->node, claim)));
     } else {
         pin_json_put(&reply, "turn", turn_advice(&claim->turn));
@@ -140,6 +145,8 @@ json_object *handle_claim(struct call *call)
 {
     struct claim *claim = find_own(call);
     if (claim) {
+        if (held_gpus_read(claim, call->node, call->message, &call->err) < 0)
+            return NULL;
         bool retry = waiters_update(call->node, claim, call->message);
         if (!claim->granted || claim->locks >= 0 || scheduler_regain_locks(call->node, claim))
             return answer_claim(call, claim, false, retry);
@@ -148,7 +155,7 @@ json_object *handle_claim(struct call *call)
     if (check_key(call) < 0 || !(claim = read_claim(call)))
         return NULL;
     if (!claim_holds_cores(claim) && pin_request_ngpus(&claim->request) == 0 &&
-        !claim->request.memory)
+        !claim->request.memory && !cap_applies(&call->node->ledger, claim))
         return preview(call, claim);
     return node_admit(call->node, claim, &call->err) == 0 ? answer_claim(call, claim, true, true)
                                                           : NULL;

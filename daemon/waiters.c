@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "daemon/favour.h"
 #include "daemon/limits.h"
 #include "daemon/locks.h"
 #include "daemon/log.h"
@@ -217,10 +218,12 @@ int waiters_try(struct node *node, struct claim *claim, struct pin_error *err)
 static bool take_back(struct node *node, struct claim *claim)
 {
     struct pin_error err;
-    if (!claim->turn.paused || claim->ranks[0].pid > 0 || ledger_has_nested(&node->ledger, claim) ||
+    bool is_useless = claim->turn.paused || claim->held_gpus.spoils_grant;
+    if (!is_useless || claim->ranks[0].pid > 0 || ledger_has_nested(&node->ledger, claim) ||
         scheduler_fit(node, claim, &err) < 0)
         return false;
     locks_drop(&claim->locks);
+    favour_end(node->favour, claim);
     ledger_take_back(&node->ledger, claim, pin_now());
     return true;
 }
@@ -230,7 +233,8 @@ bool waiters_update(struct node *node, struct claim *claim, json_object *message
     enum pin_when_full before = claim->when_full;
     claim->when_full =
         (enum pin_when_full)pin_get_choice(message, "when_full", pin_when_full_names, NULL);
-    bool has_changed = turn_update(&claim->turn, message) || claim->when_full != before;
+    bool has_changed = turn_update(&claim->turn, message) || claim->when_full != before ||
+                       claim->held_gpus.spoils_grant;
     if (!has_changed || (claim->granted && !take_back(node, claim)))
         return false;
     ledger_forget_stuck(&node->ledger);

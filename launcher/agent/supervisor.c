@@ -215,6 +215,7 @@ static int connect_rank(struct supervisor *supervisor, size_t local_rank, int ra
     if (result < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0)
         return -1;
     exec->kill_socket = kill_socket[1];
+    exec->ask = &supervisor->cores->ask;
     exec->claim = supervisor->cores->ask.reply.fds;
     return 0;
 }

@@ -161,9 +161,10 @@ static void say_why_it_waits(struct acquire *acquire, const struct frame *frame)
         snprintf(advice, sizeof advice,
                  "memory is never shared; not to wait, use --when-full fail");
     else if (acquire->state.when_full == PIN_WHEN_FULL_SHARE && job->share_after != NO_LIMIT)
-        snprintf(advice, sizeof advice, "GPUs, batch jobs' cores and other users' busy cores are not shared");
+        snprintf(advice, sizeof advice,
+                 "GPUs, batch jobs' cores and other users' busy cores are not shared");
     else if (acquire->state.when_full == PIN_WHEN_FULL_SHARE)
-        snprintf(advice, sizeof advice, "GPUs and batch jobs' cores are never shared");
+        snprintf(advice, sizeof advice, "other jobs' GPUs and batch jobs' cores are never shared");
     else if (job->share_after != NO_LIMIT)
         snprintf(advice, sizeof advice,
                  "after %g s it will share cores, except those that another user is busy on or "
