@@ -7,6 +7,7 @@
 #include "daemon/favour.h"
 #include "daemon/handlers.h"
 #include "daemon/members.h"
+#include "daemon/memory_report.h"
 #include "daemon/rebalance.h"
 
 static json_object *with_null(json_object *object, const char *key)
@@ -82,6 +83,7 @@ static json_object *describe_claim(const struct claim *claim)
                                     {"user", pin_json_text(pin_user_name(claim->uid).text)},
                                     {"command", pin_json_text(claim->command)},
                                     {"seconds", pin_json_int((pin_now() - claim->since) / 1000)});
+    memory_put_claimed(&entry, claim);
     if (!claim->parent)
         return with_null(entry, "parent");
     pin_json_put(&entry, "parent", pin_json_text(claim->parent->job));
@@ -229,11 +231,11 @@ static json_object *describe_node(struct node *node)
     }
     char host[HOST_NAME_MAX + 1];
     pin_host_name(host, sizeof host);
-    return PIN_OBJECT({"version", pin_json_int(PIN_PROTOCOL_VERSION)},
-                      {"host", pin_json_text(host)}, {"daemon", describe_daemon(node)},
-                      {"cores", describe_cores(node)}, {"gpus", describe_gpus(node)},
-                      {"jobs", jobs}, {"waiting", waiting},
-                      {"drains", describe_drains(&node->drains)});
+    return PIN_OBJECT(
+        {"version", pin_json_int(PIN_PROTOCOL_VERSION)}, {"host", pin_json_text(host)},
+        {"daemon", describe_daemon(node)}, {"cores", describe_cores(node)},
+        {"gpus", describe_gpus(node)}, {"jobs", jobs}, {"waiting", waiting},
+        {"memory", memory_status(&node->ledger)}, {"drains", describe_drains(&node->drains)});
 }
 
 json_object *handle_status(struct call *call)
