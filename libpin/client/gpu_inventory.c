@@ -1,13 +1,16 @@
 #include "libpin/client/gpu_inventory.h"
 
+#include <dirent.h>
 #include <errno.h>
-#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "libpin/topo/kfd.h"
+
+#define NVIDIA_GPUS "/proc/driver/nvidia/gpus"
 
 /* What follows `key` on the line that starts with it, or "". */
 static const char *value_of(const char *text, const char *key)
@@ -28,28 +31,38 @@ static int check_device(const char *root, const char *name, const char *number)
     return access(path, R_OK | W_OK) == 0 ? 0 : errno;
 }
 
-static int find_nvidia(const char *root, struct pin_gpu_inventory *gpus)
+static void add_nvidia(const char *root, const char *address, struct pin_gpu_inventory *gpus)
 {
+    char text[4096];
+    pin_read_textf(text, sizeof text, "%s" NVIDIA_GPUS "/%s/information", root, address);
     /* Until some program has used a GPU, there may be no device files at all. */
     bool unused = check_device(root, "nvidiactl", "") == ENOENT;
-    char pattern[PATH_MAX], text[4096];
-    snprintf(pattern, sizeof pattern, "%s/proc/driver/nvidia/gpus/*", root);
-    glob_t found = {0};
-    int result = glob(pattern, 0, NULL, &found) == GLOB_NOSPACE ? -1 : 0;
-    for (size_t i = 0; i < found.gl_pathc && gpus->count < PIN_MAX_DEVICES; i++) {
-        pin_read_textf(text, sizeof text, "%s/information", found.gl_pathv[i]);
-        if (*value_of(text, "GPU Excluded:") == 'Y' ||
-            (!unused && check_device(root, "nvidia", value_of(text, "Device Minor:")) != 0)) {
-            gpus->withheld[PIN_VENDOR_NVIDIA] = true;
-            continue;
-        }
-        struct pin_inventory_gpu *gpu = &gpus->items[gpus->count++];
-        const char *uuid = value_of(text, "GPU UUID:");
-        snprintf(gpu->address.text, sizeof gpu->address.text, "%s", basename(found.gl_pathv[i]));
-        snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", (int)strcspn(uuid, "\n"), uuid);
+    if (*value_of(text, "GPU Excluded:") == 'Y' ||
+        (!unused && check_device(root, "nvidia", value_of(text, "Device Minor:")) != 0)) {
+        gpus->withheld[PIN_VENDOR_NVIDIA] = true;
+        return;
     }
-    globfree(&found);
-    return result;
+    struct pin_inventory_gpu *gpu = &gpus->items[gpus->count++];
+    const char *uuid = value_of(text, "GPU UUID:");
+    snprintf(gpu->address.text, sizeof gpu->address.text, "%s", address);
+    snprintf(gpu->uuid, sizeof gpu->uuid, "%.*s", (int)strcspn(uuid, "\n"), uuid);
+}
+
+static int find_nvidia(const char *root, struct pin_gpu_inventory *gpus)
+{
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s" NVIDIA_GPUS, root);
+    struct dirent **cards;
+    int count = scandir(folder, &cards, NULL, alphasort);
+    if (count < 0)
+        return errno == ENOMEM ? -1 : 0;
+    for (int i = 0; i < count; i++) {
+        if (*cards[i]->d_name != '.' && gpus->count < PIN_MAX_DEVICES)
+            add_nvidia(root, cards[i]->d_name, gpus);
+        free(cards[i]);
+    }
+    free(cards);
+    return 0;
 }
 
 static void find_amd(const char *root, struct pin_gpu_inventory *gpus)
