@@ -227,6 +227,8 @@ static json_object *describe_node(struct node *node)
             continue; /* it runs, and would only like to grow */
         json_object *waiter = describe_claim(claim);
         pin_json_put(&waiter, "cores", pin_json_int(claim->demand.ncores));
+        pin_json_put(&waiter, "stopped",
+                     pin_json_bool(claim->turn.suspended || claim->turn.stopped));
         pin_json_append(&waiting, waiter);
     }
     char host[HOST_NAME_MAX + 1];
