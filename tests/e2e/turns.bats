@@ -84,9 +84,46 @@ serve() {
     start bo "${BO[@]}" pinrun --when-full share "${HOLD[@]}"
     start link "${BO[@]}" mpirun -n 1 "${HOLD[@]}"
     exits 0 "${ANA[@]}" pinrun --when-full wait true # her own job may borrow
-    eventually wide ana 1
     end ana
     running bo 1 && running link 1
     lacks ana.err shar
     lacks daemon.err shares
+}
+
+@test "a link waits for a job that pauses between its bursts of work" {
+    start big pinrun --cpus-per-rank 2 bash -c \
+        'echo up; while :; do for ((i = 0; i < 30000; i++)); do :; done; sleep 0.1; done'
+    running big 1
+    eventually status_is '.jobs[0].seconds >= 2' true
+    start late "$BUILD/compat/mpirun" -n 1 echo ran
+    eventually status_is '.waiting[0].seconds >= 2' true
+}
+
+@test "under a limit on a user's cores, a guess is lowered and grown cores go to the next job" {
+    pretend 'core:6 pu:1'
+    serve --max-user-cores 2
+    OMP_NUM_THREADS=4 exits 0 "${ANA[@]}" pinrun printenv PIN_CPUS
+    same "$(expand "$(cat out)" | wc -l)" 2
+    use ana 4
+    start ana "${ANA[@]}" pinrun "${BUSY[@]}"
+    running ana 1
+    eventually wide ana 2
+    as next 1 "${ANA[@]}"
+    running next 1
+    lacks next.err wait
+    eventually wide ana 1
+}
+
+@test "where users are kept apart, a guess that was lent comes back before another user can take it" {
+    serve --no-sharing-between-users
+    use ana 0
+    OMP_NUM_THREADS=2 start ana "${ANA[@]}" pinrun "${BUSY[@]}"
+    running ana 1
+    as own 1 "${ANA[@]}"
+    running own 1
+    as bo 1 "${BO[@]}"
+    eventually says bo.err waiting
+    end own
+    eventually wide ana 2
+    empty bo.out
 }

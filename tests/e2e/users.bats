@@ -4,6 +4,7 @@
 # bats file_tags=alone
 
 load helpers
+load moves
 
 ANA=54321 BO=54322
 
@@ -35,7 +36,7 @@ launch() {
     start "$1" "${AS[@]}" "$2" "${two_cores[@]}" pinrun "${HOLD[@]}"
 }
 
-apart() {
+have_a_core_each() {
     running ana 1 && running bo 1 &&
         same "$(cpus_of ana bo)" "$(expand "${cores[0]},${cores[1]}")"
 }
@@ -44,7 +45,7 @@ apart() {
     launch ana $ANA
     running ana 1
     launch bo $BO
-    apart
+    have_a_core_each
     same "$(stat -c '%u %a' private/pin-$ANA private/pin-$BO | xargs)" "$ANA 700 $BO 700"
 
     exits 0 "${AS[@]}" $BO pinctl status --json
@@ -56,7 +57,7 @@ apart() {
     for _ in 1 2 3 4 5; do
         launch ana $ANA
         launch bo $BO
-        apart
+        have_a_core_each
         end ana
         end bo
     done
@@ -68,7 +69,7 @@ apart() {
     exits 0 "${AS[@]}" $ANA pinctl status --json
     kill -KILL "$(jq .daemon.pid out)"
     launch bo $BO
-    apart
+    have_a_core_each
 }
 
 @test "on a full node users share, with a warning, instead of waiting" {
@@ -125,4 +126,15 @@ apart() {
     end ana
     running late 1
     same "$(cat late.out)" "$(cat ana.out)"
+}
+
+@test "a rank gives the cores that it has grown into to a job of another user's daemon" {
+    install -D -t private/bin "$BUILD/tests/programs/threads"
+    echo 5 >private/many && echo 1 >private/one
+    start ana "${AS[@]}" $ANA "${two_cores[@]}" pinrun --report-bindings threads /tmp/many
+    eventually says ana.err 'moved from'
+    start bo "${AS[@]}" $BO "${two_cores[@]}" pinrun --when-full fail threads /tmp/one
+    have_a_core_each
+    eventually masks_are "$(pids_of ana)" "$(cut -d' ' -f3 ana.out)"
+    lacks bo.err shar
 }

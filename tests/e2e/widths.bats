@@ -138,3 +138,41 @@ team_of() {
     running other 1
     eventually masks_are "$(pids_of job)" "$(cut -d' ' -f3 job.out)"
 }
+
+@test "a rank gives up its cores again after a job that was nested in it" {
+    pretend 'core:4 pu:1'
+    use job 3
+    start job pinrun sh -c 'pinrun true; exec "$@"' sh "$BUILD/tests/programs/threads" "$WORK/job.threads"
+    running job 1
+    eventually wide job 3
+    quietly pinrun -n 3 --when-full fail true
+}
+
+@test "a restart of the daemon changes no width" {
+    pretend 'core:6 pu:1'
+    OMP_NUM_THREADS=4 work lender 0 pinrun
+    running lender 1
+    work grower 2 pinrun
+    running grower 1
+    eventually wide grower 2
+    hold borrower 2 --when-full wait
+    eventually wide lender 2
+    eventually wide grower 2
+    before=$(status_of '[.jobs[] | .cpus, .moves]')
+    kill_daemon
+    status_is '[.jobs[] | .cpus, .moves]' "$before"
+    use grower 1 # its agent has then reported
+    eventually wide grower 1
+    lacks borrower.err "now shares"
+}
+
+# bats test_tags=alone
+@test "a rank that OMP_PROC_BIND binds keeps its cores and its binding" {
+    real_machine 2
+    two=(taskset -c "${cores[0]},${cores[1]}")
+    OMP_PROC_BIND=true OMP_PLACES=cores work job 2 "${two[@]}" "$BUILD/compat/mpiexec.hydra" -n 1
+    running job 1
+    eventually status_is '.jobs[0].seconds > 0' true
+    exits 75 "${two[@]}" pinrun --when-full fail true
+    masks_are "$(pids_of job)" "${cores[0]} ${cores[1]}"
+}

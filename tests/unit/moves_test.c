@@ -138,6 +138,23 @@ static void report_use(const struct job *job)
                  &(struct exchange){0});
 }
 
+static void a_claim_with_nested_jobs_is_not_taken_back(void **state)
+{
+    (void)state;
+    static const char *const lines[] = {
+        "{'version':1,'verb':'claim','key':'00000000000000aa','job':'a','ranks':[0],"
+        "'request':{'groups':[{'ranks':1}]}}",
+        "{'version':1,'verb':'claim','key':'00000000000000bb','inside_job':'a','ranks':[0],"
+        "'request':{'groups':[{'ranks':1}]}}",
+        "{'version':1,'verb':'claim','key':'00000000000000aa','paused':true}"};
+    struct exchange exchanges[PIN_COUNT(lines)];
+    for (size_t i = 0; i < PIN_COUNT(lines); i++)
+        send_request(json_tokener_parse(lines[i]), &exchanges[i]);
+    assert_true(ledger_find(&world.node.ledger, "00000000000000aa")->granted);
+    for (size_t i = 0; i < PIN_COUNT(lines); i++)
+        pin_close(&exchanges[i].fds[PIN_FD_LIFELINE]);
+}
+
 static void leave(struct job *job)
 {
     if (*job->key)
@@ -205,11 +222,6 @@ static void check_node(void)
 static void no_busy_threads_share_a_core_while_one_is_free_and_moves_end(void **state)
 {
     (void)state;
-    snprintf(world.path, sizeof world.path, "/dev/shm/pin-moves.XXXXXX");
-    world.dir = open(mkdtemp(world.path), O_RDONLY);
-    world.base = event_base_new();
-    event_base_priority_init(world.base, PRIORITIES);
-    start_daemon();
     int64_t seen = 0;
     for (int step = 0; step < SEEDS * STEPS; step++) {
         if (step % STEPS == 0)
@@ -231,6 +243,22 @@ static void no_busy_threads_share_a_core_while_one_is_free_and_moves_end(void **
         seen += moves;
     }
     assert_true(seen > SEEDS * STEPS);
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    snprintf(world.path, sizeof world.path, "/dev/shm/pin-moves.XXXXXX");
+    world.dir = open(mkdtemp(world.path), O_RDONLY);
+    world.base = event_base_new();
+    event_base_priority_init(world.base, PRIORITIES);
+    start_daemon();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
     for (size_t i = 0; i < JOBS; i++)
         leave(&world.jobs[i]);
     settle();
@@ -239,7 +267,7 @@ static void no_busy_threads_share_a_core_while_one_is_free_and_moves_end(void **
     unlinkat(world.dir, "locks", 0);
     assert_int_equal(unlinkat(world.dir, "claims", AT_REMOVEDIR), 0);
     close(world.dir);
-    assert_int_equal(rmdir(world.path), 0);
+    return rmdir(world.path);
 }
 
 int main(void)
@@ -248,7 +276,10 @@ int main(void)
         cmocka_unit_test(masks_are_mapped_cpu_for_cpu),
         cmocka_unit_test(use_rises_after_two_samples_and_falls_after_three_seconds),
         cmocka_unit_test(only_threads_that_queue_count_beyond_the_cpus),
-        cmocka_unit_test(no_busy_threads_share_a_core_while_one_is_free_and_moves_end),
+        cmocka_unit_test_setup_teardown(
+            no_busy_threads_share_a_core_while_one_is_free_and_moves_end, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_claim_with_nested_jobs_is_not_taken_back, set_up,
+                                        tear_down),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
