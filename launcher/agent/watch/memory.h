@@ -3,10 +3,12 @@
 
 #include <sys/resource.h>
 
+#include "launcher/agent/cores.h"
 #include "launcher/agent/watch/failures.h"
 
 struct memory {
     struct failures *failures;
+    const struct cores *cores;
     const pid_t *pids; /* by local rank; 0 once it has ended */
 
     struct event *timer;
