@@ -32,9 +32,25 @@ static int spawn(pid_t *child, int out)
     return problem;
 }
 
+/* A child that is stuck in the driver does not even die, so it is left behind. */
+static void stop(struct pin_gpu_look *look)
+{
+    struct pollfd hangup = {.fd = look->fd};
+    if (poll(&hangup, 1, 0) <= 0)
+        kill(look->child, SIGKILL);
+    int ready;
+    while ((ready = poll(&hangup, 1, DYING_MS)) < 0 && errno == EINTR)
+        continue;
+    while (ready > 0 && waitpid(look->child, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    close(look->fd);
+    look->child = 0;
+}
+
 static int give_up(struct pin_gpu_look *look, const struct pin_error *why, struct pin_error *err)
 {
-    pin_gpu_look_clear(look);
+    if (look->child)
+        stop(look);
     look->result = PIN_OBJECT({"problem", pin_json_text(why->text)});
     return look->result ? 0 : pin_fail_memory(err);
 }
@@ -60,18 +76,10 @@ int pin_gpu_look_start(struct pin_gpu_look *look, int timeout_ms, struct pin_err
     return problem == ENOMEM ? pin_fail_memory(err) : give_up(look, &why, err);
 }
 
-static void reap(struct pin_gpu_look *look)
-{
-    while (waitpid(look->child, NULL, 0) < 0 && errno == EINTR)
-        continue;
-    close(look->fd);
-    look->child = 0;
-}
-
 static int finish(struct pin_gpu_look *look, struct pin_error *err)
 {
     struct pin_error why;
-    reap(look);
+    stop(look);
     if ((look->result = pin_json_parse(look->text, look->length, &why)))
         return 0;
     if (why.code == PIN_SYSTEM)
@@ -86,7 +94,7 @@ static int receive(struct pin_gpu_look *look, struct pin_error *err)
     if (!longer)
         return pin_fail_memory(err);
     look->text = longer;
-    ssize_t got = read(look->fd, look->text + look->length, READ_SIZE);
+    ssize_t got = read(look->fd, longer + look->length, READ_SIZE);
     if (got <= 0)
         return finish(look, err);
     look->length += (size_t)got;
@@ -96,7 +104,8 @@ static int receive(struct pin_gpu_look *look, struct pin_error *err)
 int pin_gpu_look_continue(struct pin_gpu_look *look, bool waits, struct pin_error *err)
 {
     while (look->child) {
-        int left = (int)MAX(look->deadline - pin_now(), 0);
+        int64_t now = pin_now();
+        int left = (int)MAX(look->deadline - now, 0);
         if (poll(&(struct pollfd){.fd = look->fd, .events = POLLIN}, 1, waits ? left : 0) > 0) {
             if (receive(look, err) < 0)
                 return -1;
@@ -110,21 +119,6 @@ int pin_gpu_look_continue(struct pin_gpu_look *look, bool waits, struct pin_erro
         }
     }
     return 0;
-}
-
-/* A child that is stuck in the driver does not even die, so it is left behind. */
-static void stop(struct pin_gpu_look *look)
-{
-    struct pollfd hangup = {.fd = look->fd};
-    if (poll(&hangup, 1, 0) <= 0)
-        kill(look->child, SIGKILL);
-    int ready;
-    while ((ready = poll(&hangup, 1, DYING_MS)) < 0 && errno == EINTR)
-        continue;
-    if (ready > 0)
-        reap(look);
-    else
-        close(look->fd);
 }
 
 void pin_gpu_look_clear(struct pin_gpu_look *look)
