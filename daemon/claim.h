@@ -43,26 +43,27 @@ struct claim {
     char key[PIN_KEY_SIZE]; /* chosen by the client, so that it can repeat its request */
     char job[PIN_NAME_SIZE];
     char command[PIN_NAME_SIZE];
+    bool reservation; /* `job` is then a batch job's id */
     uid_t uid;
     struct process_id owner; /* who asked; never trusted to say that the claim is alive */
     struct claim_rank *ranks;
     size_t nranks;
 
     struct pin_request request;
-    enum pin_when_full when_full;
     struct turn turn;
     struct held_gpus held_gpus;
-    hwloc_bitmap_t
-        off_limits; /* what the request excludes and what is drained; NULL if no drain binds it */
-    struct pin_demand demand;
-    bool fit_is_stale; /* memory ran out while those two were worked out */
-
     struct claim_memory memory;
+    enum pin_when_full when_full;
+
+    /* See claim_fit(). */
+    bool fit_is_stale;         /* memory ran out while the next two were worked out */
+    hwloc_bitmap_t off_limits; /* what is excluded or drained; NULL if no drain binds it */
+    struct pin_demand demand;
 
     bool granted;
     bool shared;
-    bool is_idle;         /* at the last look; its cores are then the first to be shared */
     bool took_kept_cores; /* it would not wait, and took cores kept for a waiter */
+    bool is_idle;         /* at the last look; its cores are then the first to be shared */
     bool is_long_idle;    /* so that another user may share them */
     struct pin_placement placement;
     struct idle_watch idle_watch;
@@ -72,14 +73,12 @@ struct claim {
     int64_t moved_at, lent_at;
     bool has_untold_move; /* its agent has not asked since */
     bool awaits_report;   /* restored, so its widths stay until its agent tells what they use */
-    bool had_spare;       /* when its locks were last set */
     bool is_contended;    /* its ranks wait for their CPUs, so foreign load is worth looking for */
     bool is_recalled;     /* it yields, and the job that lent it cores uses them again */
 
-    bool reservation; /* `job` is then a batch job's id */
+    /* Of a reservation. The descendants and sessions of the processes that entered count too. */
     enum enforcement enforcement;
-    struct process_id
-        *entrants; /* processes that entered; their descendants and sessions count too */
+    struct process_id *entrants;
     size_t nentrants;
 
     /* Kept by the ledger. */
@@ -95,10 +94,11 @@ struct claim {
 
     /* Kept by the node, which releases them before the claim is freed. */
     struct event *lifeline;
-    int locks;
     const char *memory_cgroup; /* the folder that limits its ranks' memory, or NULL */
-    bool locks_are_for_gpus;   /* they are in another file than the daemon's locks on CPUs */
     int notify_fd;             /* its client's connection, closed to make it ask again */
+    int locks;
+    bool locks_are_for_gpus; /* they are in another file than the daemon's locks on CPUs */
+    bool had_spare;          /* when they were last set */
 };
 
 /* Reads a client's request. The caller frees the result with claim_free(). */
