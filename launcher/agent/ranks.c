@@ -225,7 +225,8 @@ static void supervise(struct ranks *ranks)
 
 static void watch_usage(struct ranks *ranks)
 {
-    ranks->memory = (struct memory){.failures = &ranks->failures, .pids = ranks->supervisor.pids};
+    ranks->memory = (struct memory){
+        .failures = &ranks->failures, .cores = ranks->cores, .pids = ranks->supervisor.pids};
     memory_watch(&ranks->memory, ranks->base);
     if (ranks->part->jobspec->job.report)
         ranks->meter = meter_create(ranks->base, ranks->part, cores_claimed(ranks->cores),
