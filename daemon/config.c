@@ -18,6 +18,7 @@ static const char help[] =
     "  --max-user-connections N    the most jobs of one user, at two connections each; 4096\n"
     "  --no-sharing-between-users  never let jobs of two users share a core\n"
     "  --no-move                   keep every job on the cores that it starts on\n"
+    "  --no-favour                 give jobs no more weight than other processes\n"
     "  --cgroup FOLDER             confine batch jobs in this delegated cgroup v2\n"
     "  --topology XML|SYNTHETIC    pretend to be this machine\n"
     "  --help, --version\n"
@@ -79,6 +80,8 @@ static void read_option(struct config *config, char ***args)
         config->system = true;
     else if (strcmp(word, "--no-move") == 0)
         config->no_move = true;
+    else if (strcmp(word, "--no-favour") == 0 || strcmp(word, "--no-favor") == 0)
+        config->no_favour = true;
     else if (strcmp(word, "--no-sharing-between-users") == 0)
         config->users_apart = true;
     else if ((value = value_of(args, "--topology")))

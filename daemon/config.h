@@ -9,6 +9,7 @@ struct config {
     bool private_locks; /* PIND_DIR is set, so other daemons' jobs do not count */
     bool slot_is_thread;
     bool no_move;
+    bool no_favour;
     bool users_apart;      /* no two users share a core */
     const char *topology;  /* of a pretend machine, or NULL */
     const char *cgroup;    /* the delegated subtree; NULL for the daemon's own cgroup */

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "daemon/favour.h"
 #include "daemon/handlers.h"
 #include "daemon/limits.h"
 
@@ -9,6 +10,27 @@ static json_object *handle_shutdown(struct call *call)
 {
     call->exchange->shuts_down = true;
     return json_object_new_object();
+}
+
+static json_object *handle_started_and_favour(struct call *call)
+{
+    favour_review_soon(call->node->favour);
+    return handle_started(call);
+}
+
+/* The process that asks is about to become a rank of the claim. */
+static json_object *handle_join(struct call *call)
+{
+    const struct ucred *peer = &call->exchange->peer;
+    struct claim *claim =
+        ledger_find(&call->node->ledger, pin_get_text(call->message, "key", NULL));
+    if (!claim || !claim->granted || claim->reservation || claim->uid != peer->uid) {
+        pin_fail(&call->err, PIN_INVALID, "there is no such claim");
+        return NULL;
+    }
+    if (favour_limit_memory(call->node->favour, claim, peer->pid, &call->err) < 0)
+        return NULL;
+    return PIN_OBJECT({"memory_cgroup", pin_json_text(claim->memory_cgroup)});
 }
 
 /* A daemon that is not the system's has no other users than its own. */
@@ -21,7 +43,8 @@ static const struct handler {
 } handlers[] = {
     {"claim", ROLE_ANY, handle_claim},
     {"preview", ROLE_ANY, handle_preview},
-    {"started", ROLE_ANY, handle_started},
+    {"started", ROLE_ANY, handle_started_and_favour},
+    {"join", ROLE_ANY, handle_join},
     {"news", ROLE_ANY, handle_news},
     {"end", ROLE_ANY, handle_end},
     {"survey", ROLE_ANY, handle_survey},

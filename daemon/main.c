@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "daemon/config.h"
+#include "daemon/favour.h"
 #include "daemon/inherited.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
@@ -125,7 +126,10 @@ static int serve(const struct config *config, struct event_base *base, int dir,
     if (!topo)
         return -1;
     struct node node;
-    int result = node_init(&node, base, topo, config, dir, err) ?: serve_node(&node, dir, err);
+    int result = node_init(&node, base, topo, config, dir, err);
+    if (result == 0)
+        result = (node.favour = favour_create(&node, dir, err)) ? serve_node(&node, dir, err) : -1;
+    favour_destroy(node.favour);
     node_clear(&node);
     return result;
 }

@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/setup/join.h"
 #include "launcher/util/exit.h"
 
 /* Everything that the child needs, worked out beforehand: it runs in the agent's memory, beside
@@ -21,6 +22,7 @@ struct prepared {
     struct pin_mask cpus, mems;
     int memory_mode;
     struct rlimit limits[RLIM_NLIMITS];
+    struct join *join;
 
     const struct step *volatile failed;
     volatile int error;
@@ -33,6 +35,12 @@ static int tie_to_agent(const struct prepared *child)
     return setpgid(0, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) ||
            fcntl(kill_socket, F_SETSIG, SIGKILL) || fcntl(kill_socket, F_SETOWN, -getpid()) ||
            fcntl(kill_socket, F_SETFL, O_ASYNC);
+}
+
+static int limit_memory(const struct prepared *child)
+{
+    join_ask(child->join);
+    return 0;
 }
 
 static int pass_on(int fd)
@@ -105,6 +113,7 @@ static const struct step {
     const char *what, *cure;
 } steps[] = {
     {tie_to_agent, "tie it to its agent", "see 'ulimit -a'"},
+    {limit_memory, NULL, NULL},
     {arrange_descriptors, "pass it descriptors", "raise 'ulimit -Hn'"},
     {enter_directory, "enter its directory", "choose another with -wdir"},
     {set_memory_policy, "set its memory policy", "name nodes that 'numactl --show' lists"},
@@ -192,6 +201,7 @@ pid_t exec_rank(const struct exec *exec, const struct uplink *up)
         pin_mask_from_set(&child.cpus, exec->cpus);
     prepare_memory_policy(&child);
     prepare_limits(&child);
+    child.join = join_prepare(exec->ask);
 
     /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): posix_spawn() cannot bind */
     pid_t pid = vfork();
@@ -206,6 +216,7 @@ pid_t exec_rank(const struct exec *exec, const struct uplink *up)
         report_failure(&child, up);
         pid = -1;
     }
+    join_finish(child.join, exec->ask);
     return pid;
 }
 
