@@ -205,7 +205,8 @@ int anchor_enable(const struct anchor *anchor, const char *controller, struct pi
     char change[32];
     snprintf(change, sizeof change, "+%s", controller);
     if (!cgroup->unified || lists(cgroup, "cgroup.subtree_control", controller) ||
-        (!*anchor->limit && job_cgroup_write(cgroup->folder, "cgroup.subtree_control", change) == 0))
+        (!*anchor->limit &&
+         job_cgroup_write(cgroup->folder, "cgroup.subtree_control", change) == 0))
         return 0;
     return pin_fail(err, PIN_INVALID, "the cgroup %s does not hand out the %s controller",
                     anchor_path(cgroup), controller);

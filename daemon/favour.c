@@ -72,7 +72,8 @@ static int find_kind(struct favour *favour, struct pin_error *why)
                             "it takes the system daemon, or a delegated cgroup with the cpu "
                             "controller");
         favour->kind = "delegated";
-        return pin_fail(why, PIN_INVALID, "jobs come first only within %s", anchor_path(&top.cgroup));
+        return pin_fail(why, PIN_INVALID, "jobs come first only within %s",
+                        anchor_path(&top.cgroup));
     }
     top.cgroup.folder[top.cgroup.top] = '\0';
     if (!has_cgroups || !anchor_offers(&top, "cpu"))

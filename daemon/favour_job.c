@@ -8,6 +8,7 @@
 #include "daemon/log.h"
 #include "daemon/nesting.h"
 #include "libpin/sys/proc.h"
+#include "libpin/sys/user.h"
 
 enum { ADOPT_PASSES = 4 };       /* a process that has not been moved yet can start another */
 enum { FOLLOWS_MOVE_MS = 2000 }; /* how long an agent may take to bind its ranks anew */
@@ -128,7 +129,8 @@ struct adoption {
 static bool is_in(pid_t pid, const char *controller, const struct pin_cgroup *cgroup)
 {
     struct pin_cgroup found;
-    return pin_cgroup_find(&found, "", pid, controller) && strcmp(found.folder, cgroup->folder) == 0;
+    return pin_cgroup_find(&found, "", pid, controller) &&
+           strcmp(found.folder, cgroup->folder) == 0;
 }
 
 /* One that is anywhere but at home was put there by somebody, and stays. */

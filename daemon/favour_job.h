@@ -21,8 +21,8 @@ struct favour_job {
     struct cgroup_store *store;
     struct job_cgroup *memory;
     int64_t spare_tasks, ntasks; /* its anchor's, and those in its cgroups */
-    bool is_inherited;     /* it is nested in a favoured rank, and shares that one's cgroup */
-    struct pin_error note; /* why it is not favoured, or only within a cgroup */
+    bool is_inherited;           /* it is nested in a favoured rank, and shares that one's cgroup */
+    struct pin_error note;       /* why it is not favoured, or only within a cgroup */
     LIST_ENTRY(favour_job) link;
     struct favour_rank ranks[];
 };

@@ -83,7 +83,8 @@ static int find_cpus(struct review *review, struct favour_job *job)
     const struct claim *claim = job->claim;
     hwloc_const_bitmap_t cpus = claim->placement.cpus;
     struct overlap nested = {0};
-    int result = hwloc_bitmap_copy(review->to_keep, cpus) ?: hwloc_bitmap_copy(review->to_gain, cpus);
+    int result =
+        hwloc_bitmap_copy(review->to_keep, cpus) ?: hwloc_bitmap_copy(review->to_gain, cpus);
     for (const struct claim *it = claim; result == 0 && it; it = it->parent)
         result = remove_shared(review, it, it->parent ? &nested : &review->overlap)
                      ?: pin_set_keep(review->to_keep, it->placement.cpus);

@@ -68,7 +68,8 @@ static struct binding *note_bindings(pid_t pid)
 {
     struct binding *all = NULL, *one;
     DIR *threads = pin_proc_threads(pid);
-    for (pid_t thread; (thread = pin_proc_next(threads)) && (one = malloc(sizeof *one)); all = one) {
+    for (pid_t thread; (thread = pin_proc_next(threads)) && (one = malloc(sizeof *one));
+         all = one) {
         *one = (struct binding){thread, hwloc_bitmap_alloc(), all};
         if (one->mask)
             pin_affinity_get(thread, one->mask);
@@ -159,7 +160,8 @@ int job_cgroup_name(struct job_cgroup *group, const struct pin_cgroup *parent,
     char token[TOKEN_SIZE];
     pin_random_token(token, sizeof token);
     *group = (struct job_cgroup){.cgroup = *parent, .home = *home};
-    if (snprintf(group->cgroup.folder, PATH_MAX, "%s/" PREFIX "%s", parent->folder, token) < PATH_MAX)
+    if (snprintf(group->cgroup.folder, PATH_MAX, "%s/" PREFIX "%s", parent->folder, token) <
+        PATH_MAX)
         return 0;
     errno = ENAMETOOLONG;
     return -1;

@@ -3,11 +3,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/config.h"
 #include "daemon/favour.h"
+#include "daemon/gpu_use.h"
 #include "daemon/inherited.h"
 #include "daemon/log.h"
 #include "daemon/server.h"
@@ -15,8 +17,10 @@
 #include "libpin/client/rundir.h"
 #include "libpin/sys/proc.h"
 
-/* Keeps nothing of the client's: a lifeline or a pipe would stay open as long as the daemon. */
-static int detach(struct pin_error *err)
+             /* Keeps nothing of the client's: a lifeline or a pipe would stay open as long as the
+                daemon. */
+             static int
+             detach(struct pin_error *err)
 {
     pid_t child = fork();
     if (child < 0)
@@ -151,6 +155,8 @@ static int run(const struct config *config, struct pin_error *err)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "--gpu-use") == 0)
+        return gpu_use_main();
     struct config config = config_parse(argv + (argc > 0));
 
     umask(077);

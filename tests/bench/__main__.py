@@ -18,6 +18,7 @@ import accounting
 import cluster
 import doctor
 import ensemble
+import favour
 import hello
 import hooks
 import messages
@@ -43,6 +44,7 @@ MODULES = (
     sweep,
     messages,
     neighbours,
+    favour,
     mixed,
     moves,
     doctor,

@@ -1,5 +1,6 @@
 /* A rank's request, between vfork() and exec, to be put in the cgroup that limits its job's memory.
- * It asks itself, so that pind has its pid from the kernel. If it fails, the agent still watches. */
+ * It asks itself, so that pind has its pid from the kernel. If it fails, the agent still watches.
+ */
 #pragma once
 
 #include "libpin/client/ask.h"

@@ -3,8 +3,7 @@
 # shellcheck disable=SC2016,SC2154 # the container's shell expands its own; helpers.bash sets the rest
 
 load ../helpers
-
-IN_CGROUP=(sh -c 'echo 0 >"$0/cgroup.procs" && exec "$@"')
+load ../../e2e/favour
 
 # None of the machine's own units is read. /proc hides other users' processes, even from root's group.
 boot() {
@@ -16,7 +15,7 @@ boot() {
     done
     echo '[Unit]' | tee units/{sysinit,basic,default}.target >/dev/null
     printf '[Service]\nStandardError=append:%s\n' "$WORK/pind.err" >units/pind.service.d/log.conf
-    echo +cpuset >/sys/fs/cgroup/cgroup.subtree_control
+    echo '+cpuset +cpu +memory +pids' >/sys/fs/cgroup/cgroup.subtree_control
     unset PIND_DIR
     start systemd unshare --pid --fork --kill-child "${IN_CGROUP[@]}" "$container" \
         unshare --cgroup --mount --uts sh -c '
@@ -56,6 +55,7 @@ has_mask() {
 teardown() {
     [[ $BATS_TEST_COMPLETED ]] || { dmesg | grep -E 'systemd|pin' && cat pind.err; } || true
     pin_teardown
+    eventually find /sys/fs/cgroup -depth -type d -path '/sys/fs/cgroup/container*' -delete
 }
 
 @test "the hardened daemon serves users, confines jobs, and is restarted under them" {
@@ -63,7 +63,7 @@ teardown() {
     "${NODE[@]}" systemctl start pind
     serves cgroup
     daemon=$(pgrep --ns "$init" --nslist pid -x pind)
-    says "/proc/$daemon/status" '^CapEff:\s0*1880020$' '^Seccomp:\s2' '^NoNewPrivs:\s1'
+    says "/proc/$daemon/status" '^CapEff:\s0*1881022$' '^Seccomp:\s2' '^NoNewPrivs:\s1'
     exits 1 touch "/proc/$daemon/root/etc/new"
     says err 'read-only'
 
@@ -93,4 +93,45 @@ teardown() {
     batch_job 2.n
     eventually has_mask "$task" "$reserved"
     empty user.err
+}
+
+# service_job NAME [PROPERTY...]: sets `rank` to the outer pid of a user's rank in that service.
+service_job() {
+    "${NODE[@]}" systemd-run --unit "$1" "${@:2}" "${AS_USER[@]}" "$BUILD/bin/pinrun" -n 1 \
+        sh -c "setsid sleep 3001 & exec sleep 3000"
+    eventually pgrep --ns "$init" --nslist pid -xf 'sleep 3000'
+    rank=$(pgrep --ns "$init" --nslist pid -xf 'sleep 3000')
+}
+
+@test "the hardened daemon favours ranks, but not past a unit's limits or its end, nor its own death" {
+    boot
+    "${NODE[@]}" systemctl start pind
+    serves cgroup
+    service_job plain
+    eventually favoured "$rank"
+    eventually weighs "$rank" '== 10000'
+    cgroup=$(cgroup_of "$rank")
+    same "${cgroup%/*}" /sys/fs/cgroup/container
+    "${NODE[@]}" systemctl daemon-reload
+    weighs "$rank" '== 10000'
+
+    "${NODE[@]}" systemctl kill --signal KILL pind
+    eventually test ! -e "$cgroup"
+    eventually favoured "$rank"
+    "${NODE[@]}" systemctl stop pind
+    in_cgroup /sys/fs/cgroup/container/system.slice/plain.service "$rank"
+    "${NODE[@]}" systemctl start pind
+    eventually favoured "$rank"
+    child=$(pgrep -P "$rank")
+    "${NODE[@]}" systemctl stop plain
+    eventually gone "$rank" "$child"
+
+    service_job devices --property DevicePolicy=closed
+    eventually node_status_is '.jobs[].favour_note' \
+        'it stays in /system.slice/devices.service, which is limited by a BPF program'
+    in_cgroup /sys/fs/cgroup/container/system.slice/devices.service "$rank"
+
+    quietly "${NODE[@]}" systemd-run --quiet --scope "${AS_USER[@]}" pinrun -n 1 --mem-per-rank 64M \
+        sh -c 'cat "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max"'
+    same "$(<out)" $((64 << 20))
 }
