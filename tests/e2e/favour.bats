@@ -137,8 +137,9 @@ key_of_job() {
 }
 
 @test "no request gets a process favoured that is not a rank of the user's own claim" {
-    serve
+    serve --no-move
     favoured_job job 1 "${ANA[@]}"
+    same "$(find "$cgroup" -perm /022 -o ! -user root)" ""
     start bystander "${BO[@]}" taskset -c "$(mask_of "$rank")" sleep 300
     start own "${ANA[@]}" taskset -c "$(mask_of "$rank")" sleep 300
     key=$(key_of_job)
@@ -150,10 +151,6 @@ key_of_job() {
     done
     ask "{\"version\":1,\"verb\":\"join\",\"key\":\"$key\"}" "${BO[@]}" >out
     says out 'no such claim'
-    for file in "$cgroup"/{cgroup.procs,cpu.[sw][he][ai]*[st]}; do
-        exits '[12]' "${ANA[@]}" sh -c 'echo 0 >"$0"' "$file"
-        says err 'denied'
-    done
 }
 
 @test "another user's pinned process does not take a job's favour away" {
