@@ -108,6 +108,14 @@ static void detach(struct claim *claim)
     pin_close(&claim->notify_fd);
 }
 
+/* Only the daemon that took a job's locks can drop them. When several of its processes die at once,
+ * the lifeline can close a moment before the locks go, which then look like another user's. */
+static void note_lingering_locks(struct node *node)
+{
+    enum { LINGER_MS = 500 };
+    node->locks_linger_until = pin_now() + LINGER_MS;
+}
+
 static void end(struct node *node, struct claim *claim)
 {
     locks_drop(&claim->locks);
@@ -120,6 +128,8 @@ void node_remove(struct node *node, struct claim *claim)
     /* Waiters inside it move up a level, where drains may apply to them. */
     bool needs_refit = claim->granted && !hwloc_bitmap_iszero(node->drains.cpus) &&
                        ledger_has_waiter_in(&node->ledger, claim);
+    if (claim->granted && claim->locks < 0)
+        note_lingering_locks(node);
     favour_end(node->favour, claim);
     end(node, claim);
     struct claim *parent = claim->parent;
@@ -201,7 +211,10 @@ static int restore(struct node *node, struct pin_error *err)
 {
     struct stored *stored;
     size_t count;
-    int result = store_load(node->store, &stored, &count, err);
+    bool any_has_ended;
+    int result = store_load(node->store, &stored, &count, &any_has_ended, err);
+    if (any_has_ended)
+        note_lingering_locks(node);
     for (size_t i = 0; i < count; i++)
         result |= restore_one(node, &stored[i], err);
     free(stored);

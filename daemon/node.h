@@ -16,6 +16,7 @@ struct node {
     char id[PIN_KEY_SIZE]; /* tells two names of one host from two hosts */
     int store;
     int lock_file;
+    int64_t locks_linger_until;  /* by pin_now(); see note_lingering_locks() */
     int gpu_lock_file;           /* the machine's, even where locks on CPUs are private */
     hwloc_bitmap_t foreign_gpus; /* scratch for scheduler.c */
     int cgroup;                  /* the subtree for reservations, or -1 */

@@ -61,6 +61,7 @@ int scheduler_get_load(struct node *node, const struct claim *claim, struct load
                        struct pin_error *err)
 {
     const struct config config = node->config;
+    int64_t linger_until = node->locks_linger_until;
     struct foreign *foreign = scheduler_foreign_for(node, claim);
     *load = (struct load){0};
     if (foreign && foreign_get_load(foreign, claim->request.allowed, load, err) < 0)
@@ -71,6 +72,8 @@ int scheduler_get_load(struct node *node, const struct claim *claim, struct load
      */
     if (claim->request.takes_turns && !config.system)
         load->busy_locks = NULL;
+    if (pin_now() < linger_until)
+        load->busy_locks = load->taken;
     load->users_apart = config.users_apart;
     if (pin_request_ngpus(&claim->request) == 0)
         return 0;

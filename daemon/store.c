@@ -215,8 +215,11 @@ static int by_ticket(const void *left, const void *right)
     return PIN_COMPARE(a, b);
 }
 
-int store_load(int store, struct stored **claims, size_t *count, struct pin_error *err)
+int store_load(int store, struct stored **claims, size_t *count, bool *any_has_ended,
+               struct pin_error *err)
 {
+    size_t nlifelines = 0;
+    *any_has_ended = false;
     *count = 0;
     *claims = NULL;
     struct dirent **files;
@@ -229,9 +232,13 @@ int store_load(int store, struct stored **claims, size_t *count, struct pin_erro
         if (*claims && result >= 0 &&
             (result = load_one(store, files[i]->d_name, *claims + *count, err)) > 0)
             ++*count;
+        nlifelines += strstr(files[i]->d_name, LIFELINE) != NULL;
         free(files[i]);
     }
     free(files);
+    for (size_t i = 0; i < *count; i++)
+        nlifelines -= (*claims)[i].lifeline >= 0;
+    *any_has_ended = nlifelines > 0;
     if (*count > 0)
         qsort(*claims, *count, sizeof **claims, by_ticket);
     return result < 0 ? -1 : 0;

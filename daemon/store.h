@@ -33,4 +33,5 @@ struct stored {
 
 /* Gives the claims that are still alive in the order of their tickets, and forgets the others.
  * The caller owns the array and all that is in it, whatever the result. */
-int store_load(int store, struct stored **claims, size_t *count, struct pin_error *err);
+int store_load(int store, struct stored **claims, size_t *count, bool *any_has_ended,
+               struct pin_error *err);
