@@ -234,6 +234,7 @@ static int claim_and_enter(const struct job *job, char **argv)
     outer.no_wireup = true;
     outer.output = (struct output_rules){0};
     outer.mem_limit = 0;
+    outer.mem_per_rank = 0; /* each trial claims its own */
     outer.report_bindings = false;
     int status = mode_launch_run_pinrun(&outer, is_of_rank);
     strings_clear(&segment.argv);

@@ -43,14 +43,19 @@ static void on_over(void *context, bool has_leftovers)
         supervisor_disown(&runner->supervisor);
     else
         runner_clean_up(runner);
-    uplink_send(runner->cores->up, FRAME_TASK_ENDED, 0, outcome_to_json(outcome));
+    json_object *json = outcome_to_json(outcome);
+    int64_t lost = lost_time_end(&runner->lost_time, &runner->whole, outcome->milliseconds);
+    if (lost >= 0)
+        pin_json_put(&json, "lost_ms", pin_json_int(lost));
+    uplink_send(runner->cores->up, FRAME_TASK_ENDED, 0, must(json));
     event_active(runner->over, EV_TIMEOUT, 0);
 }
 
 static void on_exited(void *context, size_t local_rank, int status, const struct rusage *used)
 {
-    (void)local_rank, (void)used;
+    (void)local_rank;
     struct runner *runner = context;
+    lost_time_on_exit(&runner->lost_time, used);
     runner->outcome.signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
     runner->outcome.status =
         WIFSIGNALED(status) ? EXIT_SIGNAL + WTERMSIG(status) : WEXITSTATUS(status);
@@ -271,6 +276,8 @@ void runner_start(struct runner *runner, const struct task *task)
     runner->has_failed = runner->is_overdue = false;
     runner->ended_by = 0;
     runner->began = pin_now();
+    if (cores_binding(runner->cores))
+        lost_time_begin(&runner->lost_time, &runner->whole);
     snprintf(runner->subject, sizeof runner->subject, "task %zu", task->number);
     supervisor_begin(&runner->supervisor);
     if ((job->sweep.task_is_job ? start_task_job : start_lone_process)(runner, task) < 0)

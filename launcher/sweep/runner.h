@@ -3,6 +3,7 @@
 
 #include "launcher/agent/supervisor.h"
 #include "launcher/job/task.h"
+#include "launcher/sweep/lost_time.h"
 
 struct runner {
     /* For all the worker's tasks. */
@@ -16,6 +17,7 @@ struct runner {
 
     char subject[32];
     struct outcome outcome;
+    struct lost_time lost_time;
     int64_t began;
     int ended_by; /* the signal with which pinrun told it to end, or 0 */
     bool has_failed, is_overdue;

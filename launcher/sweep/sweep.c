@@ -8,6 +8,7 @@
 #include "launcher/head/head.h"
 #include "launcher/sweep/pool.h"
 #include "launcher/sweep/progress.h"
+#include "launcher/sweep/slow_cores.h"
 #include "launcher/sweep/task_output.h"
 #include "launcher/sweep/task_queue.h"
 #include "launcher/util/exit.h"
@@ -38,6 +39,7 @@ struct sweep {
     struct task_queue task_queue;
     struct pool pool;
     struct progress progress;
+    struct slow_cores slow_cores;
     struct dispatched *dispatched; /* by worker */
     size_t ndispatched;
     bool halted;
@@ -152,6 +154,16 @@ static void serve(struct sweep *sweep, size_t number)
         pool_release(&sweep->pool, number);
 }
 
+static void warn_of_slow_cores(const struct sweep *sweep)
+{
+    for (size_t host = 0; host < sweep->job->hosts.count; host++) {
+        char *text = slow_cores_describe(&sweep->slow_cores, host, sweep->job->hosts.items[host]);
+        if (text)
+            output_say(sweep->ending->output, "warning: %s", text);
+        free(text);
+    }
+}
+
 static void conclude(struct sweep *sweep)
 {
     const struct task_queue *task_queue = &sweep->task_queue;
@@ -161,6 +173,8 @@ static void conclude(struct sweep *sweep)
     if (sweep->concluded)
         return;
     sweep->concluded = true;
+    progress_hide(&sweep->progress, STDERR_FILENO);
+    warn_of_slow_cores(sweep);
     progress_sum_up(&sweep->progress, task_queue->total, cut_short, sweep->job->sweep.log);
     if (task_queue->exhausted && task_queue->values.count == 0)
         output_say(ending->output, "warning: there is no value in %s, so nothing was run",
@@ -275,6 +289,16 @@ static void account_for_first(struct sweep *sweep, size_t number, struct outcome
     sent->is_fast = outcome.milliseconds < SHORT_MS && !rules->log && !rules->fail_fast;
 }
 
+static void note_time(struct sweep *sweep, const struct frame *frame, int64_t elapsed)
+{
+    const struct pool_worker *worker = &sweep->pool.workers[frame->arg];
+    bool is_known = pin_get(frame->json, "lost_ms");
+    struct timed_task task = {sweep->dispatched[frame->arg].tasks->number, worker->host,
+                              worker->cpus, elapsed,
+                              is_known ? pin_get_int(frame->json, "lost_ms", elapsed, NULL) : -1};
+    slow_cores_add(&sweep->slow_cores, &task);
+}
+
 static void on_task_ended(struct sweep *sweep, const struct frame *frame)
 {
     json_object *failure = sweep->dispatched[frame->arg].failure;
@@ -284,6 +308,8 @@ static void on_task_ended(struct sweep *sweep, const struct frame *frame)
         outcome.status = (int)pin_get_int(failure, "status", UINT8_MAX, NULL);
         sweep->halted |= !task_chooses_program(sweep->job->segments); /* so would all the rest */
     }
+    if (outcome.status == 0)
+        note_time(sweep, frame, outcome.milliseconds);
     account_for_first(sweep, frame->arg, outcome,
                       failure ? pin_get_text(failure, "text", NULL) : NULL);
 }
@@ -446,6 +472,7 @@ static int finish(void *self, int status)
     free(sweep->dispatched);
     pool_clear(&sweep->pool);
     progress_clear(&sweep->progress);
+    slow_cores_clear(&sweep->slow_cores);
     evbuffer_free(sweep->scratch);
     struct event **events[] = {&sweep->changed, &sweep->readable, &sweep->progress_timer,
                                &sweep->time_limit};
