@@ -43,13 +43,43 @@ static int64_t waiting(const int64_t used[], const struct peers *peers)
                            MAX(used[USED_ELAPSED], used[USED_WAITING] + cpu_time(used)), 10);
 }
 
+static void print_taker(FILE *text, json_object *taker)
+{
+    size_t npids = pin_get_length(taker, "pids", NULL);
+    fprintf(text, "%s (user %s, pid%s", pin_get_text(taker, "command", NULL),
+            pin_get_text(taker, "user", NULL), PIN_PLURAL(npids));
+    for (size_t i = 0; i < npids; i++)
+        fprintf(text, "%s %d", i ? "," : "", json_object_get_int(pin_get_item(taker, "pids", i)));
+    fprintf(text, "%s) for %.1f s", pin_get_bool(taker, "more_pids", NULL) ? " and more" : "",
+            seconds(pin_get_int(taker, "ms", INT64_MAX, NULL)));
+}
+
+/* Those who account for a tenth of the rank's waiting, or NULL. The caller frees the result. */
+static char *name_takers(const struct usage *rank)
+{
+    char *names = NULL;
+    size_t length;
+    FILE *text = must(open_memstream(&names, &length));
+    for (size_t i = 0; rank->taken_by && i < json_object_array_length(rank->taken_by); i++) {
+        json_object *taker = json_object_array_get_idx(rank->taken_by, i);
+        if (pin_get_int(taker, "ms", INT64_MAX, NULL) < rank->figures[USED_WAITING] / 10)
+            break;
+        fputs(i ? ", and " : "", text);
+        print_taker(text, taker);
+    }
+    must(fclose(text) == 0 ? names : NULL);
+    char *result = xstrdup_unless_empty(pin_make_printable(names));
+    free(names);
+    return result;
+}
+
 static char *explain_waiting(const struct usage *rank, const struct peers *peers)
 {
     const int64_t *used = rank->figures;
     int64_t sharing = -1, ncpus = used[USED_NCPUS];
     for (const struct usage *it = peers->ranks; it < peers->ranks + peers->nranks; it++)
         sharing += strcmp(it->cpus, rank->cpus) == 0 && strcmp(it->host, rank->host) == 0;
-    char *cause;
+    char *cause, *takers = name_takers(rank);
     if (ncpus == 0)
         cause = xstrdup("it was not pinned, and the host had more work than CPUs");
     else if (sharing >= ncpus)
@@ -60,13 +90,18 @@ static char *explain_waiting(const struct usage *rank, const struct peers *peers
             xformat("it kept %" PRId64 " threads busy on %" PRId64 " CPU%s; use --cpus-per-rank "
                     "%" PRId64 ", or fewer threads",
                     used[USED_THREADS], ncpus, PIN_PLURAL(ncpus), used[USED_THREADS]);
+    else if (takers)
+        cause = xformat("other work took CPU%s %s, and would not if 'pinctl run' started it",
+                        PIN_PLURAL(ncpus), rank->cpus);
     else
         cause = xformat("other work took CPU%s %s, or a quota held it back; 'pinctl doctor' says "
                         "which while it runs",
                         PIN_PLURAL(ncpus), rank->cpus);
     char *text =
-        xformat("waited %" PRId64 " %% of its time for a CPU: %s", waiting(used, peers), cause);
+        xformat("waited %" PRId64 " %% of its time for a CPU: %s%s%s", waiting(used, peers), cause,
+                takers ? ". In its place ran " : "", takers ?: "");
     free(cause);
+    free(takers);
     return text;
 }
 

@@ -30,6 +30,8 @@ json_object *usage_to_json(const struct usage *usage)
         pin_json_put(&json, "world", pin_json_int(usage->world));
     for (size_t i = 0; i < USED_FIGURES; i++)
         pin_json_put(&json, keys[i], pin_json_int(usage->figures[i]));
+    if (usage->taken_by)
+        pin_json_put(&json, "taken_by", json_object_get(usage->taken_by));
     return must(json);
 }
 
@@ -41,6 +43,8 @@ struct usage usage_from_json(json_object *json)
                           .cpus = pin_make_printable(xstrdup(pin_get_text(json, "cpus", NULL)))};
     for (size_t i = 0; i < USED_FIGURES; i++)
         usage.figures[i] = pin_get_int(json, keys[i], MAX_FIGURE, NULL);
+    if (pin_get_length(json, "taken_by", NULL) > 0)
+        usage.taken_by = json_object_get(pin_get(json, "taken_by"));
     return usage;
 }
 
@@ -48,4 +52,5 @@ void usage_clear(struct usage *usage)
 {
     free(usage->host);
     free(usage->cpus);
+    json_object_put(usage->taken_by);
 }

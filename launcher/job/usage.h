@@ -24,6 +24,8 @@ struct usage {
     int rank;
     char *host, *cpus;
     int64_t figures[USED_FIGURES];
+    /* Who ran while it waited, the most first: [{command, user, pids, more_pids, ms}], or NULL. */
+    json_object *taken_by;
 };
 
 /* As --report=FILE has it, and the link too. */

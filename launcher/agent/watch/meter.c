@@ -5,16 +5,19 @@
 
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/watch/sample.h"
+#include "launcher/agent/watch/takers.h"
 #include "launcher/job/usage.h"
 #include "libpin/sys/cputime.h"
 
 enum { MIN_INTERVAL_MS = 50, MAX_INTERVAL_MS = 1000, NS_PER_MS = 1000000 };
+enum { NOTABLE_WAIT_PERCENT = 5 }; /* below it, nobody is looked for */
 
 struct totals {
     struct clock_sample sample;
     int64_t ncpus; /* 0 unless it has some of its own */
     int64_t waiting, most_busy;
     int64_t waiting_oversubscribed; /* while it had more busy threads than CPUs */
+    struct takers takers;
 };
 
 struct meter {
@@ -26,10 +29,12 @@ struct meter {
     struct totals *totals;        /* by local rank */
     struct pin_cputime *at_start; /* by CPU */
     size_t ncpus;
+    struct pin_cpuuse others;
 };
 
-/* A thread is busy if it was runnable for half the time since the last sample. */
-static void take_sample(struct totals *totals, pid_t pid)
+/* A thread is busy if it was runnable for half the time since the last sample. Returns the
+ * nanoseconds that the threads have waited since. */
+static int64_t take_sample(struct totals *totals, pid_t pid)
 {
     struct clock_sample *sample = &totals->sample;
     int64_t busy = 0, waiting = 0;
@@ -43,6 +48,7 @@ static void take_sample(struct totals *totals, pid_t pid)
     totals->waiting_oversubscribed += busy > totals->ncpus ? waiting : 0;
     if (sample->span >= (int64_t)MIN_INTERVAL_MS * NS_PER_MS / 2) /* the last may come at once */
         totals->most_busy = MAX(totals->most_busy, busy);
+    return waiting;
 }
 
 /* A library's helper thread may be busy for a moment, and that explains no long wait. */
@@ -52,14 +58,27 @@ static int64_t busy_threads(const struct totals *totals)
     return was_short ? MIN(totals->most_busy, totals->ncpus) : totals->most_busy;
 }
 
+static hwloc_const_bitmap_t cpus_of(const struct meter *meter, size_t local_rank)
+{
+    return meter->placement ? meter->placement->domains[local_rank].cpus
+                            : meter->part->request.allowed;
+}
+
 static void on_sample(void *context)
 {
     struct meter *meter = context;
     int64_t began = pin_now();
+    struct loser *losers = xcalloc(meter->part->nranks, sizeof *losers);
+    size_t nlosers = 0;
     for (size_t i = 0; i < meter->part->nranks; i++) {
-        if (meter->pids[i] > 0)
-            take_sample(&meter->totals[i], meter->pids[i]);
+        struct totals *totals = &meter->totals[i];
+        int64_t waited = meter->pids[i] > 0 ? take_sample(totals, meter->pids[i]) : 0;
+        if (100 * waited > NOTABLE_WAIT_PERCENT * totals->sample.span)
+            losers[nlosers++] = (struct loser){&totals->takers, cpus_of(meter, i), waited};
     }
+    if (nlosers > 0)
+        takers_look(&meter->others, losers, nlosers, meter->ncpus);
+    free(losers);
     meter->interval = MIN(meter->interval * 9 / 8, MAX_INTERVAL_MS);
     timer_start_sparingly(meter->timer, meter->interval, began);
 }
@@ -125,7 +144,7 @@ static int64_t milliseconds(struct timeval time)
 void meter_send(struct meter *meter, size_t local_rank, const struct rusage *used, int64_t peak,
                 int64_t moves, const struct uplink *up)
 {
-    const struct totals *totals = &meter->totals[local_rank];
+    struct totals *totals = &meter->totals[local_rank];
     const struct pin_domain *domain =
         meter->placement ? &meter->placement->domains[local_rank] : NULL;
     bool has_own = domain && totals->ncpus;
@@ -133,6 +152,7 @@ void meter_send(struct meter *meter, size_t local_rank, const struct rusage *use
         .rank = meter->part->ranks[local_rank],
         .host = xstrdup(up->name),
         .cpus = env_cpu_list(domain),
+        .taken_by = takers_to_json(&totals->takers),
         .figures = {[USED_NCPUS] = totals->ncpus,
                     [USED_THREADS] = busy_threads(totals),
                     [USED_ELAPSED] = pin_now() - meter->began,
