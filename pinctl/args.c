@@ -22,7 +22,7 @@ static int read_option(char ***args, struct ctl_option options[], size_t noption
     struct ctl_option *option = find_option(word, options, noptions);
     if (!option)
         return ctl_usage("unknown option '%s'", word);
-    if (equals && !option->takes_value)
+    if (equals && !option->takes_value && !option->may_take_value)
         return ctl_usage("%s takes no value", option->name);
 
     if (!option->takes_value)

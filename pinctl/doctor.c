@@ -18,6 +18,11 @@ static json_object *examine(struct pin_error *err)
                             {"host", pin_json_text(pin_get_text(sample.status, "host", NULL))},
                             {"hidden", pin_json_bool(sample.partial)},
                             {"findings", checks_run(&sample)});
+        static const char *const copied[] = {"memory", "gpus"};
+        for (size_t i = 0; i < PIN_COUNT(copied); i++) {
+            if (pin_get(sample.status, copied[i]))
+                pin_json_put(&report, copied[i], json_object_get(pin_get(sample.status, copied[i])));
+        }
         if (!report)
             pin_fail_memory(err);
     }

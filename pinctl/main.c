@@ -23,9 +23,10 @@ static const struct command {
     {"repin", " [--dry-run] [--watch] [PID...]",
      "Move other launchers' ranks that share a core onto free ones.", ctl_repin},
     {"run",
-     " --cores N [--when-full wait|fail|share] [--wait-timeout T]\n"
-     "             [--timeout T] [--kill-after T] [--oversubscribe] -- COMMAND [ARGS]",
-     "Run any command, even another launcher, on N cores of its own.", ctl_run},
+     " [--cores N] [--mem SIZE] [--gpus N] [--when-full wait|fail|share]\n"
+     "             [--wait-timeout T] [--timeout T] [--kill-after T] [--oversubscribe]\n"
+     "             [--mem-limit SIZE] [--report[=FILE]] -- COMMAND [ARGS]",
+     "Run any command, even a launcher, on cores, memory and GPUs of its own.", ctl_run},
     {"drain", " LIST [--reason TEXT] [--hosts LIST]",
      "Take the cores of these CPUs out of use. Running jobs keep them.", ctl_drain},
     {"resume", " LIST [--hosts LIST]", "Put drained cores back into use.", ctl_resume},

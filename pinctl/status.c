@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include "libpin/client/client.h"
+#include "libpin/client/gpu_status.h"
 #include "libpin/client/rundir.h"
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
 #include "pinctl/display/display.h"
+#include "pinctl/display/gpus.h"
 #include "pinctl/display/snapshot.h"
 #include "pinctl/hosts.h"
 #include "pinctl/sample/unpinned.h"
@@ -44,8 +46,8 @@ static json_object *get_full_status(struct pin_error *err)
     *err = (struct pin_error){0};
     struct pin_cpuuse use = {0};
     bool pretend = pin_get_bool(pin_get(status, "daemon"), "pretend", NULL);
-    if (is_idle || pretend || measure(&use, err) == 0)
-        unpinned_add(status, &use, err);
+    if ((is_idle || pretend || measure(&use, err) == 0) && unpinned_add(status, &use, err) == 0)
+        pin_status_add_gpu_use(status, GPU_TIMEOUT_MS, err);
     pin_cpuuse_clear(&use);
     if (!err->code)
         return status;

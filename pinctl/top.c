@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "libpin/client/client.h"
+#include "libpin/client/gpu_status.h"
 #include "libpin/sys/cputime.h"
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
@@ -13,6 +14,7 @@
 
 /* Ticks of 10 ms say nothing about a span shorter than the least. */
 enum { DEFAULT_INTERVAL_MS = 2000, LEAST_INTERVAL_MS = 100, MOST_INTERVAL_MS = 3600000 };
+enum { GPU_WAIT_MS = 1000 }; /* no key is read meanwhile */
 
 struct top {
     int interval;
@@ -83,7 +85,7 @@ static int refresh_status(struct top *top)
         return -1;
     json_object_put(top->status);
     top->status = status;
-    return add_load(top, &top->last_error);
+    return add_load(top, &top->last_error) ?: pin_status_add_gpu_use(status, GPU_WAIT_MS, &top->last_error);
 }
 
 static int watch(struct top *top, struct pager *pager, struct pin_error *err)

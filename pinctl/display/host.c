@@ -1,9 +1,9 @@
-/* One host's status as text: a summary, the cores, then jobs, foreign load and waiters. */
+/* One host's status as text: a summary, the cores, then jobs, other load, GPUs and waiters. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "pinctl/display/display.h"
-#include "pinctl/display/table.h"
+#include "pinctl/display/sections.h"
 
 static const char *text_of(json_object *object, const char *key)
 {
@@ -42,12 +42,12 @@ static const struct enforcement {
     const char *note;
     const char *sentence;
 } enforcements[] = {
-    {"cgroup", ", batch job in a cgroup", "Batch jobs are confined by cgroups."},
-    {"affinity", ", batch job with a mask",
+    {"cgroup", "batch job in a cgroup", "Batch jobs are confined by cgroups."},
+    {"affinity", "batch job with a mask",
      "Batch jobs are confined by affinity masks; a process that strays is moved back."},
-    {"batch", ", batch job, adopted", NULL},
-    {"none", ", batch job, unbound", "Batch jobs are not confined."},
-    {NULL, ", batch job", NULL},
+    {"batch", "batch job, adopted", NULL},
+    {"none", "batch job, unbound", "Batch jobs are not confined."},
+    {NULL, "batch job", NULL},
 };
 
 static const struct enforcement *enforcement_of(json_object *object)
@@ -63,21 +63,47 @@ static bool is_reservation(json_object *job)
     return pin_get_bool(job, "reservation", NULL);
 }
 
+static int64_t memory_of(json_object *object, const char *key)
+{
+    return pin_get_int(object, key, INT64_MAX, NULL);
+}
+
+/* What the daemon does for jobs is said once, above, so only the exceptions are noted. */
+static void note_favour(char note[], const struct snapshot *snapshot, json_object *job)
+{
+    const char *in_force = text_of(pin_get(snapshot->status, "daemon"), "favour");
+    size_t nleft = pin_get_length(job, "left_ranks", NULL);
+    if (nleft == 1)
+        table_list(note, "rank %d left its cores",
+                   json_object_get_int(pin_get_item(job, "left_ranks", 0)));
+    else if (nleft > 1)
+        table_list(note, "%zu ranks left their cores", nleft);
+    else if (*in_force && strcmp(in_force, "none") != 0 && pin_get(job, "favoured") &&
+             !pin_get_bool(job, "favoured", NULL))
+        table_list(note, "not favoured");
+}
+
 static void put_note(struct table_row *row, const struct snapshot *snapshot, json_object *job)
 {
     size_t parent = snapshot_find_job(snapshot, text_of(job, "parent"));
-    const char *gpus = text_of(job, "gpus");
-    char note[TABLE_CELL_SIZE] = "", moved[32] = "";
-    int64_t moves = pin_get_int(job, "moves", INT32_MAX, NULL);
+    long moves = number_of(job, "moves");
+    char note[TABLE_CELL_SIZE] = "";
+    if (is_reservation(job))
+        table_list(note, "%s", enforcement_of(job)->note);
+    if (pin_get_bool(job, "stopped", NULL))
+        table_list(note, "stopped");
+    if (pin_get_bool(job, "shared", NULL))
+        table_list(note, "sharing");
     if (moves > 0)
-        snprintf(moved, sizeof moved, moves == 1 ? ", moved once" : ", moved %d times", (int)moves);
-    snprintf(note, sizeof note, "%s%s%s%s%s%s%s%s",
-             is_reservation(job) ? enforcement_of(job)->note : "",
-             pin_get_bool(job, "stopped", NULL) ? ", stopped" : "",
-             pin_get_bool(job, "shared", NULL) ? ", sharing" : "", moved,
-             parent < snapshot->njobs ? ", in " : "",
-             parent < snapshot->njobs ? job_label(parent).text : "", *gpus ? ", GPU " : "", gpus);
-    table_put(row, "%s", note + strspn(note, ", "));
+        table_list(note, moves == 1 ? "moved once" : "moved %ld times", moves);
+    if (parent < snapshot->njobs)
+        table_list(note, "in %s", job_label(parent).text);
+    if (*text_of(job, "gpus"))
+        table_list(note, "GPU %s", text_of(job, "gpus"));
+    if (memory_of(job, "memory"))
+        table_list(note, "%s", pin_size_text(memory_of(job, "memory")).text);
+    note_favour(note, snapshot, job);
+    table_put(row, "%s", note);
 }
 
 static const struct table_column job_columns[] = {
@@ -164,13 +190,9 @@ static size_t list_foreign(struct table_row rows[], const struct snapshot *snaps
 }
 
 static const struct table_column waiter_columns[] = {
-    {"", TABLE_NUMBER},
-    {"WAITING JOB", TABLE_NAME},
-    {"USER", TABLE_TEXT},
-    {"CORES", TABLE_NUMBER},
-    {"WAITED", TABLE_NUMBER},
-    {"COMMAND", TABLE_TEXT},
-    {0},
+    {"", TABLE_NUMBER},      {"WAITING JOB", TABLE_NAME}, {"USER", TABLE_TEXT},
+    {"CORES", TABLE_NUMBER}, {"MEMORY", TABLE_NUMBER},    {"WAITED", TABLE_NUMBER},
+    {"COMMAND", TABLE_TEXT}, {"NOTE", TABLE_WORD},        {0},
 };
 
 static size_t list_waiters(struct table_row rows[], const struct snapshot *snapshot,
@@ -183,8 +205,11 @@ static size_t list_waiters(struct table_row rows[], const struct snapshot *snaps
         table_put(&rows[i], "%s", text_of(waiter, "job"));
         table_put(&rows[i], "%s", text_of(waiter, "user"));
         table_put(&rows[i], "%ld", number_of(waiter, "cores"));
+        int64_t memory = memory_of(waiter, "memory");
+        table_put(&rows[i], "%s", memory ? pin_size_text(memory).text : "");
         put_age(&rows[i], waiter);
         put_command(&rows[i], waiter);
+        table_put(&rows[i], "%s", pin_get_bool(waiter, "stopped", err) ? "stopped" : "");
     }
     return count;
 }
@@ -211,20 +236,21 @@ static size_t list_drains(struct table_row rows[], const struct snapshot *snapsh
     return count;
 }
 
-static const struct section {
-    const struct table_column *columns;
-    size_t (*list)(struct table_row rows[], const struct snapshot *, struct pin_error *);
-} sections[] = {
-    {job_columns, list_jobs},
-    {foreign_columns, list_foreign},
-    {drain_columns, list_drains},
-    {waiter_columns, list_waiters},
+static const struct section *const sections[] = {
+    &(const struct section){job_columns, list_jobs},
+    &(const struct section){foreign_columns, list_foreign},
+    &unpinned_section,
+    &gpu_section,
+    &(const struct section){drain_columns, list_drains},
+    &(const struct section){waiter_columns, list_waiters},
 };
 
 static size_t most_rows(const struct snapshot *snapshot)
 {
-    size_t count = 1 + snapshot->njobs + pin_get_length(snapshot->status, "waiting", NULL) +
-                   pin_get_length(snapshot->status, "drains", NULL);
+    static const char *const lists[] = {"jobs", "unpinned", "gpus", "drains", "waiting"};
+    size_t count = 1;
+    for (size_t i = 0; i < PIN_COUNT(lists); i++)
+        count += pin_get_length(snapshot->status, lists[i], NULL);
     for (size_t i = 0; i < snapshot->ncores; i++)
         count += pin_get_length(snapshot->cores[i].json, "foreign", NULL);
     return count;
@@ -242,6 +268,40 @@ static void draw_section(const struct screen *screen, const struct snapshot *sna
         table_draw(screen, section->columns, rows, nrows);
     }
     free(rows);
+}
+
+static void draw_memory_and_load(struct screen *screen, json_object *status)
+{
+    json_object *memory = pin_get(status, "memory");
+    int64_t claimed = memory_of(memory, "claimed");
+    if (memory_of(memory, "total"))
+        screen_flow(screen, 1, "Memory: %s of %s available%s%s%s.",
+                    pin_size_text(memory_of(memory, "available")).text,
+                    pin_size_text(memory_of(memory, "total")).text, claimed ? ", " : "",
+                    claimed ? pin_size_text(claimed).text : "", claimed ? " claimed" : "");
+    if (pin_get_length(status, "unpinned", NULL))
+        screen_flow(screen, 1, "Unpinned load: %.1f CPUs.", unpinned_cpus(status, 0));
+    screen_end_flow(screen);
+}
+
+static void draw_sentence(struct screen *screen, const char *start, const char *reason)
+{
+    char text[512];
+    snprintf(text, sizeof text, "%s%s%s.", start, *reason ? ": " : "", reason);
+    screen_paragraph(screen, text);
+}
+
+static void draw_favour(struct screen *screen, json_object *daemon)
+{
+    const char *in_force = text_of(daemon, "favour"), *note = text_of(daemon, "favour_note");
+    if (!*in_force || pin_get_bool(daemon, "pretend", NULL))
+        return;
+    if (strcmp(in_force, "none") == 0)
+        draw_sentence(screen, "Jobs are not favoured over other programs", note);
+    else if (strcmp(in_force, "delegated") == 0)
+        draw_sentence(screen, "Jobs are favoured within your delegated cgroup", note);
+    else
+        draw_sentence(screen, "Jobs are favoured: they come first on their cores", note);
 }
 
 static void draw_summary(struct screen *screen, const struct snapshot *snapshot)
@@ -263,6 +323,11 @@ static void draw_summary(struct screen *screen, const struct snapshot *snapshot)
     if (waiting)
         screen_flow(screen, 1, "%zu waiting", waiting);
     screen_end_flow(screen);
+    draw_memory_and_load(screen, snapshot->status);
+    draw_favour(screen, daemon);
+    if (pin_get(snapshot->status, "gpus_note"))
+        draw_sentence(screen, "The use of the GPUs is unknown",
+                      text_of(snapshot->status, "gpus_note"));
     if (pin_get_bool(daemon, "system", NULL) && enforcement_of(daemon)->sentence)
         screen_paragraph(screen, enforcement_of(daemon)->sentence);
     screen_print(screen, NULL, "\n");
@@ -275,7 +340,7 @@ int display_host(struct screen *screen, json_object *status, struct pin_error *e
         draw_summary(screen, &snapshot);
         display_grid(screen, &snapshot);
         for (size_t i = 0; i < PIN_COUNT(sections); i++)
-            draw_section(screen, &snapshot, &sections[i], err);
+            draw_section(screen, &snapshot, sections[i], err);
     }
     snapshot_clear(&snapshot);
     return err->code ? -1 : 0;

@@ -3,8 +3,7 @@
 #include <stdlib.h>
 
 #include "pinctl/display/display.h"
-#include "pinctl/display/snapshot.h"
-#include "pinctl/display/table.h"
+#include "pinctl/display/sections.h"
 
 static const struct table_column columns[] = {
     {"HOST", TABLE_TEXT},
@@ -12,6 +11,7 @@ static const struct table_column columns[] = {
     {"FREE", TABLE_NUMBER},
     {"JOBS", TABLE_NUMBER},
     {"WAITING", TABLE_NUMBER},
+    {"UNPINNED", TABLE_NUMBER},
     {"NOTE", TABLE_WORD},
     {0},
 };
@@ -20,8 +20,9 @@ static void summarize(struct table_row *row, json_object *status, struct pin_err
 {
     table_put(row, "%s", pin_get_text(status, "host", err));
     if (pin_get(status, "error")) {
-        while (columns[row->ncells].kind == TABLE_NUMBER)
+        while (columns[row->ncells + 1].kind == TABLE_NUMBER)
             table_put(row, "-");
+        table_put(row, "%s", ""); /* the last number's column shows only if a host has one */
         table_put(row, "unreachable");
         return;
     }
@@ -31,6 +32,8 @@ static void summarize(struct table_row *row, json_object *status, struct pin_err
         table_put(row, "%zu", snapshot.in_state[CORE_FREE]);
         table_put(row, "%zu", snapshot.njobs);
         table_put(row, "%zu", pin_get_length(status, "waiting", err));
+        if (pin_get_length(status, "unpinned", err))
+            table_put(row, "%.1f", unpinned_cpus(status, 0));
     }
     snapshot_clear(&snapshot);
 }

@@ -3,7 +3,8 @@
 #include <string.h>
 
 #include "pinctl/display/display.h"
-#include "pinctl/display/snapshot.h"
+#include "pinctl/display/gpus.h"
+#include "pinctl/display/sections.h"
 
 static void declare(const char *name, const char *help)
 {
@@ -18,7 +19,7 @@ static void put_single(const char *name, const char *help, double value)
 }
 
 /* `labels` holds names and values in turn, up to a NULL. The daemon has made them printable. */
-static void put_labelled(const char *name, const char *const labels[], size_t value)
+static void put_labelled(const char *name, const char *const labels[], double value)
 {
     printf("pin_%s", name);
     for (size_t i = 0; labels[i]; i += 2) {
@@ -27,7 +28,7 @@ static void put_labelled(const char *name, const char *const labels[], size_t va
             printf(strchr("\\\"", *at) ? "\\%c" : "%c", *at);
         putchar('"');
     }
-    printf("} %zu\n", value);
+    printf("} %.15g\n", value);
 }
 
 static double number_of(json_object *object, const char *key)
@@ -40,7 +41,7 @@ static void put_cores(const struct snapshot *snapshot)
     declare("cores", "Cores by state.");
     for (size_t state = 0; state < CORE_UNKNOWN; state++)
         put_labelled("cores", (const char *[]){"state", core_states[state].name, NULL},
-                     snapshot->in_state[state]);
+                  (double)snapshot->in_state[state]);
     size_t drained = 0, overlapped = 0;
     for (const struct snapshot_core *core = snapshot->cores;
          core < snapshot->cores + snapshot->ncores; core++) {
@@ -80,17 +81,104 @@ static void put_users(const struct snapshot *snapshot)
             continue;
         for (size_t i = 0; i < snapshot->ncores; i++)
             ncores += is_users(snapshot, snapshot->cores[i].json, user);
-        put_labelled("user_cores", (const char *[]){"user", user, NULL}, ncores);
+        put_labelled("user_cores", (const char *[]){"user", user, NULL}, (double)ncores);
     }
 }
 
 static void put_jobs(const struct snapshot *snapshot)
 {
-    size_t stopped = 0;
-    for (size_t i = 0; i < snapshot->njobs; i++)
-        stopped += pin_get_bool(pin_get_item(snapshot->status, "jobs", i), "stopped", NULL);
+    double stopped = 0, favoured = 0, moves = 0;
+    for (size_t i = 0; i < snapshot->njobs; i++) {
+        json_object *job = pin_get_item(snapshot->status, "jobs", i);
+        stopped += pin_get_bool(job, "stopped", NULL);
+        favoured += pin_get_bool(job, "favoured", NULL);
+        moves += number_of(job, "moves");
+    }
     put_single("jobs", "Jobs and reservations that hold cores.", (double)snapshot->njobs);
-    put_single("stopped_jobs", "Jobs that hold cores and are stopped.", (double)stopped);
+    put_single("stopped_jobs", "Jobs that hold cores and are stopped.", stopped);
+    put_single("favoured_jobs", "Jobs that come first on their cores.", favoured);
+    put_single("job_moves", "How often the cores of the running jobs have changed.", moves);
+    const char *favour = pin_get_text(pin_get(snapshot->status, "daemon"), "favour", NULL);
+    declare("favour_info", "How the daemon favours jobs.");
+    put_labelled("favour_info", (const char *[]){"mode", *favour ? favour : "none", NULL}, 1);
+}
+
+static const char *unpinned_user(json_object *status, size_t index)
+{
+    return pin_get_text(pin_get_item(status, "unpinned", index), "user", NULL);
+}
+
+static void put_unpinned(json_object *status)
+{
+    size_t count = pin_get_length(status, "unpinned", NULL);
+    put_single("unpinned_cpus", "CPUs that unpinned processes keep busy.", unpinned_cpus(status, 0));
+    declare("user_unpinned_cpus", "CPUs that a user's unpinned processes keep busy.");
+    for (size_t i = 0; i < count; i++) {
+        const char *user = unpinned_user(status, i);
+        double percent = 0;
+        size_t first = count;
+        for (size_t other = count; other-- > 0;) {
+            if (strcmp(unpinned_user(status, other), user) != 0)
+                continue;
+            percent += number_of(pin_get_item(status, "unpinned", other), "percent");
+            first = other;
+        }
+        if (first == i)
+            put_labelled("user_unpinned_cpus", (const char *[]){"user", user, NULL}, percent / 100);
+    }
+}
+
+static void put_memory(json_object *memory)
+{
+    if (!memory)
+        return;
+    put_single("memory_bytes", "Memory that jobs can have.", number_of(memory, "total"));
+    put_single("memory_available_bytes", "Memory that is not in use.", number_of(memory, "available"));
+    put_single("memory_claimed_bytes", "Memory that jobs have claimed.", number_of(memory, "claimed"));
+}
+
+static const struct gpu_figure {
+    const char *key; /* in the status, if the driver tells */
+    const char *name, *help;
+    double divisor;
+} gpu_figures[] = {
+    {"busy_percent", "gpu_busy_ratio", "The part of its time in which a GPU works.", 100},
+    {"memory_used", "gpu_memory_used_bytes", "Memory that is in use on a GPU.", 1},
+    {"memory_total", "gpu_memory_bytes", "Memory that a GPU has.", 1},
+};
+
+static void put_gpu_figure(json_object *status, const struct gpu_figure *figure)
+{
+    declare(figure->name, figure->help);
+    for (size_t i = 0; i < pin_get_length(status, "gpus", NULL); i++) {
+        json_object *gpu = pin_get_item(status, "gpus", i);
+        char index[24];
+        snprintf(index, sizeof index, "%.0f", number_of(gpu, "gpu"));
+        if (pin_get(gpu, figure->key))
+            put_labelled(figure->name, (const char *[]){"gpu", index, NULL},
+                         number_of(gpu, figure->key) / figure->divisor);
+    }
+}
+
+static void put_gpus(json_object *status)
+{
+    static const char *const states[] = {"free", "claimed", "foreign"};
+    size_t count = pin_get_length(status, "gpus", NULL);
+    if (count == 0)
+        return;
+    double in_state[PIN_COUNT(states)] = {0}, idle = 0;
+    for (size_t i = 0; i < count; i++) {
+        json_object *gpu = pin_get_item(status, "gpus", i);
+        for (size_t state = 0; state < PIN_COUNT(states); state++)
+            in_state[state] += strcmp(pin_get_text(gpu, "state", NULL), states[state]) == 0;
+        idle += gpu_is_idle(status, gpu);
+    }
+    declare("gpus", "GPUs by state.");
+    for (size_t state = 0; state < PIN_COUNT(states); state++)
+        put_labelled("gpus", (const char *[]){"state", states[state], NULL}, in_state[state]);
+    put_single("idle_claimed_gpus", "Claimed GPUs on which nothing runs.", idle);
+    for (size_t i = 0; i < PIN_COUNT(gpu_figures); i++)
+        put_gpu_figure(status, &gpu_figures[i]);
 }
 
 static void put_queue(json_object *status)
@@ -134,6 +222,9 @@ int display_metrics(json_object *status, struct pin_error *err)
         put_jobs(&snapshot);
         put_queue(status);
         put_drains(status);
+        put_unpinned(status);
+        put_memory(pin_get(status, "memory"));
+        put_gpus(status);
     }
     snapshot_clear(&snapshot);
     return result;

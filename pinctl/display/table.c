@@ -17,6 +17,18 @@ void table_put(struct table_row *row, const char *format, ...)
     snprintf(row->cells[row->ncells++], TABLE_CELL_SIZE, "%s", text);
 }
 
+void table_list(char text[TABLE_CELL_SIZE], const char *format, ...)
+{
+    char item[TABLE_CELL_SIZE];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(item, sizeof item, format, args);
+    va_end(args);
+    size_t length = strlen(text);
+    snprintf(text + length, TABLE_CELL_SIZE - length, "%s%s", length ? ", " : "", item);
+    pin_make_printable(text); /* it may have been cut within a character */
+}
+
 /* Returns the width of the whole table. */
 static int measure(int widths[], const struct table_column columns[], const struct table_row rows[],
                    size_t nrows)

@@ -26,5 +26,8 @@ struct table_row {
 /* Fills the row's next cell. */
 void table_put(struct table_row *row, const char *format, ...) PIN_PRINTF(2, 3);
 
+/* Adds an item to a list with commas, for a cell. */
+void table_list(char text[TABLE_CELL_SIZE], const char *format, ...) PIN_PRINTF(2, 3);
+
 void table_draw(const struct screen *screen, const struct table_column columns[],
                 const struct table_row rows[], size_t nrows);

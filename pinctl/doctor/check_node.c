@@ -71,7 +71,7 @@ void check_quota(json_object **findings, const struct sample *sample)
             &finding, NULL, "%s/%s: throttled in %" PRId64 " of the last %" PRId64 " periods",
             quota_use->cgroup.folder, quota_use->cgroup.unified ? "cpu.max" : "cpu.cfs_quota_us",
             quota_use->throttled, quota_use->periods);
-        finding_add_evidence(&finding, quota_use->member, "runs under it");
+        finding_add_evidence(&finding, &sample->processes[quota_use->member], "runs under it");
         finding_report(
             findings, &finding, "quota", NULL,
             phrase("A quota of %.3g CPU%s is throttling processes", quota_use->quota,

@@ -65,6 +65,8 @@ static void read_jobs(struct sample *sample, struct pin_error *err)
             .seconds = pin_get_int(json, "seconds", INT64_MAX, err),
             .reservation = pin_get_bool(json, "reservation", err),
             .stopped = pin_get_bool(json, "stopped", err),
+            .favoured = pin_get_bool(json, "favoured", err),
+            .favour_note = pin_get_text(json, "favour_note", err),
         };
         read_ranks(job, json, err);
     }

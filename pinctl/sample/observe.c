@@ -4,6 +4,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "libpin/client/client.h"
+#include "libpin/client/gpu_status.h"
+#include "pinctl/display/gpus.h"
+#include "pinctl/sample/growth.h"
 #include "pinctl/sample/sources.h"
 
 /* A first span finds who runs, so that only those few need to be followed through a second. */
@@ -74,6 +78,7 @@ int observe_placement(struct observer *observer, struct sample *sample, struct p
 struct baseline {
     int64_t when;
     struct interrupts interrupts;
+    struct pin_cpuuse use;
     struct usage *totals; /* one for each process */
 };
 
@@ -89,7 +94,7 @@ static int follow_from(struct baseline *baseline, struct sample *sample, struct 
         if (process->job && procfs_find_escapes(process, process->escaped_to) < 0)
             return pin_fail_memory(err);
     }
-    if (quotas_begin(sample, err) < 0)
+    if (quotas_begin(sample, err) < 0 || pin_cpuuse_update(&baseline->use, err) < 0)
         return -1;
     return interrupts_read(&baseline->interrupts, "", sample->ncpus, err);
 }
@@ -107,7 +112,7 @@ static int confirm_escapes(struct process *process)
     return result;
 }
 
-static int follow_to_now(const struct baseline *baseline, struct sample *sample,
+static int follow_to_now(struct baseline *baseline, struct sample *sample,
                          struct pin_error *err)
 {
     int64_t ms = pin_now() - baseline->when;
@@ -118,6 +123,8 @@ static int follow_to_now(const struct baseline *baseline, struct sample *sample,
             return pin_fail_memory(err);
     }
     quotas_end(sample);
+    if (pin_cpuuse_update(&baseline->use, err) < 0)
+        return -1;
     struct interrupts now;
     int result = interrupts_read(&now, "", sample->ncpus, err);
     if (result == 0)
@@ -134,9 +141,12 @@ static int follow(struct observer *observer, struct sample *sample, struct pin_e
         usleep(FOLLOWING_MS * 1000);
         result = follow_to_now(&baseline, sample, err);
     }
+    if (result == 0)
+        result = observer_look(observer, err) ?: load_add(sample, &observer->scan, &baseline.use, err);
     interrupts_clear(&baseline.interrupts);
+    pin_cpuuse_clear(&baseline.use);
     free(baseline.totals);
-    return result < 0 || observer_look(observer, err) < 0 ? -1 : find_load(observer, sample, err);
+    return result < 0 ? -1 : find_load(observer, sample, err);
 }
 
 /* As many as time allows. */
@@ -175,14 +185,39 @@ static int read_fabric(struct sample *sample, struct pin_error *err)
     return sample->ports ? 0 : pin_fail_memory(err);
 }
 
+/* Kernels run with pauses between them, so one look does not show a card to be idle. */
+static int look_at_idle_gpus(struct sample *sample, int64_t first_look, struct pin_error *err)
+{
+    bool any = false;
+    for (size_t i = 0; i < pin_get_length(sample->status, "gpus", NULL); i++)
+        any |= gpu_is_idle(sample->status, pin_get_item(sample->status, "gpus", i));
+    if (!any)
+        return 0;
+    usleep(1000 * (useconds_t)MAX(first_look + FOLLOWING_MS - pin_now(), 0));
+    sample->later_status = pin_call_status(err);
+    return sample->later_status ? pin_status_add_gpu_use(sample->later_status, GPU_TIMEOUT_MS, err) : -1;
+}
+
+static int observe(struct observer *observer, struct sample *sample, struct growth *growth,
+                   struct pin_error *err)
+{
+    usleep(FINDING_MS * 1000);
+    if (observer_look(observer, err) < 0 || begin(observer, sample, err) < 0 ||
+        read_fabric(sample, err) < 0 || pin_status_add_gpu_use(sample->status, GPU_TIMEOUT_MS, err) < 0)
+        return -1;
+    int64_t first_look = pin_now();
+    if (!sample->pretend &&
+        (follow(observer, sample, err) < 0 || locate_memory(sample, err) < 0 ||
+         growth_follow(growth, sample, &observer->scan, err) < 0))
+        return -1;
+    return look_at_idle_gpus(sample, first_look, err);
+}
+
 int observe_all(struct observer *observer, struct sample *sample, struct pin_error *err)
 {
     *sample = (struct sample){0};
-    usleep(FINDING_MS * 1000);
-    if (observer_look(observer, err) < 0 || begin(observer, sample, err) < 0 ||
-        read_fabric(sample, err) < 0)
-        return -1;
-    if (sample->pretend)
-        return 0;
-    return follow(observer, sample, err) < 0 ? -1 : locate_memory(sample, err);
+    struct growth growth;
+    int result = growth_begin(&growth, &observer->scan, err) ?: observe(observer, sample, &growth, err);
+    growth_clear(&growth);
+    return result;
 }

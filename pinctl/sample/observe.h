@@ -22,5 +22,5 @@ int observer_look(struct observer *observer, struct pin_error *err);
  * *sample for the caller to clear, whatever the result. */
 int observe_placement(struct observer *observer, struct sample *sample, struct pin_error *err);
 
-/* Everything, which takes a second. */
+/* Everything, which takes a second, or three if a process grows. */
 int observe_all(struct observer *observer, struct sample *sample, struct pin_error *err);

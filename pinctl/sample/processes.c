@@ -29,16 +29,6 @@ static bool is_pinrun(const struct pin_process *scanned)
     return strcmp(is_known ? basename(program) : scanned->info.command, "pinrun") == 0;
 }
 
-static int by_pid(const void *pid, const void *scanned)
-{
-    return *(const pid_t *)pid - ((const struct pin_process *)scanned)->pid;
-}
-
-static const struct pin_process *find(const struct pin_procscan *scan, pid_t pid)
-{
-    return bsearch(&pid, scan->processes, scan->nprocesses, sizeof *scan->processes, by_pid);
-}
-
 static int64_t age_of(const struct pin_process *scanned)
 {
     struct timespec now;
@@ -59,7 +49,7 @@ static const struct job *job_of(const struct sample *sample, const struct pin_pr
                                 const struct pin_process *scanned, const struct job_rank **rank)
 {
     for (int i = 0; scanned && i < MAX_GENERATIONS;
-         i++, scanned = find(scan, scanned->info.parent)) {
+         i++, scanned = pin_procscan_find(scan, scanned->info.parent)) {
         const struct job *job = jobs_find_rank(sample, scanned->pid, rank);
         if (job && could_be_rank(scanned, job))
             return job;
@@ -70,7 +60,7 @@ static const struct job *job_of(const struct sample *sample, const struct pin_pr
 static void trace_launcher(struct process *process, const struct pin_procscan *scan,
                            const struct pin_process *scanned)
 {
-    for (int i = 0; i < MAX_GENERATIONS && (scanned = find(scan, scanned->info.parent)); i++) {
+    for (int i = 0; i < MAX_GENERATIONS && (scanned = pin_procscan_find(scan, scanned->info.parent)); i++) {
         if (!pin_matches_any(launchers, PIN_COUNT(launchers), scanned->info.command))
             continue;
         process->by_pin |= is_pinrun(scanned);
@@ -105,6 +95,7 @@ static int describe(struct process *process, const struct sample *sample,
     process->uid = pin_proc_owner(scanned->pid);
     process->user = pin_user_name(process->uid);
     process->by_pin = process->job != NULL;
+    pin_affinity_get(scanned->pid, process->mask); /* it stays empty if the process is gone */
     trace_launcher(process, scan, scanned);
     if (scanned->npinned > 0)
         process->reservation = reservations_holding(sample, process, scanned->pinned->mask);
@@ -120,31 +111,47 @@ static bool is_active(const struct pin_process *scanned)
     return scanned->percent > 0 || scanned->info.state == 'R';
 }
 
+static struct process *add(struct sample *sample, const struct pin_procscan *scan,
+                           const struct pin_process *scanned, struct pin_error *err)
+{
+    struct process *process = sample_add_process(sample, scanned->pid);
+    if (process)
+        process->job = job_of(sample, scan, scanned, &process->rank);
+    if (process && describe(process, sample, scan, scanned) == 0)
+        return process;
+    pin_fail_memory(err);
+    return NULL;
+}
+
 int processes_add(struct sample *sample, const struct pin_procscan *scan, struct pin_error *err)
 {
     for (size_t i = 0; i < scan->nprocesses; i++) {
         const struct pin_process *scanned = &scan->processes[i];
+        const struct job_rank *rank;
         if (scanned->info.kernel || !scanned->info.state || scanned->pid == getpid())
             continue;
-        const struct job_rank *rank = NULL;
-        const struct job *job = job_of(sample, scan, scanned, &rank);
-        if (!job && !is_active(scanned))
-            continue;
-        struct process *process = sample_add_process(sample, scanned->pid);
-        if (!process)
-            return pin_fail_memory(err);
-        process->job = job;
-        process->rank = rank;
-        if (describe(process, sample, scan, scanned) < 0)
-            return pin_fail_memory(err);
+        if ((is_active(scanned) || job_of(sample, scan, scanned, &rank)) &&
+            !add(sample, scan, scanned, err))
+            return -1;
     }
     return 0;
+}
+
+struct process *processes_get(struct sample *sample, const struct pin_procscan *scan,
+                              const struct pin_process *scanned, struct pin_error *err)
+{
+    for (size_t i = 0; i < sample->nprocesses; i++) {
+        struct process *process = &sample->processes[i];
+        if (process->pid == scanned->pid && process->started == scanned->info.started)
+            return process;
+    }
+    return add(sample, scan, scanned, err);
 }
 
 /* With isolcpus and the like, every process inherits a narrower mask from init. */
 static bool is_inherited(const struct pin_procscan *scan, hwloc_const_bitmap_t mask)
 {
-    const struct pin_process *init = find(scan, 1);
+    const struct pin_process *init = pin_procscan_find(scan, 1);
     return init && init->npinned > 0 && hwloc_bitmap_isequal(init->pinned->mask, mask);
 }
 
@@ -170,7 +177,7 @@ int processes_find_busy(struct sample *sample, const struct pin_procscan *scan,
 {
     for (size_t i = 0; i < sample->nprocesses; i++) {
         struct process *process = &sample->processes[i];
-        const struct pin_process *scanned = find(scan, process->pid);
+        const struct pin_process *scanned = pin_procscan_find(scan, process->pid);
         if (!scanned || scanned->info.started != process->started)
             continue;
         for (size_t t = 0; t < scanned->npinned; t++) {

@@ -28,6 +28,17 @@ static int64_t number_after(const char *text, const char *key, int64_t otherwise
     return isdigit((unsigned char)*at) ? strtoll(at, NULL, 10) : otherwise;
 }
 
+static int64_t time_waited(pid_t pid)
+{
+    int64_t waited = 0;
+    DIR *threads = pin_proc_threads(pid);
+    for (pid_t thread; (thread = pin_proc_next(threads));)
+        waited += pin_proc_clocks(thread).waiting;
+    if (threads)
+        closedir(threads);
+    return waited;
+}
+
 struct usage procfs_totals(const struct process *process)
 {
     struct page stat = read_page(process->pid, "stat");
@@ -42,6 +53,7 @@ struct usage procfs_totals(const struct process *process)
         .faults = info.faults,
         .major_faults = info.major_faults,
         .runnable = pin_proc_runnable(process->pid) / 1000000,
+        .waiting = time_waited(process->pid) / 1000000,
         .io = number_after(io.text, "rchar:", 0) + number_after(io.text, "wchar:", 0),
     };
 }
@@ -61,6 +73,7 @@ struct usage procfs_usage(const struct process *process, const struct usage *bef
         .faults = rate(before->faults, after.faults, ms),
         .major_faults = rate(before->major_faults, after.major_faults, ms),
         .runnable = rate(before->runnable, after.runnable, ms) / 10,
+        .waiting = rate(before->waiting, after.waiting, ms) / 10,
         .io = rate(before->io, after.io, ms),
     };
 }

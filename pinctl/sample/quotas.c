@@ -27,10 +27,10 @@ static bool is_listed(const struct sample *sample, const struct pin_cgroup *cgro
     return false;
 }
 
-static int add_cgroups_of(struct sample *sample, const struct process *process)
+static int add_cgroups_of(struct sample *sample, size_t member)
 {
     struct pin_cgroup cgroup;
-    for (bool more = pin_cgroup_find(&cgroup, "", process->pid, "cpu");
+    for (bool more = pin_cgroup_find(&cgroup, "", sample->processes[member].pid, "cpu");
          more && !is_listed(sample, &cgroup); more = pin_cgroup_climb(&cgroup)) {
         double quota = pin_cgroup_quota(&cgroup);
         if (quota == 0)
@@ -40,7 +40,7 @@ static int add_cgroups_of(struct sample *sample, const struct process *process)
             return -1;
         sample->quotas = all;
         all[sample->nquotas] =
-            (struct quota_use){.cgroup = cgroup, .quota = quota, .member = process};
+            (struct quota_use){.cgroup = cgroup, .quota = quota, .member = member};
         count(&all[sample->nquotas++]);
     }
     return 0;
@@ -49,7 +49,7 @@ static int add_cgroups_of(struct sample *sample, const struct process *process)
 int quotas_begin(struct sample *sample, struct pin_error *err)
 {
     for (size_t i = 0; i < sample->nprocesses; i++) {
-        if (add_cgroups_of(sample, &sample->processes[i]) < 0)
+        if (add_cgroups_of(sample, i) < 0)
             return pin_fail_memory(err);
     }
     return 0;

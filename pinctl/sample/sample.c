@@ -33,6 +33,8 @@ static void process_clear(struct process *process)
     process_drop_busy(process);
     free(process->busy);
     free(process->memory);
+    free(process->load.by_cpu);
+    hwloc_bitmap_free(process->mask);
     hwloc_bitmap_free(process->cpuset);
     hwloc_bitmap_free(process->busy_cpus);
     hwloc_bitmap_free(process->escaped_to);
@@ -48,6 +50,7 @@ void sample_clear(struct sample *sample)
         free(sample->jobs[i].stopped_pids);
     }
     json_object_put(sample->status);
+    json_object_put(sample->later_status);
     hwloc_bitmap_free(sample->free_cpus);
     hwloc_bitmap_free(sample->reserved);
     hwloc_bitmap_free(sample->drained);
@@ -68,10 +71,11 @@ struct process *sample_add_process(struct sample *sample, pid_t pid)
     struct process *process = &all[sample->nprocesses++];
     *process = (struct process){.pid = pid,
                                 .cpuset = hwloc_bitmap_dup(sample->topo->cpus),
-                                .busy_cpus = hwloc_bitmap_alloc(),
+                                .mask = hwloc_bitmap_alloc(),
+.busy_cpus = hwloc_bitmap_alloc(),
                                 .escaped_to = hwloc_bitmap_alloc(),
                                 .memlock = SAMPLE_UNLIMITED};
-    return process->cpuset && process->busy_cpus && process->escaped_to ? process : NULL;
+    return process->cpuset && process->mask && process->busy_cpus && process->escaped_to ? process : NULL;
 }
 
 int process_add_busy(struct process *process, pid_t thread, hwloc_const_bitmap_t mask)
@@ -83,7 +87,7 @@ int process_add_busy(struct process *process, pid_t thread, hwloc_const_bitmap_t
     all[process->nbusy] = (struct busy_thread){thread, hwloc_bitmap_dup(mask)};
     if (!all[process->nbusy++].mask)
         return -1;
-    return pin_set_add(process->busy_cpus, mask);
+    return pin_set_add(process->mask, mask) ?: pin_set_add(process->busy_cpus, mask);
 }
 
 int sample_occupy(struct sample *sample, hwloc_const_bitmap_t cpus)

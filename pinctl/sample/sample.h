@@ -15,7 +15,8 @@ struct job {
     const char *parent;              /* the id of the job that it is nested in, or "" */
     hwloc_bitmap_t cpus;
     int64_t seconds;
-    bool reservation, stopped;
+    bool reservation, stopped, favoured;
+    const char *favour_note; /* why it is not, or not wholly; else "" */
     struct job_rank {
         int number;
         pid_t pid;
@@ -36,7 +37,24 @@ struct busy_thread {
 struct usage {
     int64_t user, system;             /* percent of a CPU */
     int64_t runnable;                 /* percent of the time, for its first thread */
+    int64_t waiting; /* percent of a CPU that its threads wanted and did not get */
     int64_t faults, major_faults, io; /* a second; the last in bytes read and written */
+};
+
+/* In percent of a CPU, with the children that ended meanwhile. */
+struct cpu_use {
+    int64_t percent;
+    int64_t *by_cpu; /* NULL if it used next to nothing */
+    bool by_children; /* mostly */
+    bool unpinned;
+};
+
+/* In bytes. */
+struct memory_growth {
+    int64_t size;
+    int64_t rate;  /* a second; 0 unless it keeps growing */
+    int64_t room;  /* that it has left */
+    int64_t limit; /* of the cgroup that leaves it no more; 0 if that is the host */
 };
 
 /* A process that used a CPU, or is part of one of Pin's jobs. */
@@ -58,6 +76,7 @@ struct process {
     const struct job *reservation;
     const struct job *intrudes_on; /* if it is busy there, and not in `reservation` */
     hwloc_bitmap_t cpuset;
+    hwloc_bitmap_t mask; /* of its first thread and its busy ones */
 
     struct busy_thread *busy;
     size_t nbusy;
@@ -65,6 +84,8 @@ struct process {
     hwloc_bitmap_t escaped_to; /* the masks of its threads that are outside its job's CPUs */
     bool refused;              /* a move of it has failed */
     struct usage usage;
+    struct cpu_use load;
+    struct memory_growth growth;
     int64_t *memory; /* bytes of its own on each of sample->nnuma; NULL if unknown */
     int64_t memlock; /* its soft limit in bytes */
 };
@@ -79,6 +100,7 @@ struct top_irq {
 
 struct cpu_sample {
     struct pin_cputime percent;
+    int64_t seen; /* the percent that the sample's processes account for */
     struct top_irq top_irq;
     int64_t receive_rate; /* NET_RX soft interrupts a second */
 };
@@ -87,7 +109,7 @@ struct quota_use {
     struct pin_cgroup cgroup;
     double quota; /* CPUs */
     int64_t periods, throttled;
-    const struct process *member; /* the first that was seen */
+    size_t member; /* the first of the sample's processes that is in it */
 };
 
 struct port_sample {
@@ -105,6 +127,7 @@ struct sample {
     bool pretend; /* the daemon's machine is not this one, so only its jobs were looked at */
 
     struct json_object *status;
+    struct json_object *later_status; /* only if the first has an idle GPU */
     struct job *jobs;
     size_t njobs;
     hwloc_bitmap_t

@@ -1,6 +1,7 @@
 /* Where the parts of a sample come from. observe.c calls these in order. */
 #pragma once
 
+#include "libpin/sys/cpuuse.h"
 #include "libpin/sys/procscan.h"
 #include "pinctl/sample/sample.h"
 
@@ -14,6 +15,14 @@ const struct job *jobs_find_rank(const struct sample *sample, pid_t pid,
 /* Adds the processes that ran between the last two scans, and those of Pin's jobs. Call jobs_read()
  * first. */
 int processes_add(struct sample *sample, const struct pin_procscan *scan, struct pin_error *err);
+
+/* The sample's entry for a process, which is added if need be; NULL if memory ran out. */
+struct process *processes_get(struct sample *sample, const struct pin_procscan *scan,
+                              const struct pin_process *scanned, struct pin_error *err);
+
+/* Gives the processes that used a CPU between the last two looks their `load`. */
+int load_add(struct sample *sample, const struct pin_procscan *scan, const struct pin_cpuuse *use,
+             struct pin_error *err);
 
 /* Gives the processes their busy threads as of the last scan, and takes the cores that pinned
  * threads occupy out of sample->free_cpus. */
@@ -31,7 +40,7 @@ void reservations_find_strays(struct sample *sample);
 /* A quick test: without two busy threads whose masks overlap, nothing is stacked. */
 bool processes_may_be_stacked(const struct pin_procscan *scan);
 
-/* Totals since it started, with CPU times in ticks and the runnable time in milliseconds. */
+/* Totals since it started, with CPU times in ticks and the runnable and waiting times in milliseconds. */
 struct usage procfs_totals(const struct process *process);
 
 /* What it used in the `ms` since those totals were read. */

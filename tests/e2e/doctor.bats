@@ -56,8 +56,8 @@ MPI=$BUILD/tests/mpi/openmpi4
     start pages "${INSIDE[@]}" pinrun --bind-to none /usr/bin/python3 -c \
         'while True: b"x" * (64 << 20)'
     running polls 1
-    eventually finds 'paging polling'
-    same "$(jq -r '[.findings[].processes[] | .command, .rank // empty] | join(" ")' out)" \
+    eventually finds 'unpinned paging polling'
+    same "$(jq -r '[.findings[1:][].processes[] | .command, .rank // empty] | join(" ")' out)" \
         'python3 waiting 1'
 }
 

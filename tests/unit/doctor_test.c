@@ -201,7 +201,7 @@ TEST(a_quota_counts_when_it_throttles_often)
     new_node(TWO_BY_SIX, "");
     node.quotas = xcalloc(node.nquotas = 1, sizeof *node.quotas);
     *node.quotas = (struct quota_use){.quota = 2.5, .periods = 8, .throttled = 1};
-    node.quotas->member = add_process(NO_LAUNCHER, "");
+    add_process(NO_LAUNCHER, "");
     assert_kinds("");
     node.quotas->throttled = 2;
     assert_command("pinrun -n 2 PROGRAM");
@@ -256,6 +256,62 @@ TEST(a_command_never_ends_in_part_of_a_pid)
     assert_string_equal(strrchr(command.text, ' '), " 1234567");
 }
 
+/* An unpinned process that has used so much of one CPU. */
+static struct process *add_unpinned(int cpu, int64_t percent)
+{
+    struct process *process = add_process(NO_LAUNCHER, "");
+    assign(process->mask, "0-11");
+    process->load = (struct cpu_use){percent, xcalloc(node.ncpus, sizeof(int64_t)), .unpinned = true};
+    process->load.by_cpu[cpu] = percent;
+    return process;
+}
+
+TEST(unpinned_load_counts_when_a_rank_waits_for_the_cpu_that_it_is_on)
+{
+    new_node(TWO_BY_SIX, "6-11");
+    add_process(MPIRUN_A, "0");
+    add_unpinned(0, 50);
+    assert_kinds(""); /* the rank sleeps meanwhile */
+    node.processes[0].usage.waiting = 50;
+    assert_kinds("unpinned");
+    add_unpinned(7, 100);
+    node.caller = 1000;
+    assert_command("sudo taskset -a -p -c 6-11 3; sudo taskset -a -p -c 6-11 2");
+    assign(node.free_cpus, "");
+    assert_command("pinctl run --cores 1 -- PROGRAM");
+
+    node.processes[1].load.by_cpu[0] = 0;
+    assert_kinds(""); /* a quota holds the rank back, say */
+    node.processes[1].load.by_cpu[0] = node.processes[0].usage.waiting = 10;
+    assert_kinds("unpinned"); /* what a favoured job leaves to others */
+    node.processes[1].launcher.pid = MPIRUN_A;
+    assert_kinds("");
+}
+
+TEST(hidden_load_counts_when_a_rank_waits_and_its_cpu_does_more_than_can_be_seen)
+{
+    new_node(TWO_BY_SIX, "");
+    add_process(MPIRUN_A, "0")->usage.waiting = 50;
+    node.partial = true;
+    node.cpus[0] = (struct cpu_sample){.percent.user = 100, .seen = 95};
+    assert_kinds("");
+    node.cpus[0].seen = 50;
+    assert_string_equal(found("summary").text, "Other work takes CPU time from jobs on CPU 0");
+}
+
+TEST(memory_runs_out_at_the_rate_of_all_that_grow_under_one_limit)
+{
+    new_node(TWO_BY_SIX, "");
+    struct memory_growth growth = {.rate = 1 << 20, .room = 100LL << 30};
+    add_process(NO_LAUNCHER, "")->growth = growth;
+    assert_kinds("");
+    add_process(NO_LAUNCHER, "")->growth = growth;
+    assert_says(found("summary").text, "runs out in 14 hours");
+    add_process(MPIRUN_A, "")->growth = (struct memory_growth){0, 1 << 20, 600 << 20, 1 << 30};
+    assert_says(found("summary").text, "runs out in 10 minutes");
+    assert_command("pinrun --mem-per-rank SIZE PROGRAM");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -271,6 +327,9 @@ int main(void)
         cmocka_unit_test(a_quota_counts_when_it_throttles_often),
         cmocka_unit_test(a_spare_port_may_be_down),
         cmocka_unit_test(locked_memory_matters_with_an_active_port_and_not_to_root),
+        cmocka_unit_test(unpinned_load_counts_when_a_rank_waits_for_the_cpu_that_it_is_on),
+        cmocka_unit_test(hidden_load_counts_when_a_rank_waits_and_its_cpu_does_more_than_can_be_seen),
+        cmocka_unit_test(memory_runs_out_at_the_rate_of_all_that_grow_under_one_limit),
         cmocka_unit_test(a_command_never_ends_in_part_of_a_pid),
     };
     return cmocka_run_group_tests(tests, NULL, drop_node);
