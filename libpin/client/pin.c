@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,21 +16,32 @@ struct pin_claim {
     struct pin_ask ask;
     char job[PIN_NAME_SIZE];
     char *cpus;
+    char gpus[PIN_MAX_DEVICES * sizeof "255"];
 };
 
-/* Adds the CPUs of the claims that this process has made before. */
-static int add_own(hwloc_bitmap_t cpus, const char *job, struct pin_error *err)
+/* Makes the request ask for what it would need beside one of this process's earlier claims. */
+static int add_holder(struct pin_request *request, json_object *holder, struct pin_error *err)
+{
+    hwloc_bitmap_t cpus = pin_get_set(holder, "cpus", NULL);
+    hwloc_bitmap_t gpus = pin_get_set(holder, "gpus", NULL);
+    bool failed = !cpus || !gpus || pin_set_add(request->excluded, cpus) < 0;
+    if (!failed && request->groups->gpus)
+        request->groups->gpus += (size_t)hwloc_bitmap_weight(gpus);
+    if (request->memory)
+        request->memory += pin_get_int(holder, "memory", PIN_MAX_MEMORY, NULL);
+    hwloc_bitmap_free(cpus);
+    hwloc_bitmap_free(gpus);
+    return failed ? pin_fail_memory(err) : 0;
+}
+
+static int add_own(struct pin_request *request, const char *job, struct pin_error *err)
 {
     json_object *status = pin_call_status(err);
     int result = status ? 0 : -1;
     for (size_t i = 0; result == 0 && i < pin_get_length(status, "jobs", NULL); i++) {
         json_object *holder = pin_get_item(status, "jobs", i);
-        if (strcmp(pin_get_text(holder, "job", NULL), job) != 0)
-            continue;
-        hwloc_bitmap_t held = pin_get_set(holder, "cpus", NULL);
-        if (!held || pin_set_add(cpus, held) < 0)
-            result = pin_fail_memory(err);
-        hwloc_bitmap_free(held);
+        if (strcmp(pin_get_text(holder, "job", NULL), job) == 0)
+            result = add_holder(request, holder, err);
     }
     json_object_put(status);
     return result;
@@ -41,18 +53,20 @@ static int refuse_deadlock(const pin_claim_t *claim, struct pin_error *err)
     struct pin_proc self;
     if (pin_proc_read(getpid(), &self) < 0 || self.nthreads > 1)
         return 0;
+    struct pin_group group = claim->group;
     struct pin_request rest = claim->request;
+    rest.groups = &group;
     struct pin_ask ask;
     struct pin_error refusal;
     pin_ask_init(&ask);
     ask.request = &rest;
     rest.excluded = hwloc_bitmap_alloc();
-    int result = rest.excluded ? add_own(rest.excluded, claim->job, err) : pin_fail_memory(err);
+    int result = rest.excluded ? add_own(&rest, claim->job, err) : pin_fail_memory(err);
     if (result == 0 && !hwloc_bitmap_iszero(rest.excluded) && pin_ask_preview(&ask, &refusal) < 0 &&
         refusal.code == PIN_INVALID)
         result = pin_fail(err, PIN_FULL,
-                          "this process would wait for ever for CPUs %s, which it holds itself; "
-                          "release them first",
+                          "this process would wait for ever for what it holds itself; release its "
+                          "claim on CPUs %s first",
                           pin_set_text(rest.excluded).text);
     pin_ask_release(&ask);
     hwloc_bitmap_free(rest.excluded);
@@ -77,12 +91,24 @@ static int await_grant(pin_claim_t *claim, struct pin_error *err)
     return -1;
 }
 
+/* The runtimes know no ranges. */
+static void list_gpus(pin_claim_t *claim)
+{
+    size_t used = 0;
+    PIN_FOREACH (gpu, claim->ask.placement.domains->gpus) {
+        if (used < sizeof claim->gpus)
+            used += (size_t)snprintf(claim->gpus + used, sizeof claim->gpus - used, "%s%d",
+                                     used ? "," : "", gpu);
+    }
+}
+
 static int acquire(pin_claim_t *claim, struct pin_error *err)
 {
     if (!claim->request.allowed || pin_affinity_get(0, claim->request.allowed) < 0)
         return pin_fail_errno(err, "cannot read the CPU mask");
     if (await_grant(claim, err) < 0)
         return -1;
+    list_gpus(claim);
     pin_ask_started(&claim->ask, (pid_t[]){getpid()});
     if (hwloc_bitmap_list_asprintf(&claim->cpus, claim->ask.placement.cpus) < 0)
         return pin_fail_memory(err);
@@ -91,19 +117,31 @@ static int acquire(pin_claim_t *claim, struct pin_error *err)
 
 pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error *err)
 {
+    return pin_claim_with(ncores, 0, 0, flags, err);
+}
+
+pin_claim_t *pin_claim_with(unsigned ncores, uint64_t memory, unsigned ngpus, unsigned flags,
+                            struct pin_error *err)
+{
     if (ncores == 0 || ncores > PIN_MAX_CPUS || (flags & ~(unsigned)PIN_WAIT)) {
         pin_fail(err, PIN_INVALID, "pin_claim() takes 1 to %d cores, and the flags 0 or PIN_WAIT",
                  PIN_MAX_CPUS);
+        return NULL;
+    }
+    if (memory > PIN_MAX_MEMORY || ngpus > PIN_MAX_DEVICES) {
+        pin_fail(err, PIN_INVALID, "pin_claim_with() takes up to %s of memory, and up to %d GPUs",
+                 pin_size_text(PIN_MAX_MEMORY).text, PIN_MAX_DEVICES);
         return NULL;
     }
     pin_claim_t *claim = pin_calloc(1, sizeof *claim, err);
     if (!claim)
         return NULL;
     pin_job_id(claim->job);
-    claim->group = (struct pin_group){.nranks = 1, .width = ncores};
+    claim->group = (struct pin_group){.nranks = 1, .width = ncores, .gpus = ngpus};
     claim->request = (struct pin_request){.groups = &claim->group,
                                           .ngroups = 1,
                                           .crowding = PIN_CROWDING_REFUSE,
+                                          .memory = (int64_t)memory,
                                           .allowed = hwloc_bitmap_alloc()};
     pin_ask_init(&claim->ask);
     claim->ask.job = claim->job;
@@ -120,6 +158,11 @@ pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error *err)
 const char *pin_cpus(const pin_claim_t *claim)
 {
     return claim->cpus;
+}
+
+const char *pin_gpus(const pin_claim_t *claim)
+{
+    return claim->gpus;
 }
 
 int pin_bind(pin_claim_t *claim, struct pin_error *err)
@@ -146,7 +189,9 @@ void pin_release(pin_claim_t *claim)
     if (claim->ask.granted && !claim->ask.pretend)
         unbind(claim);
     pin_ask_release(&claim->ask);
-    hwloc_bitmap_free(claim->request.allowed);
+    claim->request.groups = NULL; /* the group owns nothing */
+    claim->request.ngroups = 0;
+    pin_request_clear(&claim->request);
     free(claim->cpus);
     free(claim);
 }

@@ -1,6 +1,8 @@
-/* libpin: claim CPU cores from the node's pinning daemon. See libpin(3). */
+/* libpin: claim CPU cores, memory and GPUs from the node's pinning daemon. See libpin(3). */
 #ifndef PIN_H
 #define PIN_H
+
+#include <stdint.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -12,7 +14,7 @@ extern "C" {
 enum pin_status {
     PIN_OK,
     PIN_INVALID,     /* the request or a setting is wrong; asking again will not help */
-    PIN_FULL,        /* too few cores are free */
+    PIN_FULL,        /* too few cores or GPUs, or too little memory, are free */
     PIN_UNREACHABLE, /* no daemon could be started, or it does not answer */
     PIN_SYSTEM,      /* the operating system refused something */
 };
@@ -24,7 +26,7 @@ struct pin_error {
 };
 
 enum pin_flags {
-    PIN_WAIT = 1, /* wait for cores instead of failing with PIN_FULL */
+    PIN_WAIT = 1, /* wait instead of failing with PIN_FULL */
 };
 
 typedef struct pin_claim pin_claim_t;
@@ -34,6 +36,13 @@ typedef struct pin_claim pin_claim_t;
 /* Claims whole cores among those the calling thread may run on, starting the daemon if need be.
  * They come back at pin_release(), or however the process ends. */
 PIN_API pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error *err);
+
+/* The same, together with `memory` bytes for the whole process and `ngpus` GPUs. Each may be 0. */
+PIN_API pin_claim_t *pin_claim_with(unsigned ncores, uint64_t memory, unsigned ngpus,
+                                    unsigned flags, struct pin_error *err);
+
+/* The claimed GPUs by their vendor's numbers in PCI order ("0,2"). The claim owns the string. */
+PIN_API const char *pin_gpus(const pin_claim_t *claim);
 
 /* The claimed CPUs in the kernel's list form ("0-3,8"). The claim owns the string. */
 PIN_API const char *pin_cpus(const pin_claim_t *claim);

@@ -139,8 +139,10 @@ int pin_spill_memory(const struct pin_view *view, const struct pin_request *requ
     int steps = scratch ? 0 : -1;
     size_t nspilled = 0;
     for (size_t r = 0; steps >= 0 && r < placement->nranks; r++) {
+        /* A rank that is larger than its node is no surprise. */
+        bool is_small = request->memory <= pin_nodes_total(view->topo, placement->domains[r].mems);
         steps = spill(view, &left, request->memory, &placement->domains[r], scratch);
-        nspilled += steps > 0;
+        nspilled += steps > 0 && is_small;
         pin_nodes_take(&left, placement->domains[r].mems, request->memory);
     }
     hwloc_bitmap_free(scratch);

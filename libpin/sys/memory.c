@@ -55,10 +55,21 @@ struct pin_memory pin_memory_of_cgroup(const struct pin_cgroup *cgroup)
     return (struct pin_memory){limit, MAX(limit - held, 0)};
 }
 
-int64_t pin_memory_kills(const struct pin_cgroup *cgroup)
+static int64_t read_count(const char *folder, const char *name, const char *key)
 {
-    const char *name = cgroup->unified ? "memory.events" : "memory.oom_control";
-    return pin_memory_figure(pin_cgroup_read(cgroup, name).text, "oom_kill ");
+    char text[512];
+    pin_read_textf(text, sizeof text, "%s/%s", folder, name);
+    return pin_memory_figure(text, key);
+}
+
+/* Both versions count a kill for any lack of memory, also the host's. */
+bool pin_memory_limit_has_killed(const char *folder)
+{
+    if (read_count(folder, "memory.events", "oom_kill ") > 0)
+        return read_count(folder, "memory.events", "oom ") > 0;
+    return read_count(folder, "memory.oom_control", "oom_kill ") > 0 &&
+           read_count(folder, "memory.max_usage_in_bytes", "") >=
+               read_count(folder, "memory.limit_in_bytes", "") / 16 * 15;
 }
 
 struct pin_held pin_memory_mapped(pid_t process)

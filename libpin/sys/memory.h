@@ -17,8 +17,8 @@ int64_t pin_memory_on_node(unsigned node);
 /* Within the limit of this cgroup itself, found for "memory". Zero if it has none. */
 struct pin_memory pin_memory_of_cgroup(const struct pin_cgroup *cgroup);
 
-/* How many processes in the cgroup the kernel has killed for lack of memory. */
-int64_t pin_memory_kills(const struct pin_cgroup *cgroup);
+/* Whether the cgroup in this folder has reached its own limit, and lost a process to the kernel. */
+bool pin_memory_limit_has_killed(const char *folder);
 
 struct pin_held {
     int64_t anonymous, shared, swapped;

@@ -1,5 +1,6 @@
 /* Calls libpin's public interface, and nothing else of it, as the arguments say:
  *   claim=N, wait=N   claim cores, without or with PIN_WAIT, and print their CPUs
+ *   memory=MIB, gpus=N   ask for these too in later claims, and print their GPUs
  *   bind, release     on that claim
  *   mask, status      print the kernel's mask; the daemon's status
  *   pause             until a signal comes
@@ -15,11 +16,17 @@ static pin_claim_t *claim;
 /* An earlier claim is held to the end, and must not look like a leak. */
 static pin_claim_t *volatile earlier[8];
 static size_t nearlier;
+static uint64_t memory;
+static unsigned ngpus;
 
 static int take(const char *count, unsigned flags, struct pin_error *err)
 {
     earlier[nearlier++ % 8] = claim;
-    claim = pin_claim((unsigned)strtoul(count, NULL, 10), flags, err);
+    unsigned ncores = (unsigned)strtoul(count, NULL, 10);
+    claim = memory || ngpus ? pin_claim_with(ncores, memory, ngpus, flags, err)
+                            : pin_claim(ncores, flags, err);
+    if (claim && ngpus)
+        printf("GPUs %s\n", pin_gpus(claim));
     return claim ? puts(pin_cpus(claim)) : -1;
 }
 
@@ -49,6 +56,14 @@ static int step(const char *word, struct pin_error *err)
         return take(word + 6, 0, err);
     if (strncmp(word, "wait=", 5) == 0)
         return take(word + 5, PIN_WAIT, err);
+    if (strncmp(word, "memory=", 7) == 0) {
+        memory = strtoull(word + 7, NULL, 10) << 20;
+        return 0;
+    }
+    if (strncmp(word, "gpus=", 5) == 0) {
+        ngpus = (unsigned)strtoul(word + 5, NULL, 10);
+        return 0;
+    }
     if (strcmp(word, "bind") == 0)
         return pin_bind(claim, err);
     if (strcmp(word, "mask") == 0)

@@ -1,23 +1,20 @@
 #include "launcher/agent/watch/memory.h"
 
-#include <fcntl.h>
-#include <linux/kcmp.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/watch/holdings.h"
 #include "launcher/util/exit.h"
-#include "launcher/util/proctree.h"
 #include "libpin/sys/proc.h"
 
 enum {
-    MIN_INTERVAL_MS = 100, /* and the only one under a limit */
+    MIN_INTERVAL_MS = 10,
+    INTERVAL_MS = 100, /* the longest under a limit or a claim */
     MAX_INTERVAL_MS = 5000,
     GROWTH_MS = 2000, /* growth is measured over this long at least */
+    DYING_MS = 1000,  /* for a rank that the kernel has killed to exit, which tells which it was */
 };
 
 struct sample {
@@ -29,72 +26,24 @@ struct memory_history {
     int64_t peak;
 };
 
-/* The number after `key` in a file, or 0. */
-static int64_t read_figure(const char *path, const char *key)
-{
-    char text[16384];
-    pin_read_text(AT_FDCWD, path, text, sizeof text);
-    const char *line = strstr(text, key);
-    return line ? strtoll(line + strlen(key), NULL, 10) : 0;
-}
-
 /* The kernel does not say whom it has killed, except in a log that few may read. */
 static int64_t count_oom_kills(void)
 {
-    return read_figure("/proc/vmstat", "\noom_kill ");
+    char text[16384];
+    pin_read_textf(text, sizeof text, "/proc/vmstat");
+    return pin_memory_figure(text, "oom_kill ");
 }
 
-/* A rank's processes at one moment. */
-struct processes {
-    pid_t *pids;
-    size_t count;
-};
-
-/* As a child of system() does until its exec. */
-static bool shares_memory_with_parent(pid_t process)
+static int64_t claim_of(const struct memory *memory)
 {
-    return syscall(SYS_kcmp, process, pin_proc_parent(process), KCMP_VM, 0, 0) == 0;
+    return pin_request_memory(&memory->failures->part->request);
 }
 
-static void add_process(void *context, pid_t process, pid_t thread)
+/* Only the system daemon makes such a cgroup. */
+static bool kernel_has_enforced_claim(const struct memory *memory)
 {
-    struct processes *processes = context;
-    if (thread != process || (processes->count > 0 && shares_memory_with_parent(process)))
-        return;
-    processes->pids = xgrow(processes->pids, processes->count, sizeof *processes->pids);
-    processes->pids[processes->count++] = process;
-}
-
-static int64_t resident_size(pid_t process)
-{
-    char text[128];
-    pin_read_textf(text, sizeof text, "/proc/%d/statm", process);
-    return strtoll(text + strcspn(text, " "), NULL, 10) * getpagesize();
-}
-
-/* A page that N processes have in common counts 1/N for each. */
-static int64_t proportional_size(pid_t process)
-{
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/smaps_rollup", process);
-    return read_figure(path, "\nPss:") << 10 ?: resident_size(process);
-}
-
-/* Forked processes have most pages in common. Finding out how many takes a walk through all of
- * them, so that waits until it matters. */
-static int64_t total_memory(const struct processes *processes, int64_t limit)
-{
-    int64_t sum = 0, largest = 0, proportional_sum = 0;
-    for (size_t i = 0; i < processes->count; i++) {
-        int64_t bytes = resident_size(processes->pids[i]);
-        sum += bytes;
-        largest = MAX(largest, bytes);
-    }
-    if (!limit || sum <= limit || processes->count == 1)
-        return sum;
-    for (size_t i = 0; i < processes->count; i++)
-        proportional_sum += proportional_size(processes->pids[i]);
-    return MAX(proportional_sum, largest);
+    const char *folder = pin_get_text(memory->cores->ask.reply.body, "memory_cgroup", NULL);
+    return *folder && pin_memory_limit_has_killed(folder);
 }
 
 static void record(struct memory_history *history, int64_t bytes)
@@ -118,23 +67,30 @@ static char *describe(const struct memory_history *history)
                    pin_size_text(rate).text);
 }
 
-static void check_rank(struct memory *memory, size_t local_rank, const struct processes *processes,
-                       int64_t limit)
+static int64_t last_size(const struct memory_history *history)
 {
-    int64_t bytes = total_memory(processes, limit);
-    if (bytes > 0)
-        record(&memory->histories[local_rank], bytes);
-    if (!limit || bytes <= limit)
-        return;
-    char *size = describe(&memory->histories[local_rank]);
-    failures_blame(
-        memory->failures, local_rank, FAILURE_ON_PURPOSE, EXIT_SIGNAL + SIGKILL,
-        xformat("passed the --mem-limit of %s: it holds %s; raise the limit, or look for "
-                "a leak or for messages that come faster than it receives them",
-                pin_size_text(limit).text, size));
-    free(size);
-    /* No grace period: it would go on growing. Only a child's pid is surely not reused, so a
-     * process outside the rank's group is killed once it is an orphan. */
+    return history->last.bytes;
+}
+
+static int64_t loss(const struct memory_history *history)
+{
+    return history->peak - history->last.bytes;
+}
+
+static size_t rank_with_most(const struct memory *memory,
+                             int64_t (*figure)(const struct memory_history *))
+{
+    size_t found = 0;
+    for (size_t i = 1; i < memory->failures->part->nranks; i++)
+        found = figure(&memory->histories[i]) > figure(&memory->histories[found]) ? i : found;
+    return found;
+}
+
+/* No grace period: it would go on growing. Only a child's pid is surely not reused, so a process
+ * outside the rank's group is killed once it is an orphan. */
+static void kill_rank(const struct memory *memory, size_t local_rank,
+                      const struct rank_processes *processes)
+{
     if (memory->pids[local_rank] > 0)
         kill(-memory->pids[local_rank], SIGKILL);
     for (size_t i = 0; i < processes->count; i++) {
@@ -143,28 +99,96 @@ static void check_rank(struct memory *memory, size_t local_rank, const struct pr
     }
 }
 
+static void blame_for_limit(struct memory *memory, size_t local_rank, int64_t limit)
+{
+    char *size = describe(&memory->histories[local_rank]);
+    failures_blame(
+        memory->failures, local_rank, FAILURE_ON_PURPOSE, EXIT_SIGNAL + SIGKILL,
+        xformat("passed the --mem-limit of %s: it holds %s; raise the limit, or look for "
+                "a leak or for messages that come faster than it receives them",
+                pin_size_text(limit).text, size));
+    free(size);
+}
+
+static void blame_for_claim(struct memory *memory, size_t local_rank, bool by_kernel)
+{
+    const struct memory_history *history = &memory->histories[local_rank];
+    int64_t files = shm_files_size(&memory->files, local_rank);
+    char *size = by_kernel ? xstrdup(pin_size_text(history->peak).text) : describe(history);
+    failures_blame(memory->failures, local_rank, FAILURE_ON_PURPOSE, EXIT_SIGNAL + SIGKILL,
+                   xformat("passed the job's claim of %s of memory on that host%s %s%s; claim "
+                           "more, or look for a leak",
+                           pin_size_text(claim_of(memory)).text,
+                           by_kernel ? ", which the kernel enforces: it held" : ": it holds", size,
+                           files > history->peak / 2 ? ", mostly in /dev/shm" : ""));
+    free(size);
+}
+
+static void check_limit(struct memory *memory, const struct rank_processes ranks[], int64_t limit)
+{
+    for (size_t i = 0; i < memory->failures->part->nranks; i++) {
+        int64_t bytes = holdings_resident(&ranks[i], limit);
+        if (bytes > 0)
+            record(&memory->histories[i], bytes);
+        if (limit && bytes > limit) {
+            blame_for_limit(memory, i, limit);
+            kill_rank(memory, i, &ranks[i]);
+        }
+    }
+}
+
+/* Returns what the ranks hold together. */
+static int64_t check_claim(struct memory *memory, const struct rank_processes ranks[])
+{
+    const struct part *part = memory->failures->part;
+    int64_t *bytes = xcalloc(part->nranks, sizeof *bytes);
+    int64_t total = holdings_against_claim(part, ranks, &memory->files, bytes);
+    for (size_t i = 0; i < part->nranks; i++)
+        record(&memory->histories[i], bytes[i]);
+    free(bytes);
+    if (total > claim_of(memory)) {
+        size_t largest = rank_with_most(memory, last_size);
+        blame_for_claim(memory, largest, false);
+        kill_rank(memory, largest, &ranks[largest]);
+    } else if (!memory->enforced_at && kernel_has_enforced_claim(memory)) {
+        memory->enforced_at = pin_now();
+    }
+    if (memory->enforced_at && pin_now() - memory->enforced_at >= DYING_MS)
+        blame_for_claim(memory, rank_with_most(memory, loss), true); /* its script lives on */
+    return total;
+}
+
+static void warn_of_shortage(struct memory *memory, struct pin_memory claim)
+{
+    const struct failures *failures = memory->failures;
+    char *left = shortage_look(&memory->shortage, claim);
+    if (left && !failures->failed) {
+        size_t largest = rank_with_most(memory, last_size);
+        char *size = describe(&memory->histories[largest]);
+        uplink_warn(failures->up, "memory",
+                    "memory is running out: %s; rank %d holds the most of this job, %s", left,
+                    failures->part->ranks[largest], size);
+        free(size);
+    }
+    free(left);
+}
+
 static void on_sample(void *context)
 {
     struct memory *memory = context;
     const struct part *part = memory->failures->part;
     int64_t began = pin_now(), limit = (int64_t)part->jobspec->job.mem_limit;
+    int64_t claim = claim_of(memory);
     memory->kills[1] = memory->kills[0];
     memory->kills[0] = count_oom_kills();
-    struct orphan *orphans = proctree_orphans(memory->pids, part->nranks, part->jobspec->id);
-    for (size_t i = 0; i < part->nranks; i++) {
-        struct processes processes = {0};
-        if (memory->pids[i] > 0)
-            pin_proc_walk(memory->pids[i], add_process, &processes);
-        for (const struct orphan *orphan = orphans; orphan->pid; orphan++) {
-            if (orphan->local_rank == i)
-                pin_proc_walk(orphan->pid, add_process, &processes);
-        }
-        check_rank(memory, i, &processes, limit);
-        free(processes.pids);
-    }
-    free(orphans);
-    if (!limit)
-        memory->interval = MIN(memory->interval * 2, MAX_INTERVAL_MS);
+    struct rank_processes *ranks = holdings_find_processes(part, memory->pids);
+    if (limit || !claim)
+        check_limit(memory, ranks, limit);
+    int64_t held = claim ? check_claim(memory, ranks) : 0;
+    holdings_free_processes(ranks, part->nranks);
+    warn_of_shortage(memory, (struct pin_memory){claim, MAX(claim - held, 0)});
+    memory->interval = MIN(memory->interval * 2, limit || claim ? INTERVAL_MS : MAX_INTERVAL_MS);
+    memory->interval = MAX(MIN(memory->interval, memory->shortage.next_look), MIN_INTERVAL_MS);
     timer_start_sparingly(memory->timer, memory->interval, began);
 }
 
@@ -176,9 +200,34 @@ void memory_watch(struct memory *memory, struct event_base *base)
     for (size_t i = 0; i < nranks; i++)
         memory->histories[i] = (struct memory_history){start, start, start, 0};
     memory->kills[0] = memory->kills[1] = count_oom_kills();
+    shm_files_init(&memory->files);
     memory->timer = timer_new(base, on_sample, memory);
-    memory->interval = MIN_INTERVAL_MS;
+    memory->interval = claim_of(memory) ? MIN_INTERVAL_MS : INTERVAL_MS;
     timer_start(memory->timer, memory->interval);
+}
+
+static bool any_rank_runs(const struct memory *memory)
+{
+    for (size_t i = 0; i < memory->failures->part->nranks; i++) {
+        if (memory->pids[i] > 0)
+            return true;
+    }
+    return false;
+}
+
+/* The kernel kills the largest process, though another rank may hold more in files. And a script
+ * may hide that its program was killed. */
+static void explain_enforcement(struct memory *memory, size_t local_rank, bool killed, int64_t peak)
+{
+    if (killed || peak > memory->failures->part->request.memory) {
+        struct memory_history *history = &memory->histories[local_rank];
+        record(history, MAX(history->last.bytes, peak));
+        size_t largest = rank_with_most(memory, last_size);
+        bool has_files = shm_files_size(&memory->files, largest) > history->last.bytes;
+        blame_for_claim(memory, has_files ? largest : local_rank, true);
+    } else if (!any_rank_runs(memory)) {
+        blame_for_claim(memory, rank_with_most(memory, loss), true);
+    }
 }
 
 void memory_on_exit(struct memory *memory, size_t local_rank, int status, const struct rusage *used)
@@ -187,6 +236,10 @@ void memory_on_exit(struct memory *memory, size_t local_rank, int status, const 
      * while to die, so the last sample may have counted this kill already. */
     bool killed = WIFSIGNALED(status) ? WTERMSIG(status) == SIGKILL
                                       : WEXITSTATUS(status) == EXIT_SIGNAL + SIGKILL;
+    if (claim_of(memory) && kernel_has_enforced_claim(memory)) {
+        explain_enforcement(memory, local_rank, killed, (int64_t)used->ru_maxrss << 10);
+        return;
+    }
     if (!killed || count_oom_kills() == memory->kills[1])
         return;
     struct memory_history *history = &memory->histories[local_rank];

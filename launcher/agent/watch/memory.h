@@ -1,10 +1,13 @@
-/* The ranks' memory: holding them to --mem-limit, and knowing when the kernel has killed one. */
+/* The ranks' memory: holding them to their claim and to --mem-limit, warning before it runs out,
+ * and knowing when the kernel has killed one. */
 #pragma once
 
 #include <sys/resource.h>
 
 #include "launcher/agent/cores.h"
 #include "launcher/agent/watch/failures.h"
+#include "launcher/agent/watch/shm_files.h"
+#include "launcher/agent/watch/shortage.h"
 
 struct memory {
     struct failures *failures;
@@ -15,6 +18,9 @@ struct memory {
     int64_t interval;
     struct memory_history *histories; /* by local rank */
     int64_t kills[2];                 /* by the kernel, up to the last sample and the one before */
+    int64_t enforced_at; /* when the kernel was seen to have killed for the claim, or 0 */
+    struct shm_files files;
+    struct shortage shortage;
 };
 
 /* Set the fields above the gap first, and call it before any rank starts. */
