@@ -132,15 +132,41 @@ bool kept_memory_for(const struct ledger *ledger, const struct claim *waiter,
     return waiter->turn.advice.overdue && has_to_make_way(ledger, claim, waiter, now);
 }
 
+enum { MAX_USERS = 64 };
+
+/* The cores that have been kept for one user's waiters so far. */
+struct user_cores {
+    uid_t uid;
+    size_t ncores;
+};
+
+/* A user's waiters keep no more together than the user may hold, except that the first always keeps
+ * its own. Users beyond the table's size share its last entry. */
+static bool count_within_cap(struct user_cores users[MAX_USERS], const struct ledger *ledger,
+                             const struct claim *waiter)
+{
+    if (!cap_applies(ledger, waiter))
+        return true;
+    struct user_cores *user = users;
+    while (user < users + MAX_USERS - 1 && user->ncores > 0 && user->uid != waiter->uid)
+        user++;
+    size_t ncores = user->ncores + waiter->demand.ncores;
+    if (user->ncores > 0 && ncores > cap_room(ledger, waiter))
+        return false;
+    *user = (struct user_cores){waiter->uid, ncores};
+    return true;
+}
+
 int kept_find(const struct kept *kept, const struct ledger *ledger, const struct claim *claim,
               int64_t now)
 {
     bool shares = claim->when_full == PIN_WHEN_FULL_SHARE;
+    struct user_cores users[MAX_USERS] = {0};
     const struct claim *ahead;
     TAILQ_FOREACH (ahead, &ledger->waiting, link) {
         if (ahead == claim || !ahead->first_of_user)
             break;
-        if (has_to_make_way(ledger, claim, ahead, now) &&
+        if (has_to_make_way(ledger, claim, ahead, now) && count_within_cap(users, ledger, ahead) &&
             (add_kept_cores(kept, ledger, ahead, shares, now) < 0 ||
              add_kept_gpus(kept, ledger, ahead, now) < 0))
             return -1;

@@ -76,6 +76,8 @@ static void add_use(void *sum, pid_t process, pid_t thread)
 /* What a process with several claims holds counts for the first. */
 static int64_t measure_use(const struct ledger *ledger, const struct claim *claim)
 {
+    if (claim->memory_cgroup)
+        return pin_memory_held_in(claim->memory_cgroup);
     const struct claim *first = claim_around(ledger, claim->owner.pid);
     int64_t sum = 0;
     if (!first || first == claim || first->owner.pid != claim->owner.pid)

@@ -1,6 +1,7 @@
 #include "daemon/room.h"
 
 #include "daemon/memory_room.h"
+#include "daemon/width.h"
 
 size_t room_count_cores(const struct ledger *ledger, const struct claim *waiter,
                         hwloc_const_bitmap_t held)
@@ -14,11 +15,24 @@ size_t room_count_cores(const struct ledger *ledger, const struct claim *waiter,
     return count;
 }
 
+/* Without the cores that it gives up whenever a job needs them. */
+static int add_holder(hwloc_bitmap_t cpus, const struct ledger *ledger, const struct claim *holder)
+{
+    if (width_count_spare(holder) == 0)
+        return pin_set_add(cpus, holder->placement.cpus);
+    hwloc_bitmap_t own = hwloc_bitmap_alloc();
+    bool failed = !own || width_add_spare(own, ledger->topo, holder) < 0 ||
+                  hwloc_bitmap_andnot(own, holder->placement.cpus, own) < 0 ||
+                  pin_set_add(cpus, own) < 0;
+    hwloc_bitmap_free(own);
+    return failed ? -1 : 0;
+}
+
 int room_add_held(hwloc_bitmap_t cpus, const struct ledger *ledger, const struct claim *waiter)
 {
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
-        if (holder->parent == waiter->parent && pin_set_add(cpus, holder->placement.cpus) < 0)
+        if (holder->parent == waiter->parent && add_holder(cpus, ledger, holder) < 0)
             return -1;
     }
     return 0;
@@ -46,9 +60,10 @@ bool room_suffices(const struct ledger *ledger, const struct claim *waiter, room
     const struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
         if (!failed && holder->parent == waiter->parent && stays(holder, waiter, time))
-            failed = pin_set_add(cpus, holder->placement.cpus) < 0 ||
+            failed = add_holder(cpus, ledger, holder) < 0 ||
                      pin_set_add(gpus, holder->placement.gpus) < 0;
     }
+    failed = failed || held_gpus_add(gpus, waiter, ledger->topo) < 0;
     struct pin_placement placement = {0};
     bool suffices =
         failed || (hwloc_bitmap_iszero(cpus) && hwloc_bitmap_iszero(gpus)) ||

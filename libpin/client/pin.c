@@ -2,13 +2,20 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "libpin/client/ask.h"
+#include "libpin/client/gpu_env.h"
 #include "libpin/sys/proc.h"
+
+enum { MAX_VARIABLES = 8 };
+
+struct variable {
+    const char *name;
+    char *value; /* NULL if it is not set */
+};
 
 struct pin_claim {
     struct pin_group group;
@@ -16,7 +23,8 @@ struct pin_claim {
     struct pin_ask ask;
     char job[PIN_NAME_SIZE];
     char *cpus;
-    char gpus[PIN_MAX_DEVICES * sizeof "255"];
+    struct variable before[MAX_VARIABLES]; /* those that pin_bind() has changed */
+    size_t nchanged;
 };
 
 /* Makes the request ask for what it would need beside one of this process's earlier claims. */
@@ -91,24 +99,14 @@ static int await_grant(pin_claim_t *claim, struct pin_error *err)
     return -1;
 }
 
-/* The runtimes know no ranges. */
-static void list_gpus(pin_claim_t *claim)
-{
-    size_t used = 0;
-    PIN_FOREACH (gpu, claim->ask.placement.domains->gpus) {
-        if (used < sizeof claim->gpus)
-            used += (size_t)snprintf(claim->gpus + used, sizeof claim->gpus - used, "%s%d",
-                                     used ? "," : "", gpu);
-    }
-}
-
 static int acquire(pin_claim_t *claim, struct pin_error *err)
 {
     if (!claim->request.allowed || pin_affinity_get(0, claim->request.allowed) < 0)
         return pin_fail_errno(err, "cannot read the CPU mask");
+    if (claim->group.gpus && pin_gpus_describe("", &claim->request, environ, err) < 0)
+        return -1;
     if (await_grant(claim, err) < 0)
         return -1;
-    list_gpus(claim);
     pin_ask_started(&claim->ask, (pid_t[]){getpid()});
     if (hwloc_bitmap_list_asprintf(&claim->cpus, claim->ask.placement.cpus) < 0)
         return pin_fail_memory(err);
@@ -160,14 +158,41 @@ const char *pin_cpus(const pin_claim_t *claim)
     return claim->cpus;
 }
 
-const char *pin_gpus(const pin_claim_t *claim)
+static int put_variable(const char *name, const char *value)
 {
-    return claim->gpus;
+    return value ? setenv(name, value, 1) : unsetenv(name);
+}
+
+static int change_variable(void *context, const char *name, const char *value)
+{
+    pin_claim_t *claim = context;
+    const char *old = getenv(name);
+    char *copy = NULL;
+    if (claim->nchanged == MAX_VARIABLES || (old && !(copy = strdup(old))))
+        return -1;
+    claim->before[claim->nchanged++] = (struct variable){name, copy};
+    return put_variable(name, value);
+}
+
+static void restore_variables(pin_claim_t *claim)
+{
+    while (claim->nchanged > 0) {
+        struct variable *variable = &claim->before[--claim->nchanged];
+        put_variable(variable->name, variable->value);
+        free(variable->value);
+    }
 }
 
 int pin_bind(pin_claim_t *claim, struct pin_error *err)
 {
-    if (!claim->ask.pretend && pin_affinity_set(0, claim->ask.placement.cpus) < 0)
+    const struct pin_placement *placement = &claim->ask.placement;
+    if (claim->group.gpus && claim->nchanged == 0 &&
+        pin_gpus_export(placement->gpu_vendor, placement->domains->gpus, environ, change_variable,
+                        claim) < 0) {
+        restore_variables(claim);
+        return pin_fail_memory(err);
+    }
+    if (!claim->ask.pretend && pin_affinity_set(0, placement->cpus) < 0)
         return pin_fail_errno(err, "cannot bind to CPUs %s", claim->cpus);
     return 0;
 }
@@ -188,6 +213,7 @@ void pin_release(pin_claim_t *claim)
         return;
     if (claim->ask.granted && !claim->ask.pretend)
         unbind(claim);
+    restore_variables(claim);
     pin_ask_release(&claim->ask);
     claim->request.groups = NULL; /* the group owns nothing */
     claim->request.ngroups = 0;

@@ -41,17 +41,15 @@ PIN_API pin_claim_t *pin_claim(unsigned ncores, unsigned flags, struct pin_error
 PIN_API pin_claim_t *pin_claim_with(unsigned ncores, uint64_t memory, unsigned ngpus,
                                     unsigned flags, struct pin_error *err);
 
-/* The claimed GPUs by their vendor's numbers in PCI order ("0,2"). The claim owns the string. */
-PIN_API const char *pin_gpus(const pin_claim_t *claim);
-
 /* The claimed CPUs in the kernel's list form ("0-3,8"). The claim owns the string. */
 PIN_API const char *pin_cpus(const pin_claim_t *claim);
 
-/* Binds the calling thread, and so the threads and processes that it goes on to start. */
+/* Binds the calling thread, and so the threads and processes that it goes on to start. For a claim
+ * with GPUs it also sets the variables that show their runtime only those, as setenv() does. */
 PIN_API int pin_bind(pin_claim_t *claim, struct pin_error *err);
 
-/* Gives the cores back. A calling thread that is bound to them regains its earlier mask.
- * Accepts NULL. */
+/* Gives the cores back. A calling thread that is bound to them regains its earlier mask, and
+ * the environment its earlier variables. Accepts NULL. */
 PIN_API void pin_release(pin_claim_t *claim);
 
 /* Who holds what, as the JSON of `pinctl status --json`. The caller frees it with free(). */

@@ -42,6 +42,16 @@ static int64_t read_limit(const struct pin_cgroup *cgroup, const char *name)
     return limit > 0 && limit < INT64_MAX / 2 ? limit : INT64_MAX;
 }
 
+/* Only version 1 has totals, and there the plain figures leave out the cgroups below. */
+int64_t pin_memory_held_in(const char *folder)
+{
+    char text[4096];
+    pin_read_textf(text, sizeof text, "%s/memory.stat", folder);
+    if (strstr(text, "total_rss "))
+        return pin_memory_figure(text, "total_rss ") + pin_memory_figure(text, "total_shmem ");
+    return pin_memory_figure(text, "anon ") + pin_memory_figure(text, "shmem ");
+}
+
 struct pin_memory pin_memory_of_cgroup(const struct pin_cgroup *cgroup)
 {
     /* Above memory.high, a process that cannot swap is all but stopped. */
@@ -49,10 +59,7 @@ struct pin_memory pin_memory_of_cgroup(const struct pin_cgroup *cgroup)
     int64_t high = cgroup->unified ? read_limit(cgroup, "memory.high") : INT64_MAX;
     if ((limit = MIN(limit, high)) == INT64_MAX)
         return (struct pin_memory){0};
-    struct pin_cgroup_text stat = pin_cgroup_read(cgroup, "memory.stat");
-    int64_t held = pin_memory_figure(stat.text, cgroup->unified ? "anon " : "total_rss ") +
-                   pin_memory_figure(stat.text, cgroup->unified ? "shmem " : "total_shmem ");
-    return (struct pin_memory){limit, MAX(limit - held, 0)};
+    return (struct pin_memory){limit, MAX(limit - pin_memory_held_in(cgroup->folder), 0)};
 }
 
 static int64_t read_count(const char *folder, const char *name, const char *key)

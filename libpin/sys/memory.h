@@ -17,6 +17,9 @@ int64_t pin_memory_on_node(unsigned node);
 /* Within the limit of this cgroup itself, found for "memory". Zero if it has none. */
 struct pin_memory pin_memory_of_cgroup(const struct pin_cgroup *cgroup);
 
+/* What the cgroup in this folder holds in RAM. */
+int64_t pin_memory_held_in(const char *folder);
+
 /* Whether the cgroup in this folder has reached its own limit, and lost a process to the kernel. */
 bool pin_memory_limit_has_killed(const char *folder);
 

@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
 
 load helpers
+load gpus
 
 setup() {
     pin_setup
@@ -126,4 +127,35 @@ nodes_for() {
     touch file
     PIND_DIR=$WORK/file/pind exits 125 pinrun --mem-per-rank 1M touch ran
     [[ ! -e ran ]]
+}
+
+@test "a libpin claim of memory waits for other jobs, but not for its own process" {
+    local client=$BUILD/tests/programs/client invalid=1 full=2
+    exits $invalid "$client" memory=3000 wait=1
+    exits $full "$client" memory=1200 claim=1 wait=1
+    says err 'holds itself'
+    hold job 2 --mem-per-rank 600M
+    exits $full "$client" memory=1200 claim=1
+    says err 'needs 1.17 GiB of memory'
+    start patient "$client" memory=1200 wait=1 pause
+    eventually status_is '[.waiting[].memory / 1048576]' '[1200]'
+    end job
+    running patient 1
+    exits 75 pinrun --mem-per-rank 1G --when-full fail true
+}
+
+@test "libpin and pinctl run claim GPUs, and show the program only those" {
+    local client=$BUILD/tests/programs/client list=env=CUDA_VISIBLE_DEVICES full=2
+    nvidia_machine
+    start job pinctl run --gpus 2 -- sh -c 'echo $CUDA_VISIBLE_DEVICES; exec sleep 300'
+    running job 1
+    quietly "$client" gpus=2 claim=1 bind $list env=CUDA_DEVICE_ORDER release $list
+    distinct 4 "$(cat job.out)" "$(sed -n 2p out)"
+    same "$(tail -n 2 out | xargs)" 'PCI_BUS_ID unset'
+    exits $full "$client" gpus=3 claim=1
+    end job
+    CUDA_VISIBLE_DEVICES=3 quietly "$client" gpus=1 claim=1 bind $list
+    same "$(tail -n 1 out)" 3
+    exits $full "$client" gpus=3 claim=1 wait=1
+    says err 'holds itself'
 }

@@ -1,6 +1,7 @@
 /* Calls libpin's public interface, and nothing else of it, as the arguments say:
  *   claim=N, wait=N   claim cores, without or with PIN_WAIT, and print their CPUs
- *   memory=MIB, gpus=N   ask for these too in later claims, and print their GPUs
+ *   memory=MIB, gpus=N   ask for these too in later claims
+ *   env=NAME          print a variable, or "unset"
  *   bind, release     on that claim
  *   mask, status      print the kernel's mask; the daemon's status
  *   pause             until a signal comes
@@ -25,8 +26,6 @@ static int take(const char *count, unsigned flags, struct pin_error *err)
     unsigned ncores = (unsigned)strtoul(count, NULL, 10);
     claim = memory || ngpus ? pin_claim_with(ncores, memory, ngpus, flags, err)
                             : pin_claim(ncores, flags, err);
-    if (claim && ngpus)
-        printf("GPUs %s\n", pin_gpus(claim));
     return claim ? puts(pin_cpus(claim)) : -1;
 }
 
@@ -64,6 +63,8 @@ static int step(const char *word, struct pin_error *err)
         ngpus = (unsigned)strtoul(word + 5, NULL, 10);
         return 0;
     }
+    if (strncmp(word, "env=", 4) == 0)
+        return puts(getenv(word + 4) ?: "unset");
     if (strcmp(word, "bind") == 0)
         return pin_bind(claim, err);
     if (strcmp(word, "mask") == 0)
