@@ -23,7 +23,7 @@ nodes_for() {
     status_is '[.memory.total, .memory.claimed, .jobs[].memory, .waiting[].memory | . / 1048576]' \
         '[2048,1200,1200,1200]'
     quietly pinrun -n 2 true
-    quietly pinctl run --mem 800M -- true
+    quietly pinctl run --mem 400M -- true
     end first
     running second 2
 }

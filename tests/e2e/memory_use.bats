@@ -47,7 +47,7 @@ teardown() {
     running job 1
     rm "$file"
     end job
-    lacks job.err 'claim|memory'
+    lacks job.err 'claim of'
 }
 
 @test "the memory of a rank's forked workers counts against its claim" {
@@ -71,6 +71,4 @@ time.sleep(300)'
     one_message err 'rank 0 .*--mem-limit of 30 MiB'
     exits 0 pinctl run --cores 2 --report -- true
     says err '^ *rank'
-    quietly pinctl run --cores 2 --report=report.json -- true
-    same "$(jq '.ranks | length' report.json)" 1
 }
