@@ -8,6 +8,7 @@
 
 #include "launcher/agent/delay.h"
 #include "launcher/util/exit.h"
+#include "libpin/client/gpu_status.h"
 #include "libpin/sys/cgroup.h"
 
 void cores_init(struct cores *cores, struct event_base *base, const struct jobspec *jobspec,
@@ -17,6 +18,7 @@ void cores_init(struct cores *cores, struct event_base *base, const struct jobsp
     pin_ask_init(&cores->ask);
     cores->ask.job = jobspec->id;
     cores->ask.nonblocking = true;
+    cores->ask.gpus.shares = jobspec->job.when_full == PIN_WHEN_FULL_SHARE;
     cores->ask.timeout = MAX(jobspec->job.timeout, 0);
     /* An agent that came by ssh is not itself in the batch job. */
     const struct strings *inherited = &jobspec->job.segments[0].inherited;
@@ -85,7 +87,8 @@ void cores_send_status(const struct cores *cores)
 {
     struct pin_reply reply;
     struct pin_error err;
-    if (pin_call(PIN_REQUEST("status", {0}), &reply, &err) == 0)
+    if (pin_call(PIN_REQUEST("status", {0}), &reply, &err) == 0 &&
+        pin_status_add_gpu_use(reply.body, PIN_CALL_TIMEOUT_MS, &err) == 0)
         uplink_send(cores->up, FRAME_STATUS, 0, json_object_get(reply.body));
     else
         uplink_send(cores->up, FRAME_LOST, 0, must(PIN_OBJECT({"text", pin_json_text(err.text)})));
@@ -317,6 +320,9 @@ bool cores_warn(const struct cores *cores)
         uplink_warn(up, "unpinned",
                     "running unpinned: pind serves a pretend machine, until its owner runs 'pinctl "
                     "shutdown'");
+    struct pin_error of_gpus = pin_gpu_check_warning(ask);
+    if (of_gpus.code)
+        uplink_warn(up, "gpus", "%s", of_gpus.text);
     const char *warning = ask->placement.warning;
     if (*warning)
         uplink_warn(up, "placement", "%s",

@@ -75,7 +75,7 @@ static json_object *make_message(const struct pin_ask *ask, const char *verb)
         {"when_full", pin_json_text(pin_when_full_names[ask->when_full])},
         {"timeout", pin_json_int(ask->timeout)}, {"paused", pin_json_bool(ask->paused)},
         {ask->turn ? "turn" : NULL, json_object_get(ask->turn)}, requirements(ask->request),
-        {"shape_only", pin_json_bool(ask->shape_only)},
+        {"shape_only", pin_json_bool(ask->shape_only)}, pin_gpu_check_field(&ask->gpus),
         {"inside_job", pin_json_text(getenv("PIN_JOB"))},
         {"inside_batch", pin_json_text(ask->batch_job)},
         {"inside_rank", pin_json_text(getenv("PIN_RANK"))});
@@ -143,17 +143,19 @@ static int ask_for(struct pin_ask *ask, const char *verb, struct pin_error *err)
 
 int pin_ask_fd(const struct pin_ask *ask)
 {
+    if (ask->gpus.look.child)
+        return ask->gpus.look.fd;
     return ask->delayed ? ask->pending : ask->reply.connection;
 }
 
 int pin_ask_claim(struct pin_ask *ask, struct pin_error *err)
 {
-    return ask_for(ask, "claim", err);
+    return pin_gpu_check_call(ask, ask_for, "claim", err);
 }
 
 int pin_ask_preview(struct pin_ask *ask, struct pin_error *err)
 {
-    return ask_for(ask, "preview", err);
+    return pin_gpu_check_call(ask, ask_for, "preview", err);
 }
 
 json_object *pin_ask_survey(struct pin_ask *ask, struct pin_error *err)
@@ -191,6 +193,7 @@ void pin_ask_release(struct pin_ask *ask)
     pin_reply_clear(&ask->reply);
     pin_placement_clear(&ask->placement);
     pin_close(&ask->pending);
+    pin_gpu_check_clear(&ask->gpus);
     ask->granted = ask->delayed = false;
     ask->reason = "";
     pin_random_token(ask->key, sizeof ask->key);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "libpin/client/client.h"
+#include "libpin/client/gpu_check.h"
 #include "libpin/place/place.h"
 
 /* A waiter asks again to notice a daemon that hangs, at most this often. */
@@ -26,6 +27,7 @@ struct pin_ask {
     int pending;            /* the connection of a request that has not been answered, or -1 */
     bool heard;             /* a daemon has answered, now or before */
     struct pin_reply reply; /* its descriptors are the claim, or the place in the queue */
+    struct pin_gpu_check gpus;
 
     /* If set, there is no new answer and nothing was given up: ask again as a waiter does. */
     bool delayed;

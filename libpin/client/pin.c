@@ -8,6 +8,7 @@
 
 #include "libpin/client/ask.h"
 #include "libpin/client/gpu_env.h"
+#include "libpin/client/gpu_status.h"
 #include "libpin/sys/proc.h"
 
 enum { MAX_VARIABLES = 8 };
@@ -225,6 +226,10 @@ void pin_release(pin_claim_t *claim)
 char *pin_status_json(struct pin_error *err)
 {
     json_object *status = pin_call_status(err);
+    if (pin_status_add_gpu_use(status, PIN_CALL_TIMEOUT_MS, err) < 0) {
+        json_object_put(status);
+        return NULL;
+    }
     const char *line = pin_json_line(status);
     char *text = line ? strdup(line) : NULL;
     if (status && !text)

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const char *const vendors[] = {"nvidia", "amd", "intel", NULL};
-
 int pin_placement_init(struct pin_placement *placement, size_t nranks, struct pin_error *err)
 {
     *placement = (struct pin_placement){
@@ -97,7 +95,7 @@ json_object *pin_placement_to_json(const struct pin_placement *placement)
         pin_json_append(&domains, domain_to_json(&placement->domains[r]));
     return PIN_OBJECT({"domains", domains}, {"cpus", pin_json_set(placement->cpus)},
                       {"gpus", pin_json_set(placement->gpus)},
-                      {"gpu_vendor", pin_json_text(vendors[placement->gpu_vendor])},
+                      {"gpu_vendor", pin_json_text(pin_vendor_names[placement->gpu_vendor])},
                       {"crowded", pin_json_bool(placement->crowded)},
                       {"doubled", pin_json_bool(placement->doubled)},
                       {"warning", pin_json_text(placement->warning)});
@@ -126,7 +124,7 @@ int pin_placement_from_json(struct pin_placement *placement, json_object *json,
     placement->nranks = nranks;
     placement->cpus = pin_get_set(json, "cpus", &fault);
     placement->gpus = pin_get_set(json, "gpus", &fault);
-    placement->gpu_vendor = pin_get_choice(json, "gpu_vendor", vendors, &fault);
+    placement->gpu_vendor = pin_get_choice(json, "gpu_vendor", pin_vendor_names, &fault);
     placement->crowded = pin_get_bool(json, "crowded", &fault);
     placement->doubled = pin_get_bool(json, "doubled", &fault);
     pin_placement_warn(placement, "%s", pin_get_text(json, "warning", &fault));
