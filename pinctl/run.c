@@ -23,9 +23,9 @@ static void exec_pinrun(const struct ctl_option options[], size_t noptions, char
         return;
     memcpy(argv, start, sizeof start);
     for (size_t i = 0; i < noptions; i++) {
-        if (options[i].value)
-            argv[at++] = options[i].name;
         if (options[i].value && options[i].takes_value)
+            argv[at++] = options[i].name;
+        if (options[i].value)
             argv[at++] = options[i].value;
     }
     argv[at++] = "--";
@@ -43,7 +43,7 @@ int ctl_run(char **args)
         [GPUS] = {.name = "--gpus", .takes_value = true},
         [MEMORY] = {.name = "--mem", .takes_value = true},
         {.name = "--mem-limit", .takes_value = true},
-        {.name = "--report"},
+        {.name = "--report", .may_take_value = true},
         {.name = "--when-full", .takes_value = true},
         {.name = "--wait-timeout", .takes_value = true},
         {.name = "--timeout", .takes_value = true},

@@ -8,7 +8,6 @@
 
 #include "launcher/agent/delay.h"
 #include "launcher/util/exit.h"
-#include "libpin/client/gpu_status.h"
 #include "libpin/sys/cgroup.h"
 
 void cores_init(struct cores *cores, struct event_base *base, const struct jobspec *jobspec,
@@ -81,18 +80,6 @@ size_t cores_within_quota(void)
 {
     double quota = pin_cpu_quota("");
     return quota > 0 ? MAX((size_t)quota, 1) : 0;
-}
-
-void cores_send_status(const struct cores *cores)
-{
-    struct pin_reply reply;
-    struct pin_error err;
-    if (pin_call(PIN_REQUEST("status", {0}), &reply, &err) == 0 &&
-        pin_status_add_gpu_use(reply.body, PIN_CALL_TIMEOUT_MS, &err) == 0)
-        uplink_send(cores->up, FRAME_STATUS, 0, json_object_get(reply.body));
-    else
-        uplink_send(cores->up, FRAME_LOST, 0, must(PIN_OBJECT({"text", pin_json_text(err.text)})));
-    pin_reply_clear(&reply);
 }
 
 void cores_report_grant(const struct cores *cores)

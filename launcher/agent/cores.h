@@ -23,7 +23,6 @@ void cores_init(struct cores *cores, struct event_base *base, const struct jobsp
                 const struct uplink *up);
 
 /* Each answers one of the head's frames. */
-void cores_send_status(const struct cores *cores);
 void cores_preview(struct cores *cores, struct part *part, const struct frame *frame);
 void cores_claim(struct cores *cores, struct part *part, const struct frame *frame);
 void cores_release(struct cores *cores);

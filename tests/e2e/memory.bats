@@ -154,6 +154,10 @@ nodes_for() {
     same "$(tail -n 2 out | xargs)" 'PCI_BUS_ID unset'
     exits $full "$client" gpus=3 claim=1
     end job
+    use_gpu notebook "${CARDS[0]}"
+    exits $full "$client" gpus=4 claim=1
+    says err notebook
+    end notebook
     CUDA_VISIBLE_DEVICES=3 quietly "$client" gpus=1 claim=1 bind $list
     same "$(tail -n 1 out)" 3
     exits $full "$client" gpus=3 claim=1 wait=1

@@ -71,4 +71,6 @@ time.sleep(300)'
     one_message err 'rank 0 .*--mem-limit of 30 MiB'
     exits 0 pinctl run --cores 2 --report -- true
     says err '^ *rank'
+    quietly pinctl run --cores 2 --report=report.json -- true
+    same "$(jq '.ranks | length' report.json)" 1
 }
