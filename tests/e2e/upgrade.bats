@@ -256,3 +256,17 @@ new_launches_work() {
     eventually status_is "[.cores[].foreign[].pid | select(. == (${pid[old]}, ${pid[busy]}))]" \
         "[${pid[busy]}]"
 }
+
+@test "a daemon of the previous build refuses a claim of memory, and names the cure" {
+    install_previous
+    hold old 1
+    replace_all
+    for how in '' '--bind-to none' '--sweep 1..2'; do
+        # shellcheck disable=SC2086
+        exits 125 pinrun $how --mem-per-rank 1M touch ran
+        one_message err "lacks 'memory claims'; run 'pinctl shutdown'"
+    done
+    [[ ! -e ran ]]
+    quietly pinctl shutdown
+    quietly pinrun --mem-per-rank 1M true
+}
