@@ -6,7 +6,8 @@
 #include "daemon/nesting.h"
 #include "daemon/sharing.h"
 
-enum { FULL_WEIGHT = 256 };
+/* Not more, since the kernel has threads that can run only on the job's CPUs. */
+enum { FULL_WEIGHT = 100 };
 
 struct review {
     struct favour *favour;
