@@ -172,12 +172,17 @@ static void put_left_ranks(json_object **object, const struct favour_job *job)
         pin_json_put(object, "left_ranks", ranks);
 }
 
+static bool is_favoured(const struct favour *favour, const struct favour_job *job)
+{
+    while (job && job->is_inherited)
+        job = favour_find(favour, job->claim->parent);
+    return job && favour_job_count_favoured(job) == job->claim->nranks;
+}
+
 void favour_put_job(json_object **job, const struct favour *favour, const struct claim *claim)
 {
     const struct favour_job *found = favour_find(favour, claim);
-    pin_json_put(job, "favoured",
-                 pin_json_bool(found && (found->is_inherited ||
-                                         favour_job_count_favoured(found) == claim->nranks)));
+    pin_json_put(job, "favoured", pin_json_bool(is_favoured(favour, found)));
     if (!found)
         return;
     put_note(job, found->note);

@@ -55,6 +55,13 @@ void favour_job_destroy(struct favour_job *job)
     free(job);
 }
 
+/* Compares the lengths of two folders on the way from the top to the job's home. */
+static int compare_parent(const struct job_cgroup *group, const struct anchor *anchor)
+{
+    size_t length = (size_t)(strrchr(group->cgroup.folder, '/') - group->cgroup.folder);
+    return PIN_COMPARE(length, strlen(anchor->cgroup.folder));
+}
+
 /* The owner may have been moved since, and its old cgroup may be gone. */
 static bool is_misplaced(struct job_cgroup *group, const struct pin_cgroup *home,
                          const struct anchor *anchor)
@@ -64,15 +71,15 @@ static bool is_misplaced(struct job_cgroup *group, const struct pin_cgroup *home
     bool has_moved = home && strcmp(group->home.folder, home->folder) != 0;
     if (has_moved)
         group->home = *home;
-    size_t length = (size_t)(strrchr(group->cgroup.folder, '/') - group->cgroup.folder);
-    return has_moved || !anchor || strlen(anchor->cgroup.folder) > length;
+    return has_moved || !anchor || compare_parent(group, anchor) < 0;
 }
 
 void favour_job_follow(struct favour_job *job, const struct pin_cgroup *home,
                        const struct anchor *anchor)
 {
     for (size_t i = 0; i < job->claim->nranks; i++) {
-        if (is_misplaced(job->ranks[i].cpu, home, anchor))
+        struct job_cgroup *group = job->ranks[i].cpu;
+        if (is_misplaced(group, home, anchor) || (group && compare_parent(group, anchor) > 0))
             withdraw(job, &job->ranks[i]);
     }
     if (favour_job_is_whole(job) && is_misplaced(job->memory, home, anchor)) {
@@ -176,6 +183,9 @@ static int check_rank(struct favour_job *job, pid_t pid, const struct favour_ter
     if (getpriority(PRIO_PROCESS, (id_t)pid) > MAX(getpriority(PRIO_PROCESS, 0), 0) ||
         sched_getscheduler(pid) == SCHED_IDLE)
         return pin_fail(&job->note, PIN_INVALID, "it runs at a lowered priority");
+    if (favour_job_is_whole(job) && compare_parent(job->memory, terms->anchor) > 0)
+        return pin_fail(&job->note, PIN_INVALID,
+                        "it shared cores or was limited when the cgroup for its memory was made");
     /* With nothing left in it, systemd would take the session for ended. */
     if (pid == job->claim->owner.pid && terms->home->unified &&
         strcmp(terms->home->folder, terms->anchor->cgroup.folder) != 0)
@@ -204,18 +214,22 @@ static bool grant(struct favour_job *job, struct favour_rank *rank, pid_t pid,
     return true;
 }
 
+static bool has_left(const struct claim *claim, const struct reach *reach)
+{
+    bool is_moving = claim->moved_at && pin_now() - claim->moved_at < FOLLOWS_MOVE_MS;
+    return !is_moving && !reach->is_unknown && !is_within(reach, claim->placement.cpus);
+}
+
 static void note_leaving(struct favour_job *job, size_t index, const struct reach *reach)
 {
     const struct claim *claim = job->claim;
-    bool is_outside = !reach->is_unknown && !is_within(reach, claim->placement.cpus);
-    bool is_moving = claim->moved_at && pin_now() - claim->moved_at < FOLLOWS_MOVE_MS;
-    bool has_left = is_outside && !is_moving;
-    if (has_left && !job->ranks[index].has_left)
+    bool is_outside = has_left(claim, reach);
+    if (is_outside && !job->ranks[index].has_left)
         LOG("rank %d of job %s of %s has left CPUs %s, and is not favoured",
             claim->ranks[index].rank, claim->job, pin_user_name(claim->uid).text,
             pin_set_text(claim->placement.cpus).text);
-    job->ranks[index].has_left = has_left;
-    if (has_left)
+    job->ranks[index].has_left = is_outside;
+    if (is_outside)
         pin_fail(&job->note, PIN_INVALID, "rank %d has left the job's cores",
                  claim->ranks[index].rank);
 }
@@ -258,8 +272,8 @@ static bool review_whole(struct favour_job *job, const struct favour_terms *term
     bool was_favoured = favour_job_count_favoured(job) > 0;
     bool was_outside = review_ranks(job, terms, reach);
     add_cgroup(reach, job->memory);
-    was_outside |= was_favoured && !is_within(reach, job->claim->placement.cpus) &&
-                   pin_now() - job->claim->moved_at >= FOLLOWS_MOVE_MS;
+    job->is_outside = has_left(job->claim, reach);
+    was_outside |= was_favoured && job->is_outside;
     if (!is_within(reach, was_favoured ? terms->to_keep : terms->to_gain) ||
         favour_job_count_favoured(job) < job->claim->nranks)
         favour_job_withdraw(job);
@@ -272,7 +286,8 @@ bool favour_job_review(struct favour_job *job, const struct favour_terms *terms)
 {
     struct reach reach = {hwloc_bitmap_alloc(), hwloc_bitmap_alloc(), false};
     bool was_outside = false;
-    if (!reach.cpus || !reach.mask)
+    bool has_no_chance = hwloc_bitmap_iszero(terms->to_keep) && !favour_job_is_whole(job);
+    if (has_no_chance || !reach.cpus || !reach.mask)
         favour_job_withdraw(job);
     else if (favour_job_is_whole(job))
         was_outside = review_whole(job, terms, &reach);

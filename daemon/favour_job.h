@@ -21,7 +21,8 @@ struct favour_job {
     struct cgroup_store *store;
     struct job_cgroup *memory;
     int64_t spare_tasks, ntasks; /* its anchor's, and those in its cgroups */
-    bool is_inherited;           /* it is nested in a favoured rank, and shares that one's cgroup */
+    bool is_outside;             /* it is whole, and has a thread that may run outside its cores */
+    bool is_inherited;           /* it is nested, and in the cgroup of the job around it */
     struct pin_error note;       /* why it is not favoured, or only within a cgroup */
     LIST_ENTRY(favour_job) link;
     struct favour_rank ranks[];

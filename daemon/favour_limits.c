@@ -7,12 +7,12 @@
 #include "daemon/favour_state.h"
 
 /* Ranks cannot leave the cgroup without leaving the memory that they hold behind. So in version 2,
- * one that may come to be favoured is made where a favoured one belongs. */
+ * it starts where a favoured one belongs, or stays beside its home for good. */
 static size_t most_steps(const struct favour *favour, const struct claim *claim, bool unified)
 {
     if (!unified)
         return 0;
-    return favour->kind && claim_holds_cores(claim) ? SIZE_MAX : 1;
+    return !claim->shared && favour_check_claim(favour, claim, NULL) == 0 ? SIZE_MAX : 1;
 }
 
 static int set_memory(const struct job_cgroup *group, int64_t bytes)

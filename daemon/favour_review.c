@@ -41,13 +41,12 @@ int favour_find_home(const struct favour *favour, const struct claim *claim, con
     *is_inside = false;
     if (!anchor_find_home(home, claim->owner.pid, controller) || !process_is_alive(&claim->owner))
         return pin_fail(err, PIN_INVALID, "pind cannot find the cgroup of its launcher");
-    if (!job_cgroup_is_pins(home))
+    if (!(*is_inside = job_cgroup_is_pins(home)))
         return 0;
     const struct job_cgroup *around = find_rank_cgroup(favour, home);
     if (!around)
         return pin_fail(err, PIN_INVALID, "it stays in the cgroup of the job around it");
     *home = around->home;
-    *is_inside = true;
     return 0;
 }
 
@@ -101,15 +100,15 @@ static int find_cpus(struct review *review, struct favour_job *job)
     return 0;
 }
 
-static int check_claim(const struct favour *favour, struct favour_job *job)
+int favour_check_claim(const struct favour *favour, const struct claim *claim,
+                       struct pin_error *err)
 {
-    const struct claim *claim = job->claim;
     if (!favour->kind)
         return -1;
     if (!claim_holds_cores(claim))
-        return pin_fail(&job->note, PIN_INVALID, "it claims no cores");
+        return pin_fail(err, PIN_INVALID, "it claims no cores");
     if (claim->nranks > (size_t)hwloc_bitmap_weight(claim->placement.cpus))
-        return pin_fail(&job->note, PIN_INVALID, "it has more ranks than CPUs");
+        return pin_fail(err, PIN_INVALID, "it has more ranks than CPUs");
     return 0;
 }
 
@@ -122,13 +121,14 @@ static void review_job(struct review *review, struct favour_job *job)
     bool has_home = favour_find_home(favour, job->claim, "cpu", &home, &is_inside, &job->note) == 0;
     const struct anchor *anchor = has_home ? anchor_of(review, &home, &job->note) : NULL;
     favour_job_follow(job, has_home ? &home : NULL, anchor);
-    job->is_inherited = is_inside && !favour_job_is_whole(job);
+    job->is_inherited =
+        is_inside && !favour_job_is_whole(job) && favour_job_count_favoured(job) == 0;
     if (anchor && *anchor->limit)
         pin_fail(&job->note, PIN_INVALID, "it comes first only within %s, which is limited by %s",
                  anchor_path(&anchor->cgroup), anchor->limit);
 
     struct favour_terms terms = {&home, anchor, review->to_keep, review->to_gain};
-    if (!anchor || job->is_inherited || check_claim(favour, job) < 0 ||
+    if (!anchor || job->is_inherited || favour_check_claim(favour, job->claim, &job->note) < 0 ||
         anchor_enable(anchor, "cpu", &job->note) < 0 || find_cpus(review, job) < 0)
         favour_job_withdraw(job);
     else if (favour_job_review(job, &terms))
@@ -143,9 +143,13 @@ static bool is_all_claimed(struct review *review)
            hwloc_bitmap_isincluded(node->topo->cpus, review->overlap.once);
 }
 
-/* A whole job cannot leave its cgroup. Those of one user have the weight of one login together. */
+/* A whole job cannot leave its cgroup. Those of one user have the weight of one login together,
+ * and one that has left its cores has only the part of the machine that it claimed. */
 static double weight_without_favour(const struct favour *favour, const struct favour_job *job)
 {
+    if (job->is_outside)
+        return (double)hwloc_bitmap_weight(job->claim->placement.cpus) /
+               hwloc_bitmap_weight(favour->node->topo->cpus);
     size_t count = 0;
     const struct favour_job *other;
     LIST_FOREACH (other, &favour->jobs, link)

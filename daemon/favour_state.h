@@ -24,10 +24,14 @@ struct favour_job *favour_find(const struct favour *favour, const struct claim *
 /* The same, but makes it if need be. NULL if memory ran out. */
 struct favour_job *favour_get(struct favour *favour, struct claim *claim);
 
-/* The cgroup that the claim's processes belong in. If its owner is inside a favoured rank, that is
- * the rank's home, and *is_inside is set. */
+/* The cgroup that the claim's processes belong in. If its owner is in one of a job's, *is_inside is
+ * set. The home is then that of the favoured rank; a limit on memory cannot be left. */
 int favour_find_home(const struct favour *favour, const struct claim *claim, const char *controller,
                      struct pin_cgroup *home, bool *is_inside, struct pin_error *err);
+
+/* Fails if none of its ranks can ever be favoured. */
+int favour_check_claim(const struct favour *favour, const struct claim *claim,
+                       struct pin_error *err);
 
 /* Decides anew which ranks are favoured, and by how much. */
 void favour_review_all(struct favour *favour);

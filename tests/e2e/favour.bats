@@ -18,6 +18,11 @@ setup() {
     [[ -w $home/cpu.shares || -w $home/cgroup.controllers ]] || skip "needs the cpu controller"
 }
 
+teardown() {
+    pin_teardown
+    [[ ! ${limited-} ]] || eventually rmdir "$limited"
+}
+
 favoured_job() {
     as "$@"
     running "$1" "$2"
@@ -173,6 +178,33 @@ key_of_job() {
     eventually note_says 'lowered priority'
     in_cgroup "$home" "$(pids_of floating)"
     in_cgroup "$home" "$(pids_of modest)"
+}
+
+@test "a nested job, each task of a sweep and a program that uses libpin are favoured" {
+    serve
+    favoured_job outer 1 "${ANA[@]}" pinctl run --cores 1 --
+    eventually status_is '[.jobs[].favoured]' '[true,true]'
+    end outer
+    exits 0 "${ANA[@]}" pinrun --sweep 1..3 sh -c \
+        'until grep -q /pin- /proc/$$/cgroup; do sleep 0.02; done'
+    [[ -e $home/cpu.shares ]] || return 0 # on cgroup v2 it stays in its session
+    install "$BUILD/tests/programs/client" "$BUILD"/lib/libpin.so.0 bin
+    start holder "${ANA[@]}" env LD_LIBRARY_PATH=bin client claim=1 bind pause
+    eventually status_is '[.jobs[].favoured]' '[true]'
+    favoured "${pid[holder]}"
+}
+
+@test "a rank stays under a quota of cgroup v1, from the moment that it is set" {
+    [[ -e $home/cpu.cfs_quota_us ]] || skip "needs cgroup v1"
+    limited=$home/${WORK##*.}
+    mkdir "$limited"
+    serve
+    favoured_job job 1 "${IN_CGROUP[@]}" "$limited" "${ANA[@]}"
+    same "${cgroup%/*}" "$home"
+    echo 50000 >"$limited/cpu.cfs_quota_us"
+    eventually note_says "only within .*${limited##*/}, which is limited by cpu.cfs_quota_us"
+    eventually favoured "$rank"
+    same "$(dirname "$(cgroup_of "$rank")")" "$limited"
 }
 
 @test "status says why nothing is favoured: --no-favour, or no system daemon" {

@@ -111,7 +111,7 @@ is_under() {
     eventually weighs "$rank" '== 10000'
     cgroup=$(cgroup_of "$rank")
     taskset -pc 0-11 "$rank"
-    eventually weighs "$rank" '== 100'
+    eventually weighs "$rank" '== 8' # one CPU of twelve
     in_cgroup "$cgroup" "$rank"
     status_is '.jobs[] | [.favoured, .memory_enforced]' '[false,true]'
 }

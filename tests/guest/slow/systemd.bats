@@ -126,10 +126,10 @@ service_job() {
     "${NODE[@]}" systemctl stop plain
     eventually gone "$rank" "$child"
 
-    service_job devices --property DevicePolicy=closed
+    service_job closed --property DevicePolicy=closed
     eventually node_status_is '.jobs[].favour_note' \
-        'it stays in /system.slice/devices.service, which is limited by a BPF program'
-    in_cgroup /sys/fs/cgroup/container/system.slice/devices.service "$rank"
+        'it stays in /system.slice/closed.service, which is limited by a BPF program'
+    in_cgroup /sys/fs/cgroup/container/system.slice/closed.service "$rank"
 
     quietly "${NODE[@]}" systemd-run --quiet --scope "${AS_USER[@]}" pinrun -n 1 --mem-per-rank 64M \
         sh -c 'cat "/sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max"'
