@@ -9,7 +9,7 @@ struct ctl_option {
     const char *name; /* with its dashes */
     bool takes_value;
     bool may_take_value; /* a flag that can be followed by "=" and a value */
-    const char *value; /* NULL until the option is given; a flag's is its whole word */
+    const char *value;   /* NULL until the option is given; a flag's is its whole word */
 };
 
 /* Reads options up to "--" or the first other word. The words after them go to *operands, and are

@@ -21,7 +21,8 @@ static json_object *examine(struct pin_error *err)
         static const char *const copied[] = {"memory", "gpus"};
         for (size_t i = 0; i < PIN_COUNT(copied); i++) {
             if (pin_get(sample.status, copied[i]))
-                pin_json_put(&report, copied[i], json_object_get(pin_get(sample.status, copied[i])));
+                pin_json_put(&report, copied[i],
+                             json_object_get(pin_get(sample.status, copied[i])));
         }
         if (!report)
             pin_fail_memory(err);

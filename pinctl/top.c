@@ -85,7 +85,8 @@ static int refresh_status(struct top *top)
         return -1;
     json_object_put(top->status);
     top->status = status;
-    return add_load(top, &top->last_error) ?: pin_status_add_gpu_use(status, GPU_WAIT_MS, &top->last_error);
+    return add_load(top, &top->last_error)
+               ?: pin_status_add_gpu_use(status, GPU_WAIT_MS, &top->last_error);
 }
 
 static int watch(struct top *top, struct pager *pager, struct pin_error *err)

@@ -6,14 +6,10 @@
 #include "pinctl/display/sections.h"
 
 static const struct table_column columns[] = {
-    {"HOST", TABLE_TEXT},
-    {"CORES", TABLE_NUMBER},
-    {"FREE", TABLE_NUMBER},
-    {"JOBS", TABLE_NUMBER},
-    {"WAITING", TABLE_NUMBER},
-    {"UNPINNED", TABLE_NUMBER},
-    {"NOTE", TABLE_WORD},
-    {0},
+    {"HOST", TABLE_TEXT},      {"CORES", TABLE_NUMBER},
+    {"FREE", TABLE_NUMBER},    {"JOBS", TABLE_NUMBER},
+    {"WAITING", TABLE_NUMBER}, {"UNPINNED", TABLE_NUMBER},
+    {"NOTE", TABLE_WORD},      {0},
 };
 
 static void summarize(struct table_row *row, json_object *status, struct pin_error *err)

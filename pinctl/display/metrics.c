@@ -41,7 +41,7 @@ static void put_cores(const struct snapshot *snapshot)
     declare("cores", "Cores by state.");
     for (size_t state = 0; state < CORE_UNKNOWN; state++)
         put_labelled("cores", (const char *[]){"state", core_states[state].name, NULL},
-                  (double)snapshot->in_state[state]);
+                     (double)snapshot->in_state[state]);
     size_t drained = 0, overlapped = 0;
     for (const struct snapshot_core *core = snapshot->cores;
          core < snapshot->cores + snapshot->ncores; core++) {
@@ -111,7 +111,8 @@ static const char *unpinned_user(json_object *status, size_t index)
 static void put_unpinned(json_object *status)
 {
     size_t count = pin_get_length(status, "unpinned", NULL);
-    put_single("unpinned_cpus", "CPUs that unpinned processes keep busy.", unpinned_cpus(status, 0));
+    put_single("unpinned_cpus", "CPUs that unpinned processes keep busy.",
+               unpinned_cpus(status, 0));
     declare("user_unpinned_cpus", "CPUs that a user's unpinned processes keep busy.");
     for (size_t i = 0; i < count; i++) {
         const char *user = unpinned_user(status, i);
@@ -133,8 +134,10 @@ static void put_memory(json_object *memory)
     if (!memory)
         return;
     put_single("memory_bytes", "Memory that jobs can have.", number_of(memory, "total"));
-    put_single("memory_available_bytes", "Memory that is not in use.", number_of(memory, "available"));
-    put_single("memory_claimed_bytes", "Memory that jobs have claimed.", number_of(memory, "claimed"));
+    put_single("memory_available_bytes", "Memory that is not in use.",
+               number_of(memory, "available"));
+    put_single("memory_claimed_bytes", "Memory that jobs have claimed.",
+               number_of(memory, "claimed"));
 }
 
 static const struct gpu_figure {

@@ -13,7 +13,7 @@ static struct phrase phrase_claim(json_object *status, json_object *gpu)
 
 void check_idle_gpus(json_object **findings, const struct sample *sample)
 {
-    struct finding finding = {.command = {"pinrun PROGRAM && pinctl run --gpus 1 -- PROGRAM"}};
+    struct finding finding = {.command = {"pinctl run --gpus 1 -- PROGRAM"}};
     for (size_t i = 0; i < pin_get_length(sample->later_status, "gpus", NULL); i++) {
         json_object *gpu = pin_get_item(sample->later_status, "gpus", i);
         if (!gpu_is_idle(sample->status, pin_get_item(sample->status, "gpus", i)) ||
@@ -29,7 +29,7 @@ void check_idle_gpus(json_object **findings, const struct sample *sample)
         finding.count == 1 ? "A claimed GPU stands idle"
                            : phrase("%zu claimed GPUs stand idle", finding.count).text,
         "No other job gets it meanwhile. The program may have been built without GPU support, or "
-        "use fewer cards than it claimed. If only one step needs a GPU, claim it for that step:");
+        "use fewer cards than it claimed. If only one step needs a GPU, claim it for that alone:");
 }
 
 void check_shared_gpus(json_object **findings, const struct sample *sample)

@@ -45,9 +45,9 @@ void check_growing(json_object **findings, const struct sample *sample)
             growth->limit ? phrase("of its cgroup's %s", pin_size_text(growth->limit).text).text
                           : "on the host");
         if (left < soonest)
-            finding.command = phrase("%s SIZE PROGRAM", process_is_rank(process)
-                                                            ? "pinrun --mem-per-rank"
-                                                            : "pinctl run --mem");
+            finding.command =
+                phrase("%s SIZE PROGRAM",
+                       process_is_rank(process) ? "pinrun --mem-per-rank" : "pinctl run --mem");
         soonest = MIN(soonest, left);
     }
     finding_report(

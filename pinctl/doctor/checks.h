@@ -11,9 +11,9 @@ check check_stacked, check_overloaded, check_cramped, check_escaped; /* check_co
 check check_strays, check_shared_users, check_unmoved;               /* check_sharing.c */
 check check_polling, check_paging, check_far_memory, check_stopped;  /* check_jobs.c */
 check check_interrupts, check_quota, check_ports, check_memlock;     /* check_node.c */
-check check_unpinned; /* check_load.c */
-check check_growing; /* check_memory.c */
-check check_idle_gpus, check_shared_gpus; /* check_gpus.c */
+check check_unpinned;                                                /* check_load.c */
+check check_growing;                                                 /* check_memory.c */
+check check_idle_gpus, check_shared_gpus;                            /* check_gpus.c */
 
 /* What the caller has to put before a command that acts on this user's process. */
 static inline const char *check_sudo(const struct sample *sample, uid_t owner)

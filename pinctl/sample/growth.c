@@ -28,9 +28,9 @@ static int64_t size_of(pid_t pid)
 
 int growth_begin(struct growth *growth, const struct pin_procscan *scan, struct pin_error *err)
 {
-    *growth = (struct growth){
-        .suspects = pin_calloc(scan->nprocesses + 1, sizeof *growth->suspects, err),
-        .began = pin_now()};
+    *growth =
+        (struct growth){.suspects = pin_calloc(scan->nprocesses + 1, sizeof *growth->suspects, err),
+                        .began = pin_now()};
     for (size_t i = 0; growth->suspects && i < scan->nprocesses; i++) {
         const struct pin_process *process = &scan->processes[i];
         if (process->info.kernel || process->pid == getpid())

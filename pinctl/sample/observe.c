@@ -112,8 +112,7 @@ static int confirm_escapes(struct process *process)
     return result;
 }
 
-static int follow_to_now(struct baseline *baseline, struct sample *sample,
-                         struct pin_error *err)
+static int follow_to_now(struct baseline *baseline, struct sample *sample, struct pin_error *err)
 {
     int64_t ms = pin_now() - baseline->when;
     for (size_t i = 0; i < sample->nprocesses; i++) {
@@ -142,7 +141,8 @@ static int follow(struct observer *observer, struct sample *sample, struct pin_e
         result = follow_to_now(&baseline, sample, err);
     }
     if (result == 0)
-        result = observer_look(observer, err) ?: load_add(sample, &observer->scan, &baseline.use, err);
+        result =
+            observer_look(observer, err) ?: load_add(sample, &observer->scan, &baseline.use, err);
     interrupts_clear(&baseline.interrupts);
     pin_cpuuse_clear(&baseline.use);
     free(baseline.totals);
@@ -195,7 +195,8 @@ static int look_at_idle_gpus(struct sample *sample, int64_t first_look, struct p
         return 0;
     usleep(1000 * (useconds_t)MAX(first_look + FOLLOWING_MS - pin_now(), 0));
     sample->later_status = pin_call_status(err);
-    return sample->later_status ? pin_status_add_gpu_use(sample->later_status, GPU_TIMEOUT_MS, err) : -1;
+    return sample->later_status ? pin_status_add_gpu_use(sample->later_status, GPU_TIMEOUT_MS, err)
+                                : -1;
 }
 
 static int observe(struct observer *observer, struct sample *sample, struct growth *growth,
@@ -203,12 +204,12 @@ static int observe(struct observer *observer, struct sample *sample, struct grow
 {
     usleep(FINDING_MS * 1000);
     if (observer_look(observer, err) < 0 || begin(observer, sample, err) < 0 ||
-        read_fabric(sample, err) < 0 || pin_status_add_gpu_use(sample->status, GPU_TIMEOUT_MS, err) < 0)
+        read_fabric(sample, err) < 0 ||
+        pin_status_add_gpu_use(sample->status, GPU_TIMEOUT_MS, err) < 0)
         return -1;
     int64_t first_look = pin_now();
-    if (!sample->pretend &&
-        (follow(observer, sample, err) < 0 || locate_memory(sample, err) < 0 ||
-         growth_follow(growth, sample, &observer->scan, err) < 0))
+    if (!sample->pretend && (follow(observer, sample, err) < 0 || locate_memory(sample, err) < 0 ||
+                             growth_follow(growth, sample, &observer->scan, err) < 0))
         return -1;
     return look_at_idle_gpus(sample, first_look, err);
 }
@@ -217,7 +218,8 @@ int observe_all(struct observer *observer, struct sample *sample, struct pin_err
 {
     *sample = (struct sample){0};
     struct growth growth;
-    int result = growth_begin(&growth, &observer->scan, err) ?: observe(observer, sample, &growth, err);
+    int result =
+        growth_begin(&growth, &observer->scan, err) ?: observe(observer, sample, &growth, err);
     growth_clear(&growth);
     return result;
 }

@@ -60,7 +60,8 @@ static const struct job *job_of(const struct sample *sample, const struct pin_pr
 static void trace_launcher(struct process *process, const struct pin_procscan *scan,
                            const struct pin_process *scanned)
 {
-    for (int i = 0; i < MAX_GENERATIONS && (scanned = pin_procscan_find(scan, scanned->info.parent)); i++) {
+    for (int i = 0;
+         i < MAX_GENERATIONS && (scanned = pin_procscan_find(scan, scanned->info.parent)); i++) {
         if (!pin_matches_any(launchers, PIN_COUNT(launchers), scanned->info.command))
             continue;
         process->by_pin |= is_pinrun(scanned);

@@ -72,10 +72,11 @@ struct process *sample_add_process(struct sample *sample, pid_t pid)
     *process = (struct process){.pid = pid,
                                 .cpuset = hwloc_bitmap_dup(sample->topo->cpus),
                                 .mask = hwloc_bitmap_alloc(),
-.busy_cpus = hwloc_bitmap_alloc(),
+                                .busy_cpus = hwloc_bitmap_alloc(),
                                 .escaped_to = hwloc_bitmap_alloc(),
                                 .memlock = SAMPLE_UNLIMITED};
-    return process->cpuset && process->mask && process->busy_cpus && process->escaped_to ? process : NULL;
+    return process->cpuset && process->mask && process->busy_cpus && process->escaped_to ? process
+                                                                                         : NULL;
 }
 
 int process_add_busy(struct process *process, pid_t thread, hwloc_const_bitmap_t mask)

@@ -37,14 +37,14 @@ struct busy_thread {
 struct usage {
     int64_t user, system;             /* percent of a CPU */
     int64_t runnable;                 /* percent of the time, for its first thread */
-    int64_t waiting; /* percent of a CPU that its threads wanted and did not get */
+    int64_t waiting;                  /* percent of a CPU that its threads wanted and did not get */
     int64_t faults, major_faults, io; /* a second; the last in bytes read and written */
 };
 
 /* In percent of a CPU, with the children that ended meanwhile. */
 struct cpu_use {
     int64_t percent;
-    int64_t *by_cpu; /* NULL if it used next to nothing */
+    int64_t *by_cpu;  /* NULL if it used next to nothing */
     bool by_children; /* mostly */
     bool unpinned;
 };

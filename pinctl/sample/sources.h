@@ -40,7 +40,8 @@ void reservations_find_strays(struct sample *sample);
 /* A quick test: without two busy threads whose masks overlap, nothing is stacked. */
 bool processes_may_be_stacked(const struct pin_procscan *scan);
 
-/* Totals since it started, with CPU times in ticks and the runnable and waiting times in milliseconds. */
+/* Totals since it started, with CPU times in ticks and the runnable and waiting times in
+ * milliseconds. */
 struct usage procfs_totals(const struct process *process);
 
 /* What it used in the `ms` since those totals were read. */

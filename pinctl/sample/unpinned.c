@@ -11,12 +11,12 @@ enum {
     PIPELINE_TICKS = 5, /* within which a shell starts the commands of a pipeline */
 };
 
-/* As jq is in `pinctl status --json | jq`. */
+/* This process, or one after it in a pipeline, as in `pinctl status --json | jq`. */
 static bool is_part_of_this_command(const struct pin_cpuuse *use,
                                     const struct pin_cpuuse_process *process)
 {
     const struct pin_cpuuse_process *self = pin_cpuuse_find(use, getpid());
-    return self && process->info.parent == self->info.parent &&
+    return self && process->info.parent == self->info.parent && process->pid >= self->pid &&
            llabs(process->info.started - self->info.started) <= PIPELINE_TICKS;
 }
 

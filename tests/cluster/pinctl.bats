@@ -25,8 +25,8 @@ load helpers
     same "$(<out)" $'n1: nothing wrong found\nn2: nothing wrong found'
     exits 1 pinctl doctor --hosts n2,nowhere
     says out '^n2: nothing wrong' '^nowhere is unreachable'
-    hold job 1 -hosts n2
-    kill -STOP "$(host run n2 pinctl status --json | jq '.jobs[0].ranks[0].pid')"
-    eventually exits 1 pinctl doctor --hosts n1,n2 --json
+    start job pinrun -hosts n2 sh -c 'kill -STOP $$'
+    eventually status_on n2 '.jobs[].stopped' true
+    exits 1 pinctl doctor --hosts n1,n2 --json
     same "$(jq -c '[.version, (.hosts[] | .host, [.findings[].kind])]' out)" '[1,"n1",[],"n2",["stopped"]]'
 }

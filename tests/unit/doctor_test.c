@@ -261,7 +261,8 @@ static struct process *add_unpinned(int cpu, int64_t percent)
 {
     struct process *process = add_process(NO_LAUNCHER, "");
     assign(process->mask, "0-11");
-    process->load = (struct cpu_use){percent, xcalloc(node.ncpus, sizeof(int64_t)), .unpinned = true};
+    process->load =
+        (struct cpu_use){percent, xcalloc(node.ncpus, sizeof(int64_t)), .unpinned = true};
     process->load.by_cpu[cpu] = percent;
     return process;
 }
@@ -328,7 +329,8 @@ int main(void)
         cmocka_unit_test(a_spare_port_may_be_down),
         cmocka_unit_test(locked_memory_matters_with_an_active_port_and_not_to_root),
         cmocka_unit_test(unpinned_load_counts_when_a_rank_waits_for_the_cpu_that_it_is_on),
-        cmocka_unit_test(hidden_load_counts_when_a_rank_waits_and_its_cpu_does_more_than_can_be_seen),
+        cmocka_unit_test(
+            hidden_load_counts_when_a_rank_waits_and_its_cpu_does_more_than_can_be_seen),
         cmocka_unit_test(memory_runs_out_at_the_rate_of_all_that_grow_under_one_limit),
         cmocka_unit_test(a_command_never_ends_in_part_of_a_pid),
     };
