@@ -74,7 +74,7 @@ static void on_wait_limit(void *context)
 {
     struct pool *pool = context;
     ending_fail(pool->ending, FAILURE_OF_HOST, EXIT_FULL,
-                "no free cores within the --wait-timeout of %g s; try later",
+                "no free %s within the --wait-timeout of %g s; try later", job_awaits(pool->job),
                 (double)pool->job->wait_timeout / 1000);
 }
 
@@ -181,14 +181,14 @@ static void start_waiting(struct pool *pool, size_t index)
         send_claim(pool, index, when_full);
     } else if (!pool->has_had_cores && job->when_full == PIN_WHEN_FULL_FAIL) {
         ending_fail(pool->ending, FAILURE_OF_HOST, EXIT_FULL,
-                    "no free cores on %s: a task %s; try later, or use --when-full wait",
-                    job->hosts.items[index], host->waits_for);
+                    "no free %s on %s: a task %s; try later, or use --when-full wait",
+                    job_awaits(job), job->hosts.items[index], host->waits_for);
     } else if (!pool->has_had_cores && !pool->has_waited) {
         pool->has_waited = true;
         timer_start(pool->wait_limit, job->wait_timeout);
         output_say(pool->ending->output,
-                   "waiting for cores on %s: a task %s; not to wait, use --when-full fail",
-                   job->hosts.items[index], host->waits_for);
+                   "waiting for %s on %s: a task %s; not to wait, use --when-full fail",
+                   job_awaits(job), job->hosts.items[index], host->waits_for);
     }
 }
 

@@ -21,16 +21,14 @@ teardown() {
 }
 
 # bats test_tags=alone
-@test "a sweep names a core that other work takes from its tasks" {
+@test "a sweep names a core that the kernel says spent its time on interrupts" {
     isolate
-    "${INSIDE[@]}" umount /proc/stat
     start sweep "${INSIDE[@]}" pinrun --sweep 1..2 bash -c 'echo "$PIN_CPUS"
-        until [[ -e go ]]; do sleep 0.05; done
-        for ((end = SECONDS + 3; SECONDS < end; )); do :; done'
+        until [[ -e go ]] && ((SECONDS > 2)); do :; done'
     running sweep 2
-    for name in {a..f}; do
-        spin "$name" "$second"
-    done
+    # This copy is the namespace's /proc/stat, where the machine's other load does not show.
+    awk -v cpu="cpu${second%%[,-]*}" '$1 == cpu { $8 += 100000 } { print }' stat >later
+    cat later >stat
     touch go
     finishes 0 sweep
     one_message sweep.err "tasks ran slowly on CPUs? $second of .*other work or interrupts took [0-9]+ %"
