@@ -6,9 +6,6 @@
 #include "daemon/nesting.h"
 #include "daemon/sharing.h"
 
-/* Not more, since the kernel has threads that can run only on the job's CPUs. */
-enum { FULL_WEIGHT = 100 };
-
 struct review {
     struct favour *favour;
     int64_t now;

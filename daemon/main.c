@@ -17,10 +17,8 @@
 #include "libpin/client/rundir.h"
 #include "libpin/sys/proc.h"
 
-             /* Keeps nothing of the client's: a lifeline or a pipe would stay open as long as the
-                daemon. */
-             static int
-             detach(struct pin_error *err)
+/* Keeps nothing of the client's: a lifeline or a pipe would stay open as long as the daemon. */
+static int detach(struct pin_error *err)
 {
     pid_t child = fork();
     if (child < 0)

@@ -8,7 +8,7 @@
 /* A little over a tenth, since the correction swings about it. */
 static const double others_share = 0.104;
 
-enum { MOST_WEIGHT = 256, MOST_RISE = 4 };
+enum { MOST_RISE = 4 };
 enum { FULL_CORRECTION_MS = 400 }; /* a shorter time holds too few time slices to be believed */
 
 static double number_after(const char *path, int nwords)
@@ -52,5 +52,5 @@ void tenth_update(struct tenth *tenth, int ncpus, int64_t now)
     double capacity = (double)(elapsed * ncpus - (stolen - tenth->stolen));
     double weight = tenth->weight * correction(tenth, capacity, (double)elapsed);
     double least = least_weight(ncpus);
-    *tenth = (struct tenth){MIN(MAX(weight, least), MOST_WEIGHT), 0, now, stolen};
+    *tenth = (struct tenth){MIN(MAX(weight, least), FULL_WEIGHT), 0, now, stolen};
 }

@@ -5,6 +5,9 @@
 
 #include "libpin/sys/base.h"
 
+/* Not more, since the kernel has threads that can run only on the job's CPUs. */
+enum { FULL_WEIGHT = 100 };
+
 struct tenth {
     double weight; /* for each CPU, in multiples of the usual one; 0 while a core is unclaimed */
     int64_t used;  /* nanoseconds that favoured ranks have run since `when`; added by the caller */

@@ -134,13 +134,16 @@ def beside_neighbours(title: str, ranks: int, bound: float) -> Comparison:
 
 def neighbours_share(*program: str) -> float:
     """In percent of the machine, with every core claimed and as many neighbours as it takes."""
-    with system_daemon() as node, neighbours(NEIGHBOURS, NEIGHBOURS * len(CPUS)) as used_ms:
-        with background(node.launch(count_cores(), *program), node.env):
-            node.favoured_cgroups()
-            time.sleep(1)
-            start, before = time.perf_counter(), used_ms()
-            time.sleep(SECONDS)
-            return (used_ms() - before) / (time.perf_counter() - start) / 10 / len(CPUS)
+    with (
+        system_daemon() as node,
+        neighbours(NEIGHBOURS, NEIGHBOURS * len(CPUS)) as used_ms,
+        background(node.launch(count_cores(), *program), node.env),
+    ):
+        node.favoured_cgroups()
+        time.sleep(1)
+        start, before = time.perf_counter(), used_ms()
+        time.sleep(SECONDS)
+        return (used_ms() - before) / (time.perf_counter() - start) / 10 / len(CPUS)
 
 
 def count_left(end: Callable[[Node, subprocess.Popen[bytes]], None]) -> float:

@@ -43,7 +43,7 @@ weight_of() {
 }
 
 weighs() {
-    (($(weight_of "$1") $2)) || fail "the weight of $1 is $(weight_of "$1") %, not $2"
+    (("$(weight_of "$1") $2")) || fail "the weight of $1 is $(weight_of "$1") %, not $2"
 }
 
 note_says() {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Under the system daemon a job comes first on its own cores. tests/guest/favour.bats has the rest.
-# shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # ranks expand their own variables; helpers.bash sets the rest
 # bats file_tags=alone
 
 load helpers
@@ -57,6 +57,27 @@ key_of_job() {
     cgroup=$(cgroup_of "$rank")
     end job
     eventually test ! -e "$cgroup"
+}
+
+@test "ranks that keep every core busy have less weight than one that leaves a core unclaimed" {
+    serve
+    start job "${ANA[@]}" pinrun -n "${#cores[@]}" sh -c 'echo "$PIN_RANK $$"; while :; do :; done'
+    running job "${#cores[@]}"
+    rank=$(pids_of job | head -n 1)
+    eventually favoured "$rank"
+    eventually weighs "$rank" '< 10000'
+}
+
+@test "the favour follows a rank that moves off a shared core" {
+    serve
+    as filler $((${#cores[@]} - 1)) "${BO[@]}"
+    running filler $((${#cores[@]} - 1))
+    favoured_job first 1 "${ANA[@]}"
+    as second 1 "${ANA[@]}" env PIN_WHEN_FULL=share
+    running second 1
+    end filler
+    eventually status_is '[.jobs[] | .favoured, .left_ranks]' '[true,null,true,null]'
+    distinct $((2 * $(expand "${cores[0]}" | wc -l))) "$(mask_of "$rank")" "$(mask_of "$(pids_of second)")"
 }
 
 @test "a process that outlives its job goes back to the cgroup that it came from" {

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # The favour and the limit of claimed memory on cgroup v2, in a tree like that of a login.
-# shellcheck disable=SC2016,SC2154 # inner shells expand their own variables; helpers.bash sets the rest
+# shellcheck disable=SC2016,SC2030,SC2031,SC2154 # inner shells expand their own variables; helpers.bash sets the rest
 
 load helpers
 load ../e2e/favour
