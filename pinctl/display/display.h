@@ -9,7 +9,7 @@ int display_hosts(struct screen *screen, json_object *statuses, struct pin_error
 int display_json(json_object *json, struct pin_error *err);
 
 /* A host of --hosts that has an "error". */
-void display_unreachable(struct screen *screen, json_object *answer);
+void display_unreachable(struct screen *screen, json_object *status);
 
 void display_grid(struct screen *screen, const struct snapshot *snapshot);
 

@@ -7,8 +7,9 @@
 #include "pinctl/doctor/checks.h"
 
 enum {
-    /* Clearly below the tenth that other work keeps on a host whose cores are all claimed. */
-    LOST_PERCENT = 7,
+    LOST_PERCENT = 7, /* less may be one command that somebody typed */
+    /* Well below the tenth that a favoured job leaves to all other work together. */
+    STEADILY_LOST_PERCENT = 3,
     HIDDEN_PERCENT = 25, /* of a CPU; less may be the error of the kernel's ticks */
 };
 
@@ -57,14 +58,20 @@ static int64_t hidden_load_on(const struct sample *sample, hwloc_const_bitmap_t 
  * and the other's work on its CPUs. */
 static int64_t lost_by(const struct sample *sample, const struct process *loser)
 {
-    if (!is_in_job(loser) || loser->usage.waiting < LOST_PERCENT)
+    if (!is_in_job(loser) || loser->usage.waiting == 0)
         return 0;
-    int64_t taken = hidden_load_on(sample, loser->mask);
+    int64_t taken = hidden_load_on(sample, loser->mask), steadily = 0;
     for (size_t i = 0; i < sample->nprocesses; i++) {
-        if (can_take(sample, &sample->processes[i], loser))
-            taken += pin_cpuuse_sum(sample->processes[i].load.by_cpu, sample->ncpus, loser->mask);
+        const struct process *taker = &sample->processes[i];
+        if (!can_take(sample, taker, loser))
+            continue;
+        int64_t percent = pin_cpuuse_sum(taker->load.by_cpu, sample->ncpus, loser->mask);
+        taken += percent;
+        steadily += taker->load.steady ? percent : 0;
     }
-    return taken >= LOST_PERCENT ? MIN(taken, loser->usage.waiting) : 0;
+    int64_t lost = MIN(taken, loser->usage.waiting);
+    return lost >= (steadily >= STEADILY_LOST_PERCENT ? STEADILY_LOST_PERCENT : LOST_PERCENT) ? lost
+                                                                                              : 0;
 }
 
 /* Unpinned processes change places, so all count, wherever they were just now. */

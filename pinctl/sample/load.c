@@ -14,6 +14,7 @@ static int note_process(struct sample *sample, struct process *process,
     int is_unpinned = process->job ? 0 : unpinned_is_load(use, process->pid, sample->status);
     *load = (struct cpu_use){.percent = pin_cpuuse_percent(use, user->own + user->children),
                              .by_children = user->children > user->own,
+                             .steady = user->was_runnable,
                              .unpinned = is_unpinned > 0,
                              .by_cpu = calloc(sample->ncpus, sizeof *load->by_cpu)};
     if (is_unpinned < 0 || !load->by_cpu)

@@ -46,6 +46,7 @@ struct cpu_use {
     int64_t percent;
     int64_t *by_cpu;  /* NULL if it used next to nothing */
     bool by_children; /* mostly */
+    bool steady;      /* it wanted a CPU at both looks */
     bool unpinned;
 };
 

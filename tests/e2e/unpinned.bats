@@ -42,8 +42,8 @@ prints() {
     running job 1
     spin pinned "$first"
     ln -s "$(command -v sh)" $'\e[2J"\xff\n'
-    SPIN[0]=$'./\e[2J"\xff\n'
-    neighbour busy "${BO[@]}"
+    start busy "${INSIDE[@]}" "${BO[@]}" $'./\e[2J"\xff\n' "${SPIN[@]:1}"
+    running busy 1
     eventually status_inside_is '.unpinned[] | [.pid, .user, .command, .percent > 0]' \
         "[$(pids_of busy),\"54322\",\"?[2J\\\"??\",true]"
     eventually prints status 'Unpinned load: [0-9.]+ CPUs' "^~ +pid $(pids_of busy) +54322 +[0-9]+ +\?\[2J"

@@ -283,7 +283,9 @@ TEST(unpinned_load_counts_when_a_rank_waits_for_the_cpu_that_it_is_on)
 
     node.processes[1].load.by_cpu[0] = 0;
     assert_kinds(""); /* a quota holds the rank back, say */
-    node.processes[1].load.by_cpu[0] = node.processes[0].usage.waiting = 10;
+    node.processes[1].load.by_cpu[0] = node.processes[0].usage.waiting = 5;
+    assert_kinds("");
+    node.processes[1].load.steady = true;
     assert_kinds("unpinned"); /* what a favoured job leaves to others */
     node.processes[1].launcher.pid = MPIRUN_A;
     assert_kinds("");
