@@ -1,6 +1,7 @@
 #include "daemon/memory.h"
 
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "daemon/memory_room.h"
 #include "daemon/nesting.h"
@@ -73,6 +74,12 @@ static void add_use(void *sum, pid_t process, pid_t thread)
     *(int64_t *)sum += held.anonymous + held.shared;
 }
 
+/* Another user must not be able to make the daemon wait. */
+static void add_least_use(void *sum, pid_t process, pid_t thread)
+{
+    *(int64_t *)sum += thread == process ? pin_memory_own_at_least(process) : 0;
+}
+
 /* What a process with several claims holds counts for the first. */
 static int64_t measure_use(const struct ledger *ledger, const struct claim *claim)
 {
@@ -81,7 +88,7 @@ static int64_t measure_use(const struct ledger *ledger, const struct claim *clai
     const struct claim *first = claim_around(ledger, claim->owner.pid);
     int64_t sum = 0;
     if (!first || first == claim || first->owner.pid != claim->owner.pid)
-        pin_proc_walk(claim->owner.pid, add_use, &sum);
+        pin_proc_walk(claim->owner.pid, claim->uid == geteuid() ? add_use : add_least_use, &sum);
     return sum;
 }
 

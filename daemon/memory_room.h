@@ -27,7 +27,8 @@ struct memory_bound memory_smallest(const struct ledger *ledger, const struct cl
 struct memory_bound memory_tightest(const struct ledger *ledger, const struct claim *claim,
                                     int64_t now);
 
-/* These two are true of a claim without memory. The second is as room_suffices(). */
+/* These two are true of a claim without memory. The second is as room_suffices(), where
+ * all holders stay if `stays` is NULL. */
 bool memory_fits(const struct ledger *ledger, const struct claim *claim, int64_t now);
 bool memory_would_fit(const struct ledger *ledger, const struct claim *waiter, room_filter *stays,
                       int64_t time);

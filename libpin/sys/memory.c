@@ -100,6 +100,11 @@ static bool is_forked(pid_t process)
     return at && (strtoul(at, NULL, 10) & PF_FORKNOEXEC);
 }
 
+int64_t pin_memory_own_at_least(pid_t process)
+{
+    return is_forked(process) ? 0 : pin_memory_mapped(process).anonymous;
+}
+
 struct pin_held pin_memory_own(pid_t process)
 {
     enum { NEGLIGIBLE = 32 }; /* shared memory below this part is not worth the walk */

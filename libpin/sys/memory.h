@@ -33,5 +33,8 @@ struct pin_held pin_memory_mapped(pid_t process);
 /* No page counts for two processes. It may take a walk through all the process's pages. */
 struct pin_held pin_memory_own(pid_t process);
 
+/* The anonymous memory that is surely its own, without that walk, which a process can block. */
+int64_t pin_memory_own_at_least(pid_t process);
+
 /* The number after `key` at the start of a word in one of the kernel's tables, or 0. */
 int64_t pin_memory_figure(const char *text, const char *key);

@@ -163,3 +163,41 @@ nodes_for() {
     exits $full "$client" gpus=3 claim=1 wait=1
     says err 'holds itself'
 }
+
+# Hosts `a` and `b` are this one, each with a daemon of its own.
+two_hosts() {
+    printf '#!/bin/sh\nPIND_DIR=%s/pind-$1 exec sh -c "$2"\n' "$WORK" >rsh
+    chmod +x rsh
+    export PIN_RSH=$WORK/rsh
+}
+
+@test "a job on several hosts claims memory on all or none, and picks hosts that have it" {
+    two_hosts
+    hold first 2 -hosts a --mem-per-rank 800M
+    queue both 4 -hosts a,b -ppn 2 --mem-per-rank 800M
+    says both.err 'on a: .*needs 1.56 GiB of memory'
+    PIND_DIR=$WORK/pind-b eventually status_is .memory.claimed 0
+    quietly pinrun --dry-run --json -hosts a,b --pick-hosts -n 3 --mem-per-rank 400M true
+    same "$(jq -r '[.ranks[].host] | join(" ")' out)" 'b b b'
+    end first
+    running both 4
+    end both
+    quietly pinrun --dry-run --json -hosts a,b --pick-hosts -n 3 --mem-per-rank 800M true
+    same "$(jq -r '[.ranks[].host] | join(" ")' out)" 'a a b'
+}
+
+@test "a spawned world claims memory too, and does not wait for ever behind its parent" {
+    local run=(pinrun --fabric shm:tcp -iface lo) dynamic=$BUILD/tests/mpi/openmpi4/dynamic
+    without_sanitizers
+    exits 0 "${run[@]}" --mem-per-rank 300M "$dynamic" spawn
+    says out '^spawn works'
+    exits '!(0|137)' "${run[@]}" --mem-per-rank 1G --wait-timeout 0.2 "$dynamic" spawn
+    says err 'of memory'
+}
+
+@test "the trials of --autotune claim the job's memory" {
+    pretend 'package:2 numa:1(memory=1073741824) core:2 pu:1'
+    exits 0 pinrun --autotune=3 -n 2 --mem-per-rank 900M sh -c \
+        'pinctl status --json | jq .memory.claimed >>claimed'
+    same "$(sort -u claimed)" $((1800 << 20))
+}
