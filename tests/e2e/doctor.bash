@@ -7,6 +7,7 @@
 source "${BASH_SOURCE[0]%/*}/system.bash"
 
 SPIN=(sh -c 'echo "0 $$"; while :; do :; done')
+DAEMON_OPTIONS=()
 
 # Sets INSIDE, the prefix that runs a command in the namespace, and `first` and `second`, two cores.
 isolate() {
@@ -17,7 +18,7 @@ isolate() {
     share_programs
     mkdir sys
     export SYSFS_PATH=$WORK/sys
-    start daemon "${INSIDE[@]}" pind --system
+    start daemon "${INSIDE[@]}" pind --system "${DAEMON_OPTIONS[@]}"
     eventually says daemon.err serving
     # The tests are written for two cores.
     local rest

@@ -53,12 +53,15 @@ MPI=$BUILD/tests/mpi/openmpi4
     # A rank that yields would otherwise leave its core to any other load.
     start polls nice -n -20 "${INSIDE[@]}" pinrun -n 2 -x OMPI_MCA_mpi_yield_when_idle=1 \
         "$MPI/waiting" 300
+    running polls 1
+    eventually finds polling
+    finding_is '.processes[] | [.command, .rank]' '["waiting",1]'
+    kill -TERM -- "-${pid[polls]}"
+    eventually status_is .jobs '[]'
     start pages "${INSIDE[@]}" pinrun --bind-to none /usr/bin/python3 -c \
         'while True: b"x" * (64 << 20)'
-    running polls 1
-    eventually finds 'unpinned paging polling'
-    same "$(jq -r '[.findings[1:][].processes[] | .command, .rank // empty] | join(" ")' out)" \
-        'python3 waiting 1'
+    eventually finds paging
+    finding_is '.processes[] | [.command, .rank]' '["python3",null]'
 }
 
 @test "the doctor names a rank that is flooded with messages, and its growth" {

@@ -7,6 +7,10 @@ load helpers
 load doctor
 load tmux
 
+# Enough busy processes to fill any machine twice, whose share no favour cuts down.
+DAEMON_OPTIONS=(--no-favour)
+mapfile -t CROWD < <(seq -f 'busy%g' $((2 * $(nproc))))
+
 teardown() {
     leave_isolation
 }
@@ -58,20 +62,20 @@ prints() {
     start job "${INSIDE[@]}" "${ANA[@]}" pinrun -n 2 "${SPIN[@]}"
     running job 2
     finds '' "${ANA[@]}"
-    for name in a b c d; do
+    for name in "${CROWD[@]}"; do
         neighbour "$name" "${BO[@]}"
     done
     eventually finds unpinned "${ANA[@]}"
     finding_is '[.processes[] | "\(.pid) \(.command) \(.user)"] | sort[]' \
-        "$(pids_of a b c d | sed 's/$/ sh 54322/' | LC_ALL=C sort)"
+        "$(pids_of "${CROWD[@]}" | sed 's/$/ sh 54322/' | LC_ALL=C sort)"
     finding_is '.evidence[0] | test("user 54321, rank [01] of job .* loses [0-9]+ %")' true
 }
 
 @test "the doctor blames a build's short-lived programs on the process that runs them" {
     isolate
     rank foreign "$first"
-    printf 'all: a b c d\na b c d:\n\t@while sh -c "for i in \\$$(seq 3000); do :; done"; do :; done\n' >Makefile
-    start build "${INSIDE[@]}" "${BO[@]}" make -j4
+    printf '%%:\n\t@while sh -c "for i in \\$$(seq 3000); do :; done"; do :; done\n' >Makefile
+    start build "${INSIDE[@]}" "${BO[@]}" make -j -o Makefile "${CROWD[@]}"
     eventually finds unpinned
     finding_is '.evidence | any(test("user 54322.*with the programs that it runs"))' true
     finding_is '.command | test("^taskset -a -p -c '"$second"' ")' true
