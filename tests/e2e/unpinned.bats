@@ -8,6 +8,7 @@ load doctor
 load tmux
 
 # Enough busy processes to fill any machine twice, whose share no favour cuts down.
+# shellcheck disable=SC2034 # isolate uses it
 DAEMON_OPTIONS=(--no-favour)
 mapfile -t CROWD < <(seq -f 'busy%g' $((2 * $(nproc))))
 
