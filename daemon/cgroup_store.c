@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -17,6 +18,10 @@
 enum { RECORD_SIZE = 3 * PATH_MAX };
 
 enum { REMOVE_ATTEMPTS = 200, REMOVE_PAUSE_MICROSECONDS = 10000 };
+
+/* Whoever kills both the daemon and the cleaner should be done first. Before Linux 6.2, one that
+ * is killed while it moves a process leaves that unbound. */
+enum { CLEANER_PAUSE_MICROSECONDS = 200000 };
 
 static bool is_in_use(int records, off_t record)
 {
@@ -73,7 +78,8 @@ static void remove_all(int records)
         usleep(REMOVE_PAUSE_MICROSECONDS);
 }
 
-/* It keeps nothing else of the daemon's open, and outlasts a signal to the daemon's unit. */
+/* It keeps nothing else of the daemon's open, and outlasts a signal to the daemon's unit.
+ * A daemon that has cleaned up itself sends it a byte. */
 __attribute__((noreturn)) static void run_cleaner(int from_daemon, int records)
 {
     sigset_t all;
@@ -85,6 +91,7 @@ __attribute__((noreturn)) static void run_cleaner(int from_daemon, int records)
     if (dup2(from_daemon, STDIN_FILENO) < 0 || dup2(records, STDOUT_FILENO) < 0 || chdir("/") < 0 ||
         pin_proc_close_from(STDERR_FILENO) < 0 || read(STDIN_FILENO, &nothing, 1) != 0)
         _exit(EXIT_FAILURE);
+    usleep(CLEANER_PAUSE_MICROSECONDS);
     remove_all(STDOUT_FILENO);
     _exit(EXIT_SUCCESS);
 }
@@ -95,7 +102,8 @@ static int start_cleaner(struct cgroup_store *store)
     int ends[2] = {-1, -1};
     unlinkat(store->dir, RECORDS, 0);
     int records = openat(store->dir, RECORDS, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    pid_t cleaner = records < 0 || pipe2(ends, O_CLOEXEC) < 0 ? -1 : fork();
+    pid_t cleaner =
+        records < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0 ? -1 : fork();
     if (cleaner == 0)
         run_cleaner(ends[0], records);
     pin_close(&ends[0]);
@@ -120,8 +128,10 @@ void cgroup_store_init(struct cgroup_store *store, int dir)
 
 void cgroup_store_clear(struct cgroup_store *store)
 {
-    if (store->records >= 0)
+    if (store->records >= 0) {
         remove_all(store->records);
+        send(store->to_cleaner, "", 1, MSG_NOSIGNAL);
+    }
     for (struct job_cgroup *group; (group = store->ending); free(group))
         store->ending = group->next;
     pin_close(&store->records);

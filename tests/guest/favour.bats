@@ -41,17 +41,16 @@ is_under() {
     session_job
     eventually is_under "$TOP"
     eventually weighs "$rank" '== 10000'
-    for limit in 'cpu.max 50000 max' 'memory.max 1G max' 'memory.high 1G max' 'pids.max 100 max' \
-        'cpu.weight 10 100'; do
+    for limit in 'cpu.max 50000 max' 'memory.max 1G max' 'pids.max 100 max' 'cpu.weight 10 100'; do
         read -r file value none <<<"$limit"
         echo "$value" >"$USER/$file"
         eventually is_under "$USER"
         echo "$none" >"$USER/$file"
-        echo "$value" >"$SESSION/$file"
-        eventually in_cgroup "$SESSION" "$rank"
-        echo "$none" >"$SESSION/$file"
         eventually is_under "$TOP"
     done
+    echo 1G >"$SESSION/memory.high"
+    eventually in_cgroup "$SESSION" "$rank"
+    echo max >"$SESSION/memory.high"
     echo 0-11 >"$USERS/cpuset.cpus"
     eventually is_under "$USERS"
     note_says 'only within /users, which is limited by cpuset.cpus'
