@@ -35,9 +35,11 @@ static void occupy(const char *path, const char *noun, const char *list)
     hwloc_bitmap_list_sscanf(set, list ?: "");
     PIN_FOREACH (number, set) {
         struct flock byte = {.l_type = F_WRLCK, .l_start = number, .l_len = 1};
-        if (fcntl(file, F_SETLK, &byte) < 0)
-            dprintf(journal("faults"), "two live ranks on %s %d (%m), one of job %s\n", noun,
-                    number, getenv("PIN_JOB"));
+        if (fcntl(file, F_SETLK, &byte) == 0)
+            continue;
+        fcntl(file, F_GETLK, &byte);
+        dprintf(journal("faults"), "two live ranks on %s %d: pid %d, and pid %d of job %s\n", noun,
+                number, byte.l_pid, getpid(), getenv("PIN_JOB"));
     }
     hwloc_bitmap_free(set);
 }

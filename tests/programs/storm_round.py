@@ -228,7 +228,7 @@ class Round:
         pause = self.agenda[0][0] - time.monotonic() if self.agenda else AUDIT_SECONDS
         signal.sigtimedwait([signal.SIGCHLD], max(pause, 0))
         if faults := read("faults"):
-            raise Fault(faults)
+            raise Fault("\n".join([faults, *self.describe()]))
         self.reap()
         now = time.monotonic()
         while self.agenda and self.agenda[0][0] <= now:
