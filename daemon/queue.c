@@ -94,6 +94,21 @@ static int add_wanted(hwloc_bitmap_t cpus, const struct ledger *ledger,
     return 0;
 }
 
+/* Unlike cores, memory helps a waiter wherever the claim that yields runs. */
+static bool is_memory_wanted(const struct ledger *ledger, const struct claim *yielding,
+                             const struct load *load)
+{
+    const struct claim *waiter;
+    TAILQ_FOREACH (waiter, &ledger->waiting, link) {
+        if (!yielding->request.yields || !yielding->request.memory || !waiter->first_of_user)
+            break;
+        if (!memory_would_fit(ledger, waiter, NULL, 0) && comes_before(ledger, waiter, yielding) &&
+            would_run(ledger, waiter, load))
+            return true;
+    }
+    return false;
+}
+
 bool queue_wants_cores_of(const struct ledger *ledger, const struct claim *claim,
                           const struct load *load)
 {
@@ -101,7 +116,7 @@ bool queue_wants_cores_of(const struct ledger *ledger, const struct claim *claim
     bool wants = wanted && add_wanted(wanted, ledger, claim, load) == 0 &&
                  hwloc_bitmap_intersects(wanted, claim->placement.cpus);
     hwloc_bitmap_free(wanted);
-    return wants;
+    return wants || is_memory_wanted(ledger, claim, load);
 }
 
 static int find_blocked(struct blocked *blocked, const struct ledger *ledger,
@@ -165,7 +180,7 @@ int queue_place(const struct ledger *ledger, struct claim *claim, const struct l
         return pin_fail(err, PIN_FULL, "the job is stopped");
     if (cap_check(ledger, claim, claim->demand.ncores, err) < 0)
         return -1;
-    if (!memory_fits(ledger, claim, now))
+    if (!memory_fits(ledger, claim, now) || is_memory_wanted(ledger, claim, load))
         return pin_fail(err, PIN_FULL, "too little memory is free");
     struct blocked blocked;
     int result = find_blocked(&blocked, ledger, claim, load, now) < 0

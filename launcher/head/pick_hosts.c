@@ -48,10 +48,12 @@ static size_t room_in(size_t cores, const struct pin_shape *shape, const struct 
     return room >= quota ? quota : 0;
 }
 
-/* A daemon from before claims of memory tells of none. */
+/* A daemon from before claims of memory tells of none, and will refuse one itself. */
 struct pin_memory pick_hosts_read_memory(json_object *survey)
 {
     json_object *memory = pin_get(survey, "memory");
+    if (!memory)
+        return (struct pin_memory){INT64_MAX, INT64_MAX};
     return (struct pin_memory){pin_get_int(memory, "total", INT64_MAX, NULL),
                                pin_get_int(memory, "available", INT64_MAX, NULL)};
 }

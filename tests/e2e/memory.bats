@@ -201,3 +201,10 @@ two_hosts() {
         'pinctl status --json | jq .memory.claimed >>claimed'
     same "$(sort -u claimed)" $((1800 << 20))
 }
+
+@test "a sweep that is not bound gives its memory to a job that waits" {
+    start sweep pinrun --sweep 1..1000 --bind-to none --mem-per-rank 900M sh -c 'echo {}; sleep 0.1'
+    eventually status_is '.memory.claimed / 1048576' 1800
+    hold job 2 --mem-per-rank 1G
+    alive "${pid[sweep]}"
+}

@@ -119,3 +119,20 @@ outgrow() {
     start more "$HOARD" take=$(($(mebibytes MemAvailable) - 130)) pause
     eventually says job.err "running out: .* of the host's .* is left"
 }
+
+@test "swap is no room for a claim, and no way round one" {
+    echo 2G >/sys/block/zram0/disksize
+    PATH=$PATH:/usr/sbin
+    mkswap -q /dev/zram0
+    swapon /dev/zram0
+    limit_group max
+    exits 125 pinctl run --mem 4500M -- true
+    start job "${IN_GROUP[@]}" pinctl run --mem 100M -- "$HOARD" take=70 say await=go take=70 pause
+    running job 1
+    echo 100M >"$GROUP/memory.reclaim" || true # it fails if it finds less
+    says "/proc/$(pids_of job)/status" '^VmSwap:\s+[5-7][0-9]{4} kB'
+    touch go
+    finishes 137 job
+    says job.err "claim of 100 MiB"
+    swapoff /dev/zram0
+}

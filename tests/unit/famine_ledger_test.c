@@ -16,6 +16,9 @@
     REQUEST("claim", "'key':'000000000000000" job "','job':'" job "','ranks':[0],"        \
                      "'when_full':'share','request':{'movable':true,'doubts_guess':true," \
                      "'groups':[{'ranks':1,'width':" #width ",'guess':" #guess "}]}")
+#define WITH_MEMORY(job)                                                           \
+    REQUEST("claim", "'key':'000000000000000" job "','job':'" job "','ranks':[0]," \
+                     "'request':{'memory':600000000,'groups':[{'ranks':1}]}")
 #define THREADS(job, count) REQUEST("news", "'key':'000000000000000" job "','threads':[" #count "]")
 #define RESERVE(slots) REQUEST("reserve", "'job':'r','slots':" #slots)
 #define INSIDE(job) CLAIM(job, 1, "'inside_batch':'r',")
@@ -35,6 +38,8 @@ struct story {
 
 static const struct story stories[] = {
     {"claim", {CLAIM("a", 2, ""), CLAIM("b", 1, "")}, "a=0-1 - 2", "a=0-1 b=2 - 4"},
+    {"claim memory", {WITH_MEMORY("a"), WITH_MEMORY("b")}, "a=0 - 2", "a=0 b waits - 4"},
+    {"grant memory", {CLAIM("a", 1, ""), WITH_MEMORY("b")}, "a=0 - 2", "a=0 b=1 - 4"},
     {"wait", {CLAIM("a", 3, ""), CLAIM("b", 2, "")}, "a=0-2 - 2", "a=0-2 b waits - 4"},
     {"end, and grant to a waiter",
      {CLAIM("a", 3, ""), CLAIM("b", 2, ""), FIRST_JOB_ENDS},
