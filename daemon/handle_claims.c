@@ -1,5 +1,6 @@
 /* The requests of a launch: claim, preview, started, news, end and survey. */
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 
 #include "daemon/blockers.h"
@@ -141,9 +142,18 @@ static int check_key(struct call *call)
     return 0;
 }
 
+/* Its client may have asked again since, and be running on that answer. */
+static bool is_abandoned(const struct call *call)
+{
+    struct pollfd connection = {.fd = call->exchange->connection};
+    return poll(&connection, 1, 0) > 0 && (connection.revents & POLLHUP);
+}
+
 json_object *handle_claim(struct call *call)
 {
     struct claim *claim = find_own(call);
+    if (claim && is_abandoned(call))
+        return json_object_new_object();
     if (claim) {
         if (held_gpus_read(claim, call->node, call->message, &call->err) < 0)
             return NULL;

@@ -110,6 +110,8 @@ static int send_message(struct pin_ask *ask, json_object *message, struct pin_re
 static int call(struct pin_ask *ask, const char *verb, struct pin_error *err)
 {
     struct pin_reply reply;
+    /* Of a grant that it has not used. A restarted daemon would take them for another's. */
+    pin_close(&ask->reply.fds[PIN_FD_LOCKS]);
     int result = send_message(ask, make_message(ask, verb), &reply, err);
     if (!ask->delayed)
         ask->delayed_since = pin_now();

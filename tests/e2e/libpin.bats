@@ -32,7 +32,7 @@ setup() {
     quietly "$client" claim=2 status release
     same "$(tail -n 1 out | jq -r '.jobs[].cpus')" "$(head -n 1 out)"
     quietly "$client" status
-    same "$(jq -c . out)" "$(status_of .)"
+    same "$(jq -c . out)" "$(status_of 'del(.unpinned)')"
 }
 
 @test "a libpin claim fails on a full node, or waits if it is asked to" {
