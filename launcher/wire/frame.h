@@ -77,7 +77,7 @@ enum frame_type {
     FRAME_WORKER_CLOSED,  /* {killed}; unless it was, it has started no task that has not ended */
     FRAME_TASK_STDOUT,    /* bytes */
     FRAME_TASK_STDERR,    /* the same */
-    FRAME_TASK_ENDED,     /* {start, milliseconds, status, signal, timed_out} */
+    FRAME_TASK_ENDED,     /* {start, milliseconds, status, signal, timed_out, lost_ms} */
     FRAME_TASK_RETURNED,  /* the one that was sent ahead had better run elsewhere */
 
     FRAME_TYPES
