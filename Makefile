@@ -31,11 +31,11 @@ libraries = $(shell pkg-config --libs $1)
 
 PIN_CPPFLAGS := -I. -D_GNU_SOURCE $(call includes,hwloc json-c libevent_core pmix)
 PIN_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
-LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt
+LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt -pthread
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 LIBPIN = $(call objects,libpin/*/*.c)
-PIND = $(call objects,daemon/*.c)
+PIND = $(call objects,daemon/*.c daemon/*/*.c)
 PINCTL = $(call objects,pinctl/*.c pinctl/*/*.c)
 PINRUN = $(call objects,launcher/*.c launcher/*/*.c launcher/*/*/*.c launcher/*/*/*/*.c)
 

@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "daemon/job_cgroup.h"
+#include "libpin/sys/proc.h"
 
 /* systemd's defaults are 15 % and 33 % of the kernel's limit on tasks. Less is a site's choice. */
 enum { LEAST_DEFAULT_TASKS_PERCENT = 10 };
@@ -34,8 +35,10 @@ const char *anchor_path(const struct pin_cgroup *cgroup)
 bool anchor_find_home(struct pin_cgroup *home, pid_t pid, const char *controller)
 {
     struct statfs info;
-    return pin_cgroup_find(home, "", pid, controller) && !strstr(home->folder, "/..") &&
-           statfs(home->folder, &info) == 0 &&
+    struct pin_proc process;
+    return pin_cgroup_find(home, "", pid, controller) &&
+           (pid == 0 || (pin_proc_read(pid, &process) == 0 && !process.is_exiting)) &&
+           !strstr(home->folder, "/..") && statfs(home->folder, &info) == 0 &&
            info.f_type == (home->unified ? CGROUP2_SUPER_MAGIC : CGROUP_SUPER_MAGIC);
 }
 

@@ -1,5 +1,6 @@
 /* What can be done on this machine, when reviews take place, and what the status says. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "daemon/favour_state.h"
@@ -16,13 +17,16 @@ static void review_within(struct favour *favour, int64_t milliseconds)
     event_add(favour->timer, &(struct timeval){milliseconds / 1000, milliseconds % 1000 * 1000});
 }
 
-/* More often after a change, while the weight settles. No rank can foresee the time. */
+/* More often after a change, while the weight settles. A rank can see a review happen, so the next
+ * is as likely in any step of time, also the first. */
 static int64_t time_to_next_review(const struct favour *favour)
 {
-    char digits[8];
+    enum { STEPS = 16 };
+    char digits[STEPS + 3];
     pin_random_token(digits, sizeof digits);
     int64_t most = MIN(pin_now() - favour->changed_at + FIRST_REVIEW_MS, MOST_BETWEEN_REVIEWS_MS);
-    return most / 4 + strtol(digits, NULL, 16) % (most - most / 4);
+    int64_t whole = (int64_t)MIN(strcspn(digits, "01"), STEPS - 1);
+    return 1 + (256 * whole + strtol(digits + STEPS, NULL, 16)) * most / (256 * STEPS);
 }
 
 static void on_timer(evutil_socket_t fd, short what, void *context)

@@ -178,11 +178,26 @@ static void add_account(struct favour_job *job, struct favour_rank *rank, pid_t 
         adopt(job, rank->account, "cpuacct", pid);
 }
 
+/* Where each cgroup has a budget of real time, a new one has none. */
+static bool would_lose_real_time(pid_t pid, const struct pin_cgroup *home)
+{
+    static const char key[] = "Max realtime priority";
+    char limits[2048];
+    if (strtoll(pin_cgroup_read(home, "cpu.rt_runtime_us").text, NULL, 10) == 0)
+        return false;
+    pin_read_textf(limits, sizeof limits, "/proc/%d/limits", pid);
+    const char *most = strstr(limits, key);
+    return most && most[strlen(key) + strspn(most + strlen(key), " ")] != '0';
+}
+
 static int check_rank(struct favour_job *job, pid_t pid, const struct favour_terms *terms)
 {
     if (getpriority(PRIO_PROCESS, (id_t)pid) > MAX(getpriority(PRIO_PROCESS, 0), 0) ||
         sched_getscheduler(pid) == SCHED_IDLE)
         return pin_fail(&job->note, PIN_INVALID, "it runs at a lowered priority");
+    if (would_lose_real_time(pid, terms->home))
+        return pin_fail(&job->note, PIN_INVALID,
+                        "it may use real-time priorities, which a new cgroup would forbid");
     if (favour_job_is_whole(job) && compare_parent(job->memory, terms->anchor) > 0)
         return pin_fail(&job->note, PIN_INVALID,
                         "it shared cores or was limited when the cgroup for its memory was made");

@@ -155,6 +155,15 @@ static double weight_without_favour(const struct favour *favour, const struct fa
     return 1.0 / (double)MAX(count, 1);
 }
 
+/* Or a chain of nested claims would have any multiple of the weight on one core. */
+static double part_of_weight(const struct claim *claim)
+{
+    double part = 1;
+    for (; claim->parent; claim = claim->parent)
+        part /= 2;
+    return part;
+}
+
 static void weigh_all(struct review *review)
 {
     struct favour *favour = review->favour;
@@ -164,7 +173,8 @@ static void weigh_all(struct review *review)
         favour->tenth = (struct tenth){0};
     struct favour_job *job;
     LIST_FOREACH (job, &favour->jobs, link) {
-        favour_job_weigh(job, favour->tenth.weight > 0 ? favour->tenth.weight : FULL_WEIGHT,
+        double weight = favour->tenth.weight > 0 ? favour->tenth.weight : FULL_WEIGHT;
+        favour_job_weigh(job, weight * part_of_weight(job->claim),
                          favour_job_is_whole(job) ? weight_without_favour(favour, job) : 0);
     }
 }

@@ -5,6 +5,7 @@
 
 #include "daemon/blockers.h"
 #include "daemon/cap.h"
+#include "daemon/gpu_report.h"
 #include "daemon/handlers.h"
 #include "daemon/memory_report.h"
 #include "daemon/move.h"
@@ -28,7 +29,7 @@ static struct claim *read_claim(struct call *call)
     pin_proc_read(call->exchange->peer.pid, &info);
     claim->owner = (struct process_id){call->exchange->peer.pid, info.started};
     if (node_prepare(call->node, claim, call->message, &call->err) == 0 &&
-        held_gpus_read(claim, call->node, call->message, &call->err) == 0)
+        gpu_report_read(claim, call->node, call->message, &call->err) == 0)
         return claim;
     claim_free(claim);
     return NULL;
@@ -71,7 +72,7 @@ static json_object *claim_reply(struct call *call, const struct claim *claim)
                    {"gives_way", pin_json_bool(scheduler_should_yield(call->node, claim))},
                    {"nested", pin_json_bool(claim->parent != NULL)},
                    {"pretend", pin_json_bool(call->node->topo->pretend)});
-    held_gpus_put(&reply, claim);
+    gpu_report_answer(&reply, claim);
     if (placed) {
         pin_json_put(&reply, "placement", pin_placement_to_json(&claim->placement));
         if (claim->memory_cgroup)
@@ -155,7 +156,7 @@ json_object *handle_claim(struct call *call)
     if (claim && is_abandoned(call))
         return json_object_new_object();
     if (claim) {
-        if (held_gpus_read(claim, call->node, call->message, &call->err) < 0)
+        if (gpu_report_read(claim, call->node, call->message, &call->err) < 0)
             return NULL;
         bool retry = waiters_update(call->node, claim, call->message);
         if (!claim->granted || claim->locks >= 0 || scheduler_regain_locks(call->node, claim))

@@ -227,6 +227,8 @@ static json_object *describe_node(struct node *node)
             continue; /* it runs, and would only like to grow */
         json_object *waiter = describe_claim(claim);
         pin_json_put(&waiter, "cores", pin_json_int(claim->demand.ncores));
+        if (pin_request_ngpus(&claim->request) > 0)
+            pin_json_put(&waiter, "ngpus", pin_json_int(pin_request_ngpus(&claim->request)));
         pin_json_put(&waiter, "stopped",
                      pin_json_bool(claim->turn.suspended || claim->turn.stopped));
         pin_json_append(&waiting, waiter);

@@ -19,15 +19,7 @@ struct held_gpus {
 };
 
 struct claim;
-struct node;
-
-/* Takes in the report in a request, if there is one. */
-int held_gpus_read(struct claim *claim, struct node *node, json_object *message,
-                   struct pin_error *err);
 
 /* Adds to the GPUs that are `taken` the held ones, except those that the claim needs and may share.
  * Returns -1 if memory ran out. */
 int held_gpus_add(hwloc_bitmap_t taken, const struct claim *claim, const struct pin_topo *topo);
-
-/* Tells a waiter to keep looking, and a granted claim with whom it shares. */
-void held_gpus_put(json_object **reply, const struct claim *claim);

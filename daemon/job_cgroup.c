@@ -14,7 +14,7 @@
 
 #define PREFIX "pin-"
 
-enum { TOKEN_SIZE = 17 };
+enum { TOKEN_SIZE = 17, MAX_DEPTH = 16 };
 enum { MOVE_PASSES = 4 }; /* a process that has not been moved yet can start another */
 
 static int open_file(const char *folder, const char *file, int mode)
@@ -142,16 +142,42 @@ bool job_cgroup_is_pins(const struct pin_cgroup *cgroup)
            strspn(name + strlen(PREFIX), "0123456789abcdef") == TOKEN_SIZE - 1;
 }
 
-int job_cgroup_remove(const struct job_cgroup *group)
+static int remove_tree(const struct job_cgroup *group, int depth);
+
+/* A rank that may write to its cgroup can have made others in it. */
+static void remove_children(const struct job_cgroup *group, int depth)
+{
+    DIR *folder = depth < MAX_DEPTH ? opendir(group->cgroup.folder) : NULL;
+    struct job_cgroup child = *group;
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        if (entry->d_type == DT_DIR && strcmp(entry->d_name, ".") != 0 &&
+            strcmp(entry->d_name, "..") != 0 &&
+            snprintf(child.cgroup.folder, PATH_MAX, "%s/%s", group->cgroup.folder, entry->d_name) <
+                PATH_MAX)
+            remove_tree(&child, depth + 1);
+    }
+    if (folder)
+        closedir(folder);
+}
+
+static int remove_tree(const struct job_cgroup *group, int depth)
 {
     for (int pass = 0; rmdir(group->cgroup.folder) < 0 && errno != ENOENT; pass++) {
-        if (pass == MOVE_PASSES) {
-            job_cgroup_set_weight(group, 0);
+        if (pass == MOVE_PASSES)
             return -1;
-        }
         send_all_home(group);
+        if (pass == 1)
+            remove_children(group, depth);
     }
     return 0;
+}
+
+int job_cgroup_remove(const struct job_cgroup *group)
+{
+    if (remove_tree(group, 0) == 0)
+        return 0;
+    job_cgroup_set_weight(group, 0);
+    return -1;
 }
 
 int job_cgroup_name(struct job_cgroup *group, const struct pin_cgroup *parent,

@@ -96,11 +96,15 @@ static void look_at(const struct ledger *ledger, struct claim *claim)
 {
     struct claim_memory *memory = &claim->memory;
     int64_t began = pin_now();
+    bool is_due = began >= memory->next_look;
+    if (!is_due && claim->granted)
+        return;
+    if (is_due)
+        memory->next_look = began + LOOK_MS;
     if (!process_is_alive(&claim->owner)) {
         memory->used = 0;
         return;
     }
-    bool is_due = began >= memory->next_look;
     if (is_due) {
         const struct claim *around = claim_around(ledger, pin_proc_parent(claim->owner.pid));
         bool floats = around && around->uid == claim->uid && !claim_holds_cores(around);
@@ -112,8 +116,7 @@ static void look_at(const struct ledger *ledger, struct claim *claim)
         memory->used = measure_use(ledger, claim);
         memory->next_look = pin_now() + MAX(LOOK_MS, REST_PER_LOOK * (pin_now() - began));
     }
-    if (is_due || !claim->granted)
-        look_at_limits(claim);
+    look_at_limits(claim);
 }
 
 /* In this order, what a job gains meanwhile counts twice rather than not at all. */

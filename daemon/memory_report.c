@@ -27,6 +27,8 @@ int memory_check(struct ledger *ledger, struct claim *claim, struct pin_error *e
     struct memory_bound bound = memory_smallest(ledger, claim);
     if (bound.memory.total == 0 && !ledger->topo->pretend)
         return pin_fail(err, PIN_SYSTEM, "pind cannot read /proc/meminfo");
+    if (bound.kind == BOUND_HOST && !ledger->topo->pretend)
+        bound.memory.total -= bound.memory.total / 100; /* the kernel always keeps more than that */
     if (needed <= bound.memory.total)
         return 0;
     return pin_fail(err, PIN_INVALID,

@@ -76,7 +76,7 @@ static int change_drains_on(const char *hosts, const char *const words[])
 int ctl_drain(char **args)
 {
     struct ctl_option options[] = {{.name = "--reason", .takes_value = true},
-                                   {.name = "--hosts", .takes_value = true}};
+                                   {.name = "--hosts", .takes_value = true, .is_list = true}};
     const char *list;
     int status = parse_list(args, options, PIN_COUNT(options), &list);
     if (status)
@@ -93,7 +93,7 @@ int ctl_drain(char **args)
 
 int ctl_resume(char **args)
 {
-    struct ctl_option hosts = {.name = "--hosts", .takes_value = true};
+    struct ctl_option hosts = {.name = "--hosts", .takes_value = true, .is_list = true};
     const char *list;
     int status = parse_list(args, &hosts, 1, &list);
     if (status)

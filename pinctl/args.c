@@ -24,6 +24,8 @@ static int read_option(char ***args, struct ctl_option options[], size_t noption
         return ctl_usage("unknown option '%s'", word);
     if (equals && !option->takes_value && !option->may_take_value)
         return ctl_usage("%s takes no value", option->name);
+    if (option->is_list && option->value)
+        return ctl_usage("give %s once, with commas between its items", option->name);
 
     if (!option->takes_value)
         option->value = word;

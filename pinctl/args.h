@@ -9,6 +9,7 @@ struct ctl_option {
     const char *name; /* with its dashes */
     bool takes_value;
     bool may_take_value; /* a flag that can be followed by "=" and a value */
+    bool is_list;        /* so a second one must not silently replace the first */
     const char *value;   /* NULL until the option is given; a flag's is its whole word */
 };
 

@@ -74,7 +74,8 @@ static int examine_here(json_object **report)
 
 int ctl_doctor(char **args)
 {
-    struct ctl_option options[] = {{.name = "--json"}, {.name = "--hosts", .takes_value = true}};
+    struct ctl_option options[] = {{.name = "--json"},
+                                   {.name = "--hosts", .takes_value = true, .is_list = true}};
     int status = ctl_parse(args, options, PIN_COUNT(options), NULL);
     if (status)
         return status;

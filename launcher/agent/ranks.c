@@ -78,7 +78,8 @@ static void on_mpi_event(void *context, const struct mpi_event *event)
 
 static void on_exiting(void *context, size_t local_rank)
 {
-    const struct ranks *ranks = context;
+    struct ranks *ranks = context;
+    memory_last_look(&ranks->memory, local_rank);
     if (ranks->meter)
         meter_last_look(ranks->meter, local_rank);
 }

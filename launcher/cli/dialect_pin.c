@@ -70,7 +70,13 @@ static int set_mem_limit(struct parser *p, const char *value)
 
 static int set_mem_per_rank(struct parser *p, const char *value)
 {
-    return read_size(value, &p->job->mem_per_rank, p->err);
+    uint64_t earlier = p->job->mem_per_rank;
+    if (read_size(value, &p->job->mem_per_rank, p->err) < 0)
+        return -1;
+    if (earlier && earlier != p->job->mem_per_rank)
+        return refuse(p->err, "a job has one such size, and a host's ranks divide the sum as they "
+                              "like; give it once, as their average");
+    return 0;
 }
 
 static int set_report_file(struct parser *p, const char *value)

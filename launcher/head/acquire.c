@@ -160,6 +160,10 @@ static void say_why_it_waits(struct acquire *acquire, const struct frame *frame)
     if (job->mem_per_rank > 0)
         snprintf(advice, sizeof advice,
                  "memory is never shared; not to wait, use --when-full fail");
+    else if (job_needs_gpus(job) && job->when_full != PIN_WHEN_FULL_SHARE)
+        snprintf(advice, sizeof advice,
+                 "other jobs' GPUs are never shared; --when-full share takes one that is in use "
+                 "outside Pin, and fail does not wait");
     else if (acquire->state.when_full == PIN_WHEN_FULL_SHARE && job->share_after != NO_LIMIT)
         snprintf(advice, sizeof advice,
                  "GPUs, batch jobs' cores and other users' busy cores are not shared");

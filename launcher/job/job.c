@@ -36,8 +36,19 @@ void job_clear(struct job *job)
     *job = (struct job){0};
 }
 
+bool job_needs_gpus(const struct job *job)
+{
+    for (size_t i = 0; i < job->nsegments; i++) {
+        if (job->segments[i].group.gpus > 0)
+            return true;
+    }
+    return false;
+}
+
 const char *job_awaits(const struct job *job)
 {
+    if (job_needs_gpus(job))
+        return job->mem_per_rank > 0 ? "cores, memory and GPUs" : "cores and GPUs";
     return job->mem_per_rank > 0 ? "cores and memory" : "cores";
 }
 

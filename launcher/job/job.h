@@ -184,3 +184,5 @@ struct pin_named named_copy(const struct pin_named *named);
 int job_count_set(size_t *bytes, hwloc_const_bitmap_t set, struct pin_error *err); /* or NULL */
 int job_count_group(size_t *bytes, const struct pin_group *group, struct pin_error *err);
 int job_count_segment(size_t *bytes, const struct segment *segment, struct pin_error *err);
+
+bool job_needs_gpus(const struct job *job);

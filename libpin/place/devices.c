@@ -87,9 +87,8 @@ int pin_free_gpus_init(struct pin_free_gpus *free_gpus, const struct pin_topo *t
     }
     if (wanted > free_gpus->count)
         return pin_fail(err, PIN_INVALID,
-                        "the ranks need %zu GPU%s and this node has %zu%s; lower --gpus-per-rank "
-                        "or the number of ranks",
-                        wanted, PIN_PLURAL(wanted), free_gpus->count,
+                        "the ranks need %zu GPU%s and this node has %zu%s; ask for fewer", wanted,
+                        PIN_PLURAL(wanted), free_gpus->count,
                         hidden ? " within the inherited list of visible devices" : "");
     for (size_t i = free_gpus->count; taken && i-- > 0;) {
         if (hwloc_bitmap_isset(taken, (unsigned)(free_gpus->items[i].device - topo->gpus.items)))

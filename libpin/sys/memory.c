@@ -52,6 +52,13 @@ int64_t pin_memory_held_in(const char *folder)
     return pin_memory_figure(text, "anon ") + pin_memory_figure(text, "shmem ");
 }
 
+int64_t pin_memory_shared_in(const char *folder)
+{
+    char text[4096];
+    pin_read_textf(text, sizeof text, "%s/memory.stat", folder);
+    return pin_memory_figure(text, "shmem ");
+}
+
 struct pin_memory pin_memory_of_cgroup(const struct pin_cgroup *cgroup)
 {
     /* Above memory.high, a process that cannot swap is all but stopped. */

@@ -20,6 +20,9 @@ struct pin_memory pin_memory_of_cgroup(const struct pin_cgroup *cgroup);
 /* What the cgroup in this folder holds in RAM. */
 int64_t pin_memory_held_in(const char *folder);
 
+/* The part of that which is shared memory, or files in /dev/shm. */
+int64_t pin_memory_shared_in(const char *folder);
+
 /* Whether the cgroup in this folder has reached its own limit, and lost a process to the kernel. */
 bool pin_memory_limit_has_killed(const char *folder);
 

@@ -22,7 +22,7 @@ enum {
     FIELD_STARTED = 22,
     FIELD_CPU = 39
 };
-enum { PF_KTHREAD = 0x00200000 };
+enum { PF_EXITING = 0x4, PF_KTHREAD = 0x00200000 };
 
 /* Through the task folder, since /proc/PID/stat adds up all of a process's threads. */
 static ssize_t read_thread_file(pid_t thread, const char *name, char *text, size_t size)
@@ -44,6 +44,7 @@ int pin_proc_parse(char *text, struct pin_proc *proc)
                               .session = (pid_t)fields[FIELD_SESSION],
                               .started = fields[FIELD_STARTED],
                               .ticks = fields[FIELD_USER_TIME] + fields[FIELD_SYSTEM_TIME],
+                              .is_exiting = fields[FIELD_FLAGS] & PF_EXITING,
                               .kernel = fields[FIELD_FLAGS] & PF_KTHREAD,
                               .nthreads = fields[FIELD_THREADS],
                               .cpu = (int)fields[FIELD_CPU],

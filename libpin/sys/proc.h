@@ -14,6 +14,7 @@ struct pin_proc {
     int64_t started; /* ticks since boot: with the pid, it names one process for good */
     int64_t ticks;   /* of CPU time */
     bool kernel;
+    bool is_exiting; /* or has exited; in cgroup v1 it then seems to be in the top cgroup */
     long nthreads;
     int cpu; /* where it last ran */
     int64_t system_ticks, faults, major_faults;

@@ -54,6 +54,6 @@ void check_growing(json_object **findings, const struct sample *sample)
         findings, &finding, "growing", NULL,
         phrase("Memory keeps growing, and at this rate runs out in %s", phrase_time(soonest).text)
             .text,
-        "The kernel then kills a process, and not always this one. A program that is only "
-        "loading its data will stop growing. With a claim of memory, it can only end itself:");
+        "A program that is only loading its data will stop growing. Unless it has claimed its "
+        "memory, the kernel may otherwise kill another in its place. To claim it, or more:");
 }

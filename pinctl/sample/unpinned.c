@@ -48,13 +48,20 @@ static pid_t parent_of(const struct pin_cpuuse *use, pid_t pid)
     return process ? process->info.parent : 0;
 }
 
+static bool has_user_of(pid_t pid, json_object *job)
+{
+    return strcmp(pin_get_text(job, "user", NULL), pin_user_name(pin_proc_owner(pid)).text) == 0;
+}
+
 /* The agent and the head, which are above a rank, work for the job too. */
 static bool is_of_ranks(const struct pin_cpuuse *use, pid_t pid, json_object *job)
 {
     for (size_t i = 0; i < pin_get_length(job, "ranks", NULL); i++) {
         pid_t rank = (pid_t)pin_get_int(pin_get_item(job, "ranks", i), "pid", INT32_MAX, NULL);
         pid_t agent = parent_of(use, rank);
-        if (pin_cpuuse_descends(use, pid, rank) || pid == agent || pid == parent_of(use, agent))
+        bool is_near =
+            pin_cpuuse_descends(use, pid, rank) || pid == agent || pid == parent_of(use, agent);
+        if (is_near && has_user_of(rank, job)) /* a job can name any pid */
             return true;
     }
     return false;
@@ -63,8 +70,7 @@ static bool is_of_ranks(const struct pin_cpuuse *use, pid_t pid, json_object *jo
 /* A batch job that has the whole host leaves its processes' masks as wide as any. */
 static bool is_of_reservation(pid_t pid, json_object *job)
 {
-    if (!pin_get_bool(job, "reservation", NULL) ||
-        strcmp(pin_get_text(job, "user", NULL), pin_user_name(pin_proc_owner(pid)).text) != 0)
+    if (!pin_get_bool(job, "reservation", NULL) || !has_user_of(pid, job))
         return false;
     hwloc_bitmap_t cpus = pin_get_set(job, "cpus", NULL), mask = hwloc_bitmap_alloc();
     bool inside =

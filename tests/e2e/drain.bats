@@ -142,3 +142,8 @@ serve() {
     boot
     same "$("${inside[@]}" "$WORK/bin/pinctl" free)" 10-11
 }
+
+@test "a second --hosts is refused, and does not replace the first" {
+    exits 2 pinctl drain 1 --hosts n1 --hosts n2
+    says err 'give --hosts once'
+}

@@ -252,3 +252,28 @@ key_of_job() {
     end bound
     running floating 3
 }
+
+@test "a cgroup that a rank has made inside its own goes with the claim" {
+    serve
+    favoured_job job 1
+    mkdir "$cgroup/inner"
+    end job
+    eventually test ! -e "$cgroup"
+}
+
+@test "what a killed launcher leaves goes back to its own cgroup, and not to the top" {
+    limited=$home/${WORK##*/}
+    mkdir "$limited"
+    serve
+    start job sh -c 'echo $$ >"$0/cgroup.procs" && exec "$@"' "$limited" "${ANA[@]}" pinrun \
+        sh -c 'setsid sleep 300 >/dev/null 2>&1 & echo "0 $! $PPID"; wait'
+    running job 1
+    read -r _ left agent <job.out
+    eventually favoured "$left"
+    kill -STOP "${pid[job]}" # its agent then stays a zombie
+    kill -KILL "$agent"
+    has_gone_home() {
+        same "$(cgroup_of "$left")" "$limited"
+    }
+    eventually has_gone_home
+}

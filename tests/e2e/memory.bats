@@ -208,3 +208,9 @@ two_hosts() {
     hold job 2 --mem-per-rank 1G
     alive "${pid[sweep]}"
 }
+
+@test "two sizes of memory for one job are refused" {
+    exits 125 pinrun -n 1 --mem-per-rank 100M true : -n 1 --mem-per-rank 10M true
+    one_message err 'give it once'
+    quietly pinrun -n 1 --mem-per-rank 10M true : -n 1 --mem-per-rank 10M true
+}

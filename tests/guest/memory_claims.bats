@@ -136,3 +136,19 @@ outgrow() {
     says job.err "claim of 100 MiB"
     swapoff /dev/zram0
 }
+
+@test "the rank that fills the claim with files is named, though the kernel kills another" {
+    serve_all_users
+    start job "${AS_USER[@]}" pinrun --mem-per-rank 40M -n 1 "$HOARD" take=20 say pause : \
+        -n 1 sh -c 'echo up; until test -e go; do sleep 0.1; done
+            head -c 100M /dev/zero >"/dev/shm/${PWD##*/}"; touch killed; exec sleep 300'
+    running job 2
+    agent=$(agent_of job)
+    kill -STOP "$agent"
+    touch go
+    eventually gone "$(pids_of job | head -n 1)"
+    kill -CONT "$agent"
+    finishes 137 job
+    rm "/dev/shm/${PWD##*/}"
+    says job.err 'rank 1 .*claim of 80 MiB.*mostly in /dev/shm'
+}

@@ -24,6 +24,7 @@ struct sample {
 struct memory_history {
     struct sample older, newer, last;
     int64_t peak;
+    int64_t written; /* to any file, as of the last look */
 };
 
 /* The kernel does not say whom it has killed, except in a log that few may read. */
@@ -39,10 +40,15 @@ static int64_t claim_of(const struct memory *memory)
     return pin_request_memory(&memory->failures->part->request);
 }
 
-/* Only the system daemon makes such a cgroup. */
+/* Only the system daemon makes such a cgroup. Empty if there is none. */
+static const char *cgroup_of_claim(const struct memory *memory)
+{
+    return pin_get_text(memory->cores->ask.reply.body, "memory_cgroup", NULL);
+}
+
 static bool kernel_has_enforced_claim(const struct memory *memory)
 {
-    const char *folder = pin_get_text(memory->cores->ask.reply.body, "memory_cgroup", NULL);
+    const char *folder = cgroup_of_claim(memory);
     return *folder && pin_memory_limit_has_killed(folder);
 }
 
@@ -110,17 +116,54 @@ static void blame_for_limit(struct memory *memory, size_t local_rank, int64_t li
     free(size);
 }
 
+static void add_written(void *bytes, pid_t process, pid_t thread)
+{
+    char text[256];
+    if (process == thread && pin_read_textf(text, sizeof text, "/proc/%d/io", process) > 0)
+        *(int64_t *)bytes += pin_memory_figure(text, "wchar:");
+}
+
+void memory_last_look(struct memory *memory, size_t local_rank)
+{
+    if (!*cgroup_of_claim(memory) || memory->pids[local_rank] <= 0)
+        return;
+    memory->histories[local_rank].written = 0;
+    pin_proc_walk(memory->pids[local_rank], add_written, &memory->histories[local_rank].written);
+}
+
+static int64_t written(const struct memory_history *history)
+{
+    return history->written;
+}
+
+/* Files can fill a claim between two samples, and the kernel then kills the largest process,
+ * whoever wrote them. Returns their size and sets *local_rank to their writer, or returns 0. */
+static int64_t find_unseen_files(struct memory *memory, size_t *local_rank)
+{
+    int64_t shared = pin_memory_shared_in(cgroup_of_claim(memory));
+    for (size_t i = 0; i < memory->failures->part->nranks; i++)
+        memory_last_look(memory, i);
+    size_t writer = rank_with_most(memory, written);
+    if (shared <= memory->histories[*local_rank].peak ||
+        memory->histories[writer].written < shared / 2)
+        return 0;
+    *local_rank = writer;
+    return shared;
+}
+
 static void blame_for_claim(struct memory *memory, size_t local_rank, bool by_kernel)
 {
+    int64_t unseen = by_kernel ? find_unseen_files(memory, &local_rank) : 0;
     const struct memory_history *history = &memory->histories[local_rank];
-    int64_t files = shm_files_size(&memory->files, local_rank);
-    char *size = by_kernel ? xstrdup(pin_size_text(history->peak).text) : describe(history);
+    int64_t files = MAX(shm_files_size(&memory->files, local_rank), unseen);
+    int64_t peak = MAX(history->peak, unseen);
+    char *size = by_kernel ? xstrdup(pin_size_text(peak).text) : describe(history);
     failures_blame(memory->failures, local_rank, FAILURE_ON_PURPOSE, EXIT_SIGNAL + SIGKILL,
                    xformat("passed the job's claim of %s of memory on that host%s %s%s; claim "
                            "more, or look for a leak",
                            pin_size_text(claim_of(memory)).text,
                            by_kernel ? ", which the kernel enforces: it held" : ": it holds", size,
-                           files > history->peak / 2 ? ", mostly in /dev/shm" : ""));
+                           files > peak / 2 ? ", mostly in /dev/shm" : ""));
     free(size);
 }
 
@@ -198,7 +241,7 @@ void memory_watch(struct memory *memory, struct event_base *base)
     struct sample start = {pin_now(), 0};
     memory->histories = xcalloc(nranks, sizeof *memory->histories);
     for (size_t i = 0; i < nranks; i++)
-        memory->histories[i] = (struct memory_history){start, start, start, 0};
+        memory->histories[i] = (struct memory_history){start, start, start, .peak = 0};
     memory->kills[0] = memory->kills[1] = count_oom_kills();
     shm_files_init(&memory->files);
     memory->timer = timer_new(base, on_sample, memory);

@@ -26,6 +26,9 @@ struct memory {
 /* Set the fields above the gap first, and call it before any rank starts. */
 void memory_watch(struct memory *memory, struct event_base *base);
 
+/* Once the rank has ended, but before it is reaped. */
+void memory_last_look(struct memory *memory, size_t local_rank);
+
 /* Blames the rank if the kernel killed it for lack of memory. `status` is wait4()'s. */
 void memory_on_exit(struct memory *memory, size_t local_rank, int status,
                     const struct rusage *used);
