@@ -7,7 +7,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "daemon/log.h"
+#include "daemon/util/log.h"
 #include "libpin/sys/cpuset.h"
 
 enum {

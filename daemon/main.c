@@ -7,13 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/config.h"
-#include "daemon/favour.h"
-#include "daemon/gpu_use.h"
+#include "daemon/host/gpu_use.h"
 #include "daemon/inherited.h"
-#include "daemon/log.h"
-#include "daemon/server.h"
-#include "daemon/store.h"
+#include "daemon/ledger/store.h"
+#include "daemon/node/config.h"
+#include "daemon/node/favour.h"
+#include "daemon/requests/server.h"
+#include "daemon/util/log.h"
 #include "libpin/client/rundir.h"
 #include "libpin/sys/proc.h"
 

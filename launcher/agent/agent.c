@@ -6,9 +6,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "launcher/agent/claim/survey.h"
 #include "launcher/agent/pause.h"
 #include "launcher/agent/pinctl.h"
-#include "launcher/agent/survey.h"
 #include "launcher/reach/greeting.h"
 #include "launcher/reach/watchdog.h"
 #include "launcher/util/exit.h"

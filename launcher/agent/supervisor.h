@@ -7,7 +7,7 @@
 
 #include <sys/resource.h>
 
-#include "launcher/agent/cores.h"
+#include "launcher/agent/claim/cores.h"
 #include "launcher/agent/leftovers.h"
 #include "launcher/agent/setup/exec.h"
 #include "launcher/agent/streams.h"

@@ -24,7 +24,7 @@ enum claim_stage {
     CLAIM_STAGES
 };
 
-/* What a host's queue says of the job; daemon/turn.h explains it. */
+/* What a host's queue says of the job; daemon/ledger/turn.h explains it. */
 struct queue_advice {
     int64_t overdue;
     bool obstructed, passed, ready;

@@ -7,12 +7,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/agent/cores.h"
 #include "launcher/cli/cli.h"
 #include "launcher/head/head.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/value.h"
 #include "libpin/client/ask.h"
+#include "libpin/sys/cgroup.h"
 
 /* Tells the pinrun inside the claim that it is, and the cores a rank that the outer one found. */
 #define INSIDE "PIN_AUTOTUNE_WIDTH"
@@ -207,7 +207,7 @@ static size_t count_free_cores(const struct job *job)
     size_t count = (size_t)pin_get_int(survey, "free_cores", PIN_MAX_CPUS, NULL);
     json_object_put(survey);
     hwloc_bitmap_free(request.allowed);
-    return MIN(count, cores_within_quota() ?: count);
+    return MIN(count, pin_cpus_within_quota() ?: count);
 }
 
 static bool is_of_rank(const struct frame *failure)

@@ -8,6 +8,7 @@
 #include "launcher/agent/watch/threads.h"
 #include "launcher/sweep/runner.h"
 #include "launcher/util/signals.h"
+#include "libpin/sys/cgroup.h"
 
 enum {
     IDLE_MS = 500, /* without a task, as when the values' pipe is empty, it gives its cores back */
@@ -116,7 +117,7 @@ static void report_grant(const struct worker *worker)
     char *cpus = env_cpu_list(cores_placement(&worker->cores) ? &worker->runner.whole : NULL);
     uplink_send(&worker->up, FRAME_WORKER_GRANTED, 0,
                 must(PIN_OBJECT({"cpus", pin_json_text(cpus)},
-                                {"quota", pin_json_int(cores_within_quota())},
+                                {"quota", pin_json_int(pin_cpus_within_quota())},
                                 {"most", pin_json_int(most_unclaimed_workers(worker))})));
     free(cpus);
 }

@@ -91,3 +91,9 @@ double pin_cpu_quota(const char *root)
     }
     return least;
 }
+
+size_t pin_cpus_within_quota(void)
+{
+    double quota = pin_cpu_quota("");
+    return quota > 0 ? MAX((size_t)quota, 1) : 0;
+}

@@ -31,3 +31,6 @@ double pin_cgroup_quota(const struct pin_cgroup *cgroup);
 
 /* The least quota of the caller's cgroup and its ancestors; 0 if unlimited. */
 double pin_cpu_quota(const char *root);
+
+/* The whole CPUs, at least one, that this process has time for; 0 if it has no quota. */
+size_t pin_cpus_within_quota(void);

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/handlers.h"
-#include "daemon/store.h"
+#include "daemon/ledger/store.h"
+#include "daemon/requests/handlers.h"
 
 enum { MOST_JOBS = 32 };
 

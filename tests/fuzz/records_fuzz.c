@@ -6,8 +6,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/drains.h"
-#include "daemon/store.h"
+#include "daemon/host/drains.h"
+#include "daemon/ledger/store.h"
 #include "tests/fuzz/pind.h"
 
 enum { MOST_RECORDS = 8 };

@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/confine.h"
+#include "daemon/host/confine.h"
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/fabric.h"
 #include "launcher/batch/pbs.h"

@@ -4,8 +4,8 @@
 #include <pwd.h>
 #include <unistd.h>
 
-#include "daemon/handlers.h"
-#include "daemon/locks.h"
+#include "daemon/host/locks.h"
+#include "daemon/requests/handlers.h"
 #include "tests/unit/famine_fixture.h"
 
 #define REQUEST(verb, fields) "{'version':1,'verb':'" verb "'," fields "}"

@@ -5,7 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "daemon/server.h"
+#include "daemon/requests/server.h"
 #include "libpin/client/ask.h"
 #include "libpin/sys/procscan.h"
 #include "libpin/topo/read.h"

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "daemon/handlers.h"
-#include "daemon/rebalance.h"
-#include "daemon/width.h"
+#include "daemon/ledger/width.h"
+#include "daemon/node/rebalance.h"
+#include "daemon/requests/handlers.h"
 #include "launcher/agent/watch/use.h"
 #include "tests/unit/place_fixture.h"
 

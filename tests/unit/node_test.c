@@ -13,7 +13,7 @@
 
 #include <cmocka.h>
 
-#include "daemon/handlers.h"
+#include "daemon/requests/handlers.h"
 
 enum { CORES = 12, JOBS = 24, SEEDS = 20, STEPS = 300 };
 

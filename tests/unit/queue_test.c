@@ -6,9 +6,9 @@
 
 #include <cmocka.h>
 
-#include "daemon/kept.h"
-#include "daemon/overdue.h"
-#include "daemon/queue.h"
+#include "daemon/ledger/kept.h"
+#include "daemon/ledger/overdue.h"
+#include "daemon/ledger/queue.h"
 
 static struct pin_topo *topo;
 static struct ledger ledger;

@@ -5,10 +5,10 @@
 
 #include <cmocka.h>
 
-#include "daemon/kept.h"
-#include "daemon/queue.h"
-#include "daemon/room.h"
-#include "daemon/width.h"
+#include "daemon/ledger/kept.h"
+#include "daemon/ledger/queue.h"
+#include "daemon/ledger/room.h"
+#include "daemon/ledger/width.h"
 
 static struct pin_topo *topo;
 static struct ledger ledger;

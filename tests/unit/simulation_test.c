@@ -2,8 +2,8 @@
  *
  * Each mix has 20,000 jobs, which makes 100,000 on one host and as many on several.
  * SIMULATION_JOBS and SIMULATION_SEED in the environment give a longer run, or another. */
-#include "daemon/overdue.h"
-#include "daemon/queue.h"
+#include "daemon/ledger/overdue.h"
+#include "daemon/ledger/queue.h"
 #include "launcher/head/acquire_state.h"
 #include "tests/unit/place_fixture.h"
 

@@ -2,9 +2,9 @@
 
 #include <string.h>
 
-#include "launcher/agent/cores.h"
 #include "launcher/batch/batch.h"
 #include "launcher/util/elf.h"
+#include "libpin/sys/cgroup.h"
 
 bool terms_uses_openmp(const struct program *program)
 {
@@ -57,7 +57,7 @@ static void limit_growth(struct part *part)
         else if (request->most_cores == 0)
             request->most_cores = 1;
     }
-    size_t quota = request->divides ? cores_within_quota() : 0;
+    size_t quota = request->divides ? pin_cpus_within_quota() : 0;
     if (quota > 0)
         request->most_cores = MIN(request->most_cores ?: quota, quota);
 }

@@ -4,7 +4,7 @@
 
 #include <sys/resource.h>
 
-#include "launcher/agent/cores.h"
+#include "launcher/agent/claim/cores.h"
 #include "launcher/agent/watch/failures.h"
 #include "launcher/agent/watch/shm_files.h"
 #include "launcher/agent/watch/shortage.h"

@@ -1,7 +1,7 @@
 /* Sampling the ranks' threads for pind, and binding those that came after a move. */
 #pragma once
 
-#include "launcher/agent/moves.h"
+#include "launcher/agent/claim/moves.h"
 #include "launcher/agent/watch/use.h"
 
 struct use_watch {

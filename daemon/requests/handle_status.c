@@ -1,0 +1,253 @@
+/* The status request: the node as `pinctl status --json` shows it. */
+#include <limits.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "daemon/host/members.h"
+#include "daemon/host/memory_report.h"
+#include "daemon/node/blockers.h"
+#include "daemon/node/favour.h"
+#include "daemon/node/rebalance.h"
+#include "daemon/requests/handlers.h"
+
+static json_object *with_null(json_object *object, const char *key)
+{
+    if (!object || json_object_object_add(object, key, NULL) == 0)
+        return object;
+    json_object_put(object);
+    return NULL;
+}
+
+/* `state` is NULL if nobody is on the core. */
+static json_object *core_entry(const struct node *node, size_t index, hwloc_const_bitmap_t cpus,
+                               const char *state, json_object *jobs, json_object *processes)
+{
+    bool drained = hwloc_bitmap_intersects(node->drains.cpus, cpus);
+    if (!state)
+        state = drained ? "drained" : "free";
+    return PIN_OBJECT({"core", pin_json_int(index)}, {"cpus", pin_json_set(cpus)},
+                      {"state", pin_json_text(state)}, {"drained", pin_json_bool(drained)},
+                      {"jobs", jobs}, {"foreign", processes});
+}
+
+static json_object *foreign_processes_on(const struct foreign *foreign, size_t core)
+{
+    json_object *processes = json_object_new_array();
+    for (size_t i = 0; foreign->occupants[core] && i < foreign->scan.nprocesses; i++) {
+        const struct pin_process *process = &foreign->scan.processes[i];
+        if (foreign_is_on(foreign, process, core))
+            pin_json_append(
+                &processes,
+                PIN_OBJECT({"pid", pin_json_int(process->pid)},
+                           {"command", pin_json_text(process->info.command)},
+                           {"user", pin_json_text(foreign_user_name(process->pid).text)}));
+    }
+    return processes;
+}
+
+static json_object *describe_core(const struct node *node, size_t index)
+{
+    const struct pin_core *core = &node->topo->cores[index];
+    const char *state = hwloc_bitmap_intersects(node->foreign.taken, core->cpus) ? "foreign" : NULL;
+    json_object *jobs = json_object_new_array();
+    bool claimed = false;
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
+        if (hwloc_bitmap_intersects(claim->placement.cpus, core->cpus)) {
+            claimed |= !claim->reservation;
+            state = claimed ? "claimed" : "reserved";
+            pin_json_append(&jobs, pin_json_text(claim->job));
+        }
+    }
+    json_object *entry = core_entry(node, index, core->cpus, state, jobs,
+                                    foreign_processes_on(&node->foreign, index));
+    pin_json_put(&entry, "package", pin_json_int(core->package));
+    pin_json_put(&entry, "numa", pin_json_int(core->numa));
+    return entry;
+}
+
+static json_object *describe_offline(const struct node *node, size_t index, int cpu)
+{
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    json_object *entry = NULL;
+    if (cpus && hwloc_bitmap_only(cpus, (unsigned)cpu) == 0)
+        entry = core_entry(node, index, cpus, "offline", json_object_new_array(),
+                           json_object_new_array());
+    hwloc_bitmap_free(cpus);
+    return with_null(with_null(entry, "package"), "numa");
+}
+
+static json_object *describe_claim(const struct claim *claim)
+{
+    json_object *entry = PIN_OBJECT({"job", pin_json_text(claim->job)},
+                                    {"user", pin_json_text(pin_user_name(claim->uid).text)},
+                                    {"command", pin_json_text(claim->command)},
+                                    {"seconds", pin_json_int((pin_now() - claim->since) / 1000)});
+    memory_put_claimed(&entry, claim);
+    if (!claim->parent)
+        return with_null(entry, "parent");
+    pin_json_put(&entry, "parent", pin_json_text(claim->parent->job));
+    return entry;
+}
+
+/* This and put_holdings() show all claims of a sweep as one job. */
+
+static json_object *describe_ranks(const struct claim *claim)
+{
+    json_object *ranks = json_object_new_array();
+    for (; claim && !claim->reservation; claim = ledger_next_of_sweep(claim)) {
+        for (size_t i = 0; i < claim->nranks; i++)
+            pin_json_append(&ranks,
+                            PIN_OBJECT({"rank", pin_json_int(claim->ranks[i].rank)},
+                                       {"pid", pin_json_int(claim->ranks[i].pid)},
+                                       {"cpus", pin_json_set(claim->placement.domains[i].cpus)}));
+    }
+    return ranks;
+}
+
+static void put_holdings(json_object **job, const struct claim *claim)
+{
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc(), gpus = hwloc_bitmap_alloc();
+    bool whole = cpus && gpus;
+    for (; whole && claim; claim = ledger_next_of_sweep(claim))
+        whole = pin_set_add(cpus, claim->placement.cpus) == 0 &&
+                pin_set_add(gpus, claim->placement.gpus) == 0;
+    pin_json_put(job, "cpus", whole ? pin_json_set(cpus) : NULL);
+    if (whole && !hwloc_bitmap_iszero(gpus))
+        pin_json_put(job, "gpus", pin_json_set(gpus));
+    hwloc_bitmap_free(cpus);
+    hwloc_bitmap_free(gpus);
+}
+
+static json_object *describe_job(struct node *node, const struct claim *claim)
+{
+    char sharers[BLOCKERS_SIZE] = ""; /* which may have gone since */
+    if (claim->shared)
+        blockers_describe(node, claim, sharers);
+    json_object *job = describe_claim(claim);
+    put_holdings(&job, claim);
+    pin_json_put(&job, "reservation", pin_json_bool(claim->reservation));
+    if (claim->reservation)
+        pin_json_put(&job, "enforcement", pin_json_text(enforcement_names[claim->enforcement]));
+    pin_json_put(&job, "stopped",
+                 pin_json_bool(claim_is_suspended(claim) || claim_is_stopped(claim)));
+    pin_json_put(&job, "moves", pin_json_int(claim->moves));
+    pin_json_put(&job, "shared", pin_json_bool(*sharers != '\0'));
+    favour_put_job(&job, node->favour, claim);
+    pin_json_put(&job, "ranks", describe_ranks(claim));
+    return job;
+}
+
+static json_object *describe_cores(struct node *node)
+{
+    /* In a container, what runs anywhere in its cpuset is not pinned. */
+    hwloc_bitmap_t cpuset = hwloc_bitmap_alloc();
+    struct load load;
+    json_object *cores = NULL;
+    if (cpuset && pin_affinity_get(0, cpuset) == 0 &&
+        foreign_get_load(&node->foreign, cpuset, &load, NULL) == 0)
+        cores = json_object_new_array();
+    hwloc_bitmap_free(cpuset);
+    size_t index = 0;
+    for (; cores && index < node->topo->ncores; index++)
+        pin_json_append(&cores, describe_core(node, index));
+    PIN_FOREACH (cpu, node->topo->offline)
+        pin_json_append(&cores, describe_offline(node, index++, cpu));
+    return cores;
+}
+
+/* Of foreign use, the daemon knows only other daemons' locks. Its clients add the rest. */
+static json_object *describe_gpu(const struct node *node, unsigned index)
+{
+    const char *state = hwloc_bitmap_isset(node->foreign_gpus, index) ? "foreign" : "free";
+    json_object *jobs = json_object_new_array();
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
+        if (hwloc_bitmap_isset(claim->placement.gpus, index)) {
+            state = "claimed";
+            pin_json_append(&jobs, pin_json_text(claim->job));
+        }
+    }
+    const struct pin_device *gpu = &node->topo->gpus.items[index];
+    return PIN_OBJECT({"gpu", pin_json_int(index)}, {"address", pin_json_text(gpu->name.text)},
+                      {"vendor", pin_json_text(pin_vendor_names[gpu->vendor])},
+                      {"state", pin_json_text(state)}, {"jobs", jobs},
+                      {"foreign", json_object_new_array()});
+}
+
+static json_object *describe_gpus(struct node *node)
+{
+    hwloc_bitmap_t locked = node->foreign_gpus;
+    hwloc_bitmap_zero(locked);
+    if (pin_topo_load_devices(node->topo, NULL) < 0 ||
+        hwloc_bitmap_set_range(locked, 0, (int)node->topo->gpus.count) < 0 ||
+        foreign_keep_gpus(&node->ledger, node->gpu_lock_file, locked) < 0)
+        return NULL;
+    json_object *gpus = json_object_new_array();
+    for (unsigned index = 0; index < node->topo->gpus.count; index++)
+        pin_json_append(&gpus, describe_gpu(node, index));
+    return gpus;
+}
+
+static json_object *describe_drains(const struct drains *drains)
+{
+    json_object *all = json_object_new_array();
+    for (size_t i = 0; i < json_object_array_length(drains->list); i++) {
+        json_object *drain = json_object_array_get_idx(drains->list, i);
+        int64_t seconds = time(NULL) - pin_get_int(drain, "since", INT64_MAX, NULL);
+        pin_json_append(&all, PIN_OBJECT({"cpus", json_object_get(pin_get(drain, "cpus"))},
+                                         {"reason", json_object_get(pin_get(drain, "reason"))},
+                                         {"seconds", pin_json_int(MAX(seconds, 0))}));
+    }
+    return all;
+}
+
+static json_object *describe_daemon(const struct node *node)
+{
+    json_object *daemon = PIN_OBJECT(
+        {"pid", pin_json_int(getpid())}, {"release", pin_json_text(PIN_VERSION)},
+        {"system", pin_json_bool(node->config.system)},
+        {"enforcement", pin_json_text(enforcement_names[node_enforcement(node)])},
+        {"pretend", pin_json_bool(node->topo->pretend)}, {"grants", pin_json_int(node->grants)},
+        {"waited_ms", pin_json_int(node->waited)});
+    favour_put_daemon(&daemon, node->favour);
+    return daemon;
+}
+
+static json_object *describe_node(struct node *node)
+{
+    json_object *jobs = json_object_new_array(), *waiting = json_object_new_array();
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
+        if (!ledger_is_later_of_sweep(&node->ledger, claim))
+            pin_json_append(&jobs, describe_job(node, claim));
+    }
+    TAILQ_FOREACH (claim, &node->ledger.waiting, link) {
+        if (claim->request.yields && ledger_cores_of_job(&node->ledger, claim) > 0)
+            continue; /* it runs, and would only like to grow */
+        json_object *waiter = describe_claim(claim);
+        pin_json_put(&waiter, "cores", pin_json_int(claim->demand.ncores));
+        if (pin_request_ngpus(&claim->request) > 0)
+            pin_json_put(&waiter, "ngpus", pin_json_int(pin_request_ngpus(&claim->request)));
+        pin_json_put(&waiter, "stopped",
+                     pin_json_bool(claim->turn.suspended || claim->turn.stopped));
+        pin_json_append(&waiting, waiter);
+    }
+    char host[HOST_NAME_MAX + 1];
+    pin_host_name(host, sizeof host);
+    return PIN_OBJECT(
+        {"version", pin_json_int(PIN_PROTOCOL_VERSION)}, {"host", pin_json_text(host)},
+        {"daemon", describe_daemon(node)}, {"cores", describe_cores(node)},
+        {"gpus", describe_gpus(node)}, {"jobs", jobs}, {"waiting", waiting},
+        {"memory", memory_status(&node->ledger)}, {"drains", describe_drains(&node->drains)});
+}
+
+json_object *handle_status(struct call *call)
+{
+    if (call->node->backend->scan_load(&call->node->foreign, call->exchange->peer.pid, &call->err) <
+        0)
+        return NULL;
+    if (members_note_suspended(&call->node->ledger))
+        rebalance_soon(call->node);
+    return describe_node(call->node);
+}
