@@ -202,7 +202,7 @@ E2E ?= tests/e2e
 E2E_PART ?= all
 EXAMPLES = $(patsubst examples/%.c,$(BUILD)/tests/mpi/openmpi4/%,$(wildcard examples/*.c))
 NVML = $(BUILD)/tests/nvml/libnvidia-ml.so.1
-e2e-programs: all mpi-probes $(TEST_PROGRAMS) $(FUZZ_PROGRAMS) $(EXAMPLES) $(NVML)
+e2e-programs: all mpi-probes $(call mpi_builds,halo) $(TEST_PROGRAMS) $(FUZZ_PROGRAMS) $(EXAMPLES) $(NVML)
 	$(if $(SANITIZE),+$(MAKE) SANITIZE= BUILD=$(PLAIN_BUILD) $@)
 
 $(NVML): tests/nvml/stand_in.c

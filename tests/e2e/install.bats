@@ -81,7 +81,7 @@ daemon_is_the_installed_one() {
     install_pin
     functions=$(sed -n 's/^PIN_API .*\b\(pin_[a-z_]*\)(.*/\1/p' "$prefix/include/pin.h" | sort)
     same "$(nm -D --defined-only "$prefix/lib/libpin.so" | awk '$2 != "A" { print $3 }' | sort)" \
-        "$(awk '{ print $0 "@@PIN_0.1" }' <<<"$functions")"
+        "$(awk '{ print $0 "@@PIN_" ($0 == "pin_claim_with" ? "0.2" : "0.1") }' <<<"$functions")"
     objdump -p "$prefix/lib/libpin.so" >headers
     says headers 'SONAME +libpin.so.0$'
     same "$(awk '/NEEDED/ { print $2 }' headers | grep -Eo '^lib[^.]*' | grep -Evx 'libc|libdl' | xargs)" \
