@@ -122,8 +122,10 @@ static void on_frame(void *context, const struct frame *frame)
 static void on_broken(void *context, const char *why)
 {
     struct agent *agent = context;
-    if (why == link_robbed)
+    if (why == link_robbed) {
         fprintf(stderr, "pinrun: %s\n", why);
+        usleep(200000); /* or the end of the link may reach the head before these words do */
+    }
     if (agent->tree)
         ranks_clean_up(&agent->ranks);
     tree_destroy(agent->tree);

@@ -51,7 +51,7 @@ static void use_rises_after_two_samples_and_falls_after_three_seconds(void **sta
 
 static size_t count_of(size_t nthreads, int64_t percent, size_t ncpus)
 {
-    struct thread_clocks threads[64] = {0};
+    struct thread_clocks threads[64] = {{.total.running = 1000000000}};
     for (size_t i = 0; i < nthreads; i++)
         threads[i].recent.waiting = percent;
     return use_count(&(struct clock_sample){threads, nthreads, .span = 100}, ncpus);
@@ -66,6 +66,9 @@ static void only_threads_that_queue_count_beyond_the_cpus(void **state)
     assert_int_equal(count_of(4, 25, 4), 4);
     assert_int_equal(count_of(64, 0, 4), 1);
     assert_int_equal(count_of(50, 10, 2), 5);
+
+    struct thread_clocks starting[] = {{.recent.waiting = 100}, {.recent.waiting = 100}};
+    assert_int_equal(use_count(&(struct clock_sample){starting, 2, .span = 100}, 1), 1);
 }
 
 enum { JOBS = 8, CORES = 12, SEEDS = 30, STEPS = 120 };

@@ -4,6 +4,9 @@
  * of the time. */
 enum { BUSY_PERCENT = 20, QUEUE_PERCENT = 30 };
 
+/* On a loaded host, processes queue that have hardly anything to do. */
+enum { LEAST_WORK_NS = 50000000 };
+
 /* Of one CPU's time. A process of a build may have lived for much less than the sample. */
 static size_t runnable_percent(const struct clock_sample *sample, const struct thread_clocks *it)
 {
@@ -17,13 +20,16 @@ static size_t runnable_percent(const struct clock_sample *sample, const struct t
 size_t use_count(const struct clock_sample *sample, size_t ncpus)
 {
     size_t busy = 0, total = 0;
+    int64_t work = 0;
     for (size_t i = 0; i < sample->nthreads; i++) {
         size_t percent = runnable_percent(sample, &sample->threads[i]);
         busy += percent >= BUSY_PERCENT;
         total += percent;
+        work += sample->threads[i].total.running;
     }
     size_t count = MAX(MAX(busy, (total + 50) / 100), 1);
-    return total > 100 * ncpus + QUEUE_PERCENT ? count : MIN(count, ncpus);
+    bool queues = total > 100 * ncpus + QUEUE_PERCENT && work >= LEAST_WORK_NS;
+    return queues ? count : MIN(count, ncpus);
 }
 
 bool use_is_starved(const struct clock_sample *sample, size_t ncpus)
