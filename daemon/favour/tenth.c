@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 /* A little over a tenth, since the correction swings about it. */
-static const double others_share = 0.104;
+static const double others_share = 0.11;
 
 enum { MOST_RISE = 4 };
 enum { FULL_CORRECTION_MS = 400 }; /* a shorter time holds too few time slices to be believed */

@@ -193,13 +193,15 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
                                                             ranks->folder,
                                                             {on_mpi_event, ranks}});
     }
-    bool yield = cores_warn(ranks->cores);
+    enum contention contention = cores_warn(ranks->cores);
+    if (contention != CONTENTION_NONE && ranks->layout.world_info.world > 0)
+        contention = CONTENTION_OWN_JOB; /* it shares with the world that spawned it */
     for (size_t i = 0; i < jobspec->job.nsegments; i++) {
         if (!part->programs[i].segment)
             continue;
         env_add_shared(&part->programs[i].env, &part->programs[i].config,
                        &(struct env_job){jobspec, ranks->folder, ranks->layout.size, part->nranks,
-                                         ranks->layout.world_info.universe, yield});
+                                         ranks->layout.world_info.universe, contention});
         if (ranks->wireup)
             wireup_export(ranks->wireup, &part->programs[i].env);
         ranks->ptys[i] = buffering_prepare(&part->programs[i], jobspec);

@@ -122,13 +122,13 @@ static struct strings task_job_env(const struct jobspec *jobspec)
     return env;
 }
 
-static struct strings lone_process_env(struct runner *runner, bool yield)
+static struct strings lone_process_env(struct runner *runner, enum contention contention)
 {
     const struct jobspec *jobspec = runner->part->jobspec;
     const struct program *program = runner->part->of_rank[0];
     const struct pin_domain *domain = cores_placement(runner->cores) ? &runner->whole : NULL;
     struct strings env = strings_copy(&program->env);
-    env_add_shared(&env, &program->config, &(struct env_job){jobspec, NULL, 1, 1, 1, yield});
+    env_add_shared(&env, &program->config, &(struct env_job){jobspec, NULL, 1, 1, 1, contention});
     buffering_by_line(program, &env);
     env_set_rank(&env, jobspec, 0, 0, domain);
     return env;
@@ -146,13 +146,13 @@ void runner_init(struct runner *runner, const struct part *part, struct cores *c
         .over = over,
         .deadline = timer_new(cores->base, on_deadline, runner)};
     supervisor_init(&runner->supervisor);
-    bool yield = cores_warn(cores);
+    enum contention contention = cores_warn(cores);
     if (placement)
         join_domains(&runner->whole, placement);
     if (cores_binding(cores)) /* so that no task has to be moved there */
         pin_affinity_set(0, runner->whole.cpus);
     runner->env = part->jobspec->job.sweep.task_is_job ? task_job_env(part->jobspec)
-                                                       : lone_process_env(runner, yield);
+                                                       : lone_process_env(runner, contention);
 }
 
 /* Takes over `input`, which is -1 for none. */

@@ -51,19 +51,28 @@ two_of_64() {
     running sweep 5
 }
 
-# sleeps_with LIBRARY: leaves in `told` whether oversubscribed ranks are told to sleep while they wait.
+# sleeps_with LIBRARY RANKS: leaves in `told` whether ranks are told to sleep while they wait.
 sleeps_with() {
-    start job pinrun -n 3 "$BUILD/tests/mpi/$1/halo" 2000000000
-    eventually status_is '[.jobs[].ranks[].pid | select(. > 0)] | length' 3
-    grep -cz '^MPIR_CVAR_ENABLE_HEAVY_YIELD=1' "/proc/$(status_of '.jobs[0].ranks[0].pid')/environ" >told || true
+    local ranks='[.jobs[] | select(.command == "halo") | .ranks[].pid | select(. > 0)]'
+    start job pinrun --when-full share -n "$2" "$BUILD/tests/mpi/$1/halo" 2000000000
+    eventually status_is "$ranks | length" "$2"
+    grep -cz '^MPIR_CVAR_ENABLE_HEAVY_YIELD=1' "/proc/$(status_of "${ranks}[0]")/environ" >told || true
     end job
 }
 
 @test "oversubscribed ranks sleep while they wait only if their MPICH cannot yield" {
     [[ ${PIN_TEST_MPI_ROOT-} ]] || skip "PIN_TEST_MPI_ROOT does not name the other libraries"
     pretend 'core:2 pu:1'
-    sleeps_with mvapich
+    sleeps_with mvapich 3
     same "$(<told)" 1
-    sleeps_with mpich5
+    sleeps_with mpich5 3
+    same "$(<told)" 0
+}
+
+@test "ranks that share cores only with another job are not told to sleep while they wait" {
+    [[ ${PIN_TEST_MPI_ROOT-} ]] || skip "PIN_TEST_MPI_ROOT does not name the other libraries"
+    pretend 'core:2 pu:1'
+    hold other -n 2
+    sleeps_with mvapich 2
     same "$(<told)" 0
 }

@@ -289,13 +289,13 @@ static bool warn_of_quota(const struct cores *cores)
     return true;
 }
 
-bool cores_warn(const struct cores *cores)
+enum contention cores_warn(const struct cores *cores)
 {
     const struct pin_ask *ask = &cores->ask;
     const struct uplink *up = cores->up;
     if (!ask->granted) {
         uplink_warn(up, "unpinned", "running unpinned: %s", cores->absent.text);
-        return false;
+        return CONTENTION_NONE;
     }
     if (ask->pretend && !getenv("PIND_DIR") && !getenv("PIND_TOPOLOGY"))
         uplink_warn(up, "unpinned",
@@ -312,5 +312,7 @@ bool cores_warn(const struct cores *cores)
         uplink_warn(
             up, "shared", "too few cores are free, so the job shares some with %s%s", ask->reason,
             ask->when_full == PIN_WHEN_FULL_SHARE ? "" : "; --when-full wait would wait instead");
-    return warn_of_quota(cores) || ask->shared || ask->placement.doubled;
+    if (warn_of_quota(cores) || ask->placement.doubled)
+        return CONTENTION_OWN_JOB;
+    return ask->shared ? CONTENTION_OTHER_JOBS : CONTENTION_NONE;
 }

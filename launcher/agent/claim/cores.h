@@ -1,6 +1,7 @@
 /* The agent's requests to pind: what this host was given, and the claim on it. */
 #pragma once
 
+#include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/part.h"
 #include "libpin/client/ask.h"
 
@@ -48,5 +49,5 @@ const struct pin_placement *cores_claimed(const struct cores *cores);
 /* The same, but NULL too on a pretend machine, where nothing is bound. */
 const struct pin_placement *cores_binding(const struct cores *cores);
 
-/* Warns of whatever the job did not get. Returns whether its ranks will compete for CPU time. */
-bool cores_warn(const struct cores *cores);
+/* Warns of whatever the job did not get. Returns who its ranks will compete with. */
+enum contention cores_warn(const struct cores *cores);

@@ -173,11 +173,13 @@ static void default_all(struct strings *env, const struct config_files *config,
         config_files_default(config, env, *names, value);
 }
 
-static void add_yield_switches(struct strings *env, const struct config_files *config)
+static void add_yield_switches(struct strings *env, const struct config_files *config,
+                               enum contention contention)
 {
     default_all(env, config, yield_switches, "1");
-    /* This one sleeps, which is far better than spinning but several times slower than yielding. */
-    if (!tuning_mpich_yields(&config->mpi))
+    /* This one sleeps. That is far better than spinning for a rank that needs this very CPU, but
+     * several times slower than spinning once another job has left it, or is idle. */
+    if (contention == CONTENTION_OWN_JOB && !tuning_mpich_yields(&config->mpi))
         config_files_default(config, env, "MPIR_CVAR_ENABLE_HEAVY_YIELD", "1");
 }
 
@@ -235,8 +237,8 @@ void env_add_shared(struct strings *env, const struct config_files *config,
         if (!env_get(&config->fixed, pinning_off[i].name))
             env_set(env, pinning_off[i].name, "%s", pinning_off[i].value);
     }
-    if (job->yield)
-        add_yield_switches(env, config);
+    if (job->contention != CONTENTION_NONE)
+        add_yield_switches(env, config, job->contention);
     if (job->jobspec->job.no_wireup)
         return;
     set_all(env, sizes, job->size);

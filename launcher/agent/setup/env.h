@@ -9,11 +9,14 @@
  * lies over the agent's own environment, which keeps what belongs to the host. */
 struct strings env_of_segment(const struct segment *segment, bool remote);
 
+/* Who a rank competes with for its CPU. */
+enum contention { CONTENTION_NONE, CONTENTION_OTHER_JOBS, CONTENTION_OWN_JOB };
+
 struct env_job {
     const struct jobspec *jobspec;
     const char *folder; /* NULL without wire-up */
     size_t size, local_size, universe;
-    bool yield; /* idle ranks give up their CPU */
+    enum contention contention;
 };
 
 /* Adds what all ranks on this host share. */
