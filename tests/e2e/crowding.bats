@@ -53,7 +53,7 @@ two_of_64() {
 
 # sleeps_with LIBRARY RANKS: leaves in `told` whether ranks are told to sleep while they wait.
 sleeps_with() {
-    local ranks='[.jobs[] | select(.command == "halo") | .ranks[].pid | select(. > 0)]'
+    local ranks='[.jobs[] | select(.command | endswith("halo")) | .ranks[].pid | select(. > 0)]'
     start job pinrun --when-full share -n "$2" "$BUILD/tests/mpi/$1/halo" 2000000000
     eventually status_is "$ranks | length" "$2"
     grep -cz '^MPIR_CVAR_ENABLE_HEAVY_YIELD=1' "/proc/$(status_of "${ranks}[0]")/environ" >told || true
