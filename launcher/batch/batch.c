@@ -1,11 +1,14 @@
 #include "launcher/batch/batch.h"
 
+#include <fcntl.h>
 #include <fnmatch.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "launcher/batch/system.h"
+#include "launcher/reach/child.h"
 
 /* Sites set one system's variables under another, for old scripts. So each question goes to every
  * system, and the first that has an answer wins. */
@@ -18,13 +21,18 @@ static const char *value_of(const struct strings *env, const char *name)
     return name ? env_get(env, name) : NULL;
 }
 
+static bool is_present(const struct batch_system *system, const struct strings *env)
+{
+    return !system->is_present || system->is_present(env);
+}
+
 /* The system that names the job's hosts, and in which variable. */
 static const struct batch_system *find_system(const struct strings *env, const char **variable)
 {
     for (size_t i = 0; i < PIN_COUNT(systems); i++) {
         for (const char *const *name = systems[i]->host_lists; *name; name++) {
             *variable = *name;
-            if (*(env_get(env, *name) ?: ""))
+            if (*(env_get(env, *name) ?: "") && is_present(systems[i], env))
                 return systems[i];
         }
     }
@@ -107,8 +115,12 @@ bool batch_is_exclusive(const struct strings *env)
 
 const struct batch_starter *batch_find_starter(void)
 {
+    struct strings env = {environ, 0};
+    while (environ && environ[env.count])
+        env.count++;
     for (size_t i = 0; i < PIN_COUNT(systems); i++) {
-        if (systems[i]->starter && getenv(systems[i]->starter_needs))
+        if (systems[i]->starter && getenv(systems[i]->starter_needs) &&
+            is_present(systems[i], &env))
             return systems[i]->starter;
     }
     return NULL;
@@ -151,6 +163,14 @@ void batch_set_rank(struct strings *env, int rank, size_t local_rank)
     }
 }
 
+void batch_bind_gpus(struct strings *env, const struct strings *typed, size_t local_rank)
+{
+    for (size_t i = 0; i < PIN_COUNT(systems); i++) {
+        if (systems[i]->bind_gpus && value_of(env, systems[i]->job_id))
+            systems[i]->bind_gpus(env, typed, local_rank);
+    }
+}
+
 int allocation_add(struct allocation *allocation, const char *name, const char *slots,
                    struct pin_error *err)
 {
@@ -177,4 +197,28 @@ char *batch_find_command(const struct strings *env, const char *more_folders, co
     }
     free(folders);
     return path;
+}
+
+char *batch_output_of(char **argv, char **envp)
+{
+    enum { TIMEOUT_MS = 5000 };
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        die("cannot ask the batch system");
+    pid_t pid = child_run(argv, envp, -1, ends[1], -1);
+    close(ends[1]);
+    struct evbuffer *bytes = must(evbuffer_new());
+    struct pollfd readable = {.fd = ends[0], .events = POLLIN};
+    ssize_t got = 1;
+    for (int64_t deadline = pin_now() + TIMEOUT_MS; got > 0;) {
+        int64_t left = deadline - pin_now();
+        if (left <= 0 || poll(&readable, 1, (int)left) <= 0)
+            break;
+        got = buffer_read(bytes, ends[0]);
+    }
+    close(ends[0]);
+    child_end(pid);
+    char *text = got == 0 ? must(strndup(buffer_bytes(bytes), evbuffer_get_length(bytes))) : NULL;
+    evbuffer_free(bytes);
+    return text;
 }

@@ -43,3 +43,7 @@ void batch_clean_agent_env(struct strings *env);
 
 /* Sets the batch system's own variables for a rank's numbers. */
 void batch_set_rank(struct strings *env, int rank, size_t local_rank);
+
+/* Narrows the job's GPUs in `env` to those that the batch system's own launcher would give this
+ * rank, unless the variables of the command line, `typed`, name GPUs. */
+void batch_bind_gpus(struct strings *env, const struct strings *typed, size_t local_rank);

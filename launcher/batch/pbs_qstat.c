@@ -1,38 +1,8 @@
 /* Asks the server for what no variable gives: the job's chunks, and whether it is exclusive. */
-#include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "launcher/batch/pbs.h"
-#include "launcher/reach/child.h"
-
-enum { TIMEOUT_MS = 5000 };
-
-/* All that the command printed, or NULL. The caller frees it. */
-static char *output_of(char **argv, char **envp)
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        die("cannot run qstat");
-    pid_t pid = child_run(argv, envp, -1, ends[1], -1);
-    close(ends[1]);
-    struct evbuffer *bytes = must(evbuffer_new());
-    struct pollfd readable = {.fd = ends[0], .events = POLLIN};
-    ssize_t got = 1;
-    for (int64_t deadline = pin_now() + TIMEOUT_MS; got > 0;) {
-        int64_t left = deadline - pin_now();
-        if (left <= 0 || poll(&readable, 1, (int)left) <= 0)
-            break;
-        got = buffer_read(bytes, ends[0]);
-    }
-    close(ends[0]);
-    child_end(pid);
-    char *text = got == 0 ? must(strndup(buffer_bytes(bytes), evbuffer_get_length(bytes))) : NULL;
-    evbuffer_free(bytes);
-    return text;
-}
 
 /* The attribute's value, or "", for the caller to free. qstat continues a long one after a newline
  * and a tab. */
@@ -119,7 +89,7 @@ const struct chunks *qstat_chunks(const struct strings *env)
     asked = true;
     char *qstat = pbs_find_command(env, "qstat");
     char *argv[] = {qstat, (char *)"-f", (char *)job, NULL};
-    char *text = qstat ? output_of(argv, env->items) : NULL;
+    char *text = qstat ? batch_output_of(argv, env->items) : NULL;
     qstat_read(&chunks, text ?: "");
     free(text);
     free(qstat);

@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "launcher/batch/pbs.h"
-#include "launcher/batch/pbs_callback.h"
 #include "launcher/batch/pbs_tm.h"
+#include "launcher/reach/callback.h"
 #include "launcher/reach/child.h"
 
 struct pbs_task {

@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "launcher/batch/system.h"
+#include "launcher/batch/slurm.h"
 
 /* Sets the entries' slots from a list such as "2(x2),1". False unless it has one for each. */
 static bool scan_counts(const char *at, struct host_list *list)
@@ -141,6 +141,7 @@ const struct batch_system slurm_system = {
     .read_hosts = read_hosts,
     .count_cpus = count_cpus,
     .cpus_per_rank = "SLURM_CPUS_PER_TASK",
+    .bind_gpus = slurm_bind_gpus,
     .job_id = "SLURM_JOB_ID",
     .host_variables = "SLURM@(D_NODENAME|_NODEID|_*_ON_NODE|_TOPOLOGY_ADDR*|_TASK_PID)",
     .rank = "SLURM_PROCID",

@@ -19,6 +19,9 @@ struct batch_system {
     const char *host_lists[3];  /* read_hosts gets the value of the first that is not empty */
     int (*read_hosts)(struct allocation *allocation, const char *value, struct pin_error *err);
 
+    /* False if its variables are set, but not by a job that holds hosts. */
+    bool (*is_present)(const struct strings *env);
+
     /* Corrects each known host's count, which starts as its slots. False if they are unknown. */
     bool (*count_cpus)(struct allocation *allocation, size_t cpus[]);
     const char *cpus_per_rank;
@@ -28,6 +31,7 @@ struct batch_system {
     struct slot_widths *(*slot_widths)(const struct strings *hosts, const struct strings *env,
                                        bool *asked);
     bool (*is_exclusive)(const struct strings *env);
+    void (*bind_gpus)(struct strings *env, const struct strings *typed, size_t local_rank);
 
     const char *job_id;
     const char *host_variables; /* an extended pattern for fnmatch() */
@@ -47,3 +51,6 @@ size_t batch_count_in(const struct strings *env, const char *name);
 
 /* The path of a command in PATH, `more_folders` or /usr/local/bin, or NULL. The caller frees it. */
 char *batch_find_command(const struct strings *env, const char *more_folders, const char *name);
+
+/* All that the command printed, for the caller to free; NULL unless it ends within seconds. */
+char *batch_output_of(char **argv, char **envp);

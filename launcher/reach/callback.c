@@ -1,4 +1,4 @@
-#include "launcher/batch/pbs_callback.h"
+#include "launcher/reach/callback.h"
 
 #include <errno.h>
 #include <netdb.h>

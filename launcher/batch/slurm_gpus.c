@@ -1,0 +1,145 @@
+/* An agent sees all of its job's GPUs on its host. Each rank gets those that srun would give a task
+ * with its local id, by the rules of --gpu-bind. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "launcher/batch/slurm.h"
+
+/* Those in which Slurm lists a task's GPUs. */
+static const char *const lists[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
+                                    "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"};
+
+struct binding {
+    enum { BIND_NONE, BIND_PER_TASK, BIND_SINGLE, BIND_MAP, BIND_MASK } kind;
+    const char *argument;
+    size_t count; /* GPUs a task, or tasks a GPU */
+};
+
+/* The GPUs in a request such as "2" or "a100:1,v100:1". With the `prefix` "gres", it is one such as
+ * "cpu=4,gres/gpu:a100=2". */
+static size_t count_gpus(const char *request, const char *prefix)
+{
+    struct strings items = split(request ?: "", ",");
+    size_t sum = 0;
+    for (size_t i = 0; i < items.count; i++) {
+        struct strings fields = split(items.items[i], "/:=");
+        bool is_gpu = !prefix || (fields.count > 1 && strcmp(fields.items[0], prefix) == 0 &&
+                                  strcmp(fields.items[1], "gpu") == 0);
+        if (is_gpu && *items.items[i]) {
+            const char *last = fields.items[fields.count - 1];
+            size_t count;
+            sum += scan_number(&last, JOB_MAX_RANKS, &count) && !*last ? count : 1;
+        }
+        strings_clear(&fields);
+    }
+    strings_clear(&items);
+    return sum;
+}
+
+static size_t gpus_per_task(const struct strings *env)
+{
+    return count_gpus(env_get(env, "SLURM_GPUS_PER_TASK"), NULL)
+               ?: count_gpus(env_get(env, "SLURM_TRES_PER_TASK"), "gres");
+}
+
+static size_t tasks_per_gpu(const struct strings *env)
+{
+    return count_gpus(env_get(env, "SLURM_NTASKS_PER_GPU"), NULL);
+}
+
+bool slurm_gpus_are_counted_across_hosts(const struct strings *env)
+{
+    return count_gpus(env_get(env, "SLURM_GPUS"), NULL) || gpus_per_task(env) || tasks_per_gpu(env);
+}
+
+/* "closest" is left unbound: it needs the cores that only Slurm's own configuration names. */
+static struct binding parse_binding(const char *text)
+{
+    static const struct {
+        const char *prefix;
+        unsigned kind;
+    } kinds[] = {{"per_task:", BIND_PER_TASK}, {"single:", BIND_SINGLE}, {"map_gpu:", BIND_MAP},
+                 {"map:", BIND_MAP},           {"mask_gpu:", BIND_MASK}, {"mask:", BIND_MASK}};
+    text = after_prefix(text, "verbose,") ?: text;
+    for (size_t i = 0; i < PIN_COUNT(kinds); i++) {
+        const char *argument = after_prefix(text, kinds[i].prefix);
+        if (argument)
+            return (struct binding){kinds[i].kind, argument, MAX(strtoul(argument, NULL, 10), 1)};
+    }
+    return (struct binding){BIND_NONE, NULL, 0};
+}
+
+static struct binding find_binding(const struct strings *env)
+{
+    const char *of_gpus = env_get(env, "SLURM_GPU_BIND");
+    const char *of_tres = strstr(env_get(env, "SLURM_TRES_BIND") ?: "", "gpu:");
+    if (of_gpus || of_tres)
+        return parse_binding(of_gpus ?: of_tres + strlen("gpu:"));
+    if (tasks_per_gpu(env))
+        return (struct binding){BIND_SINGLE, NULL, tasks_per_gpu(env)};
+    return (struct binding){gpus_per_task(env) ? BIND_PER_TASK : BIND_NONE, NULL,
+                            gpus_per_task(env)};
+}
+
+/* The task's entry of a list such as "0*2,0x3", which repeats. */
+static unsigned long entry_for(const char *list, size_t task)
+{
+    for (char *at = (char *)list;; at = *at == ',' ? at + 1 : (char *)list) {
+        unsigned long value = strtoul(at, &at, 0);
+        size_t repeats = *at == '*' ? strtoul(at + 1, &at, 10) : 1;
+        if (task < MAX(repeats, 1))
+            return value;
+        task -= MAX(repeats, 1);
+    }
+}
+
+/* Tasks beyond those that were asked for start again at the first GPU. */
+static bool is_bound(const struct binding *binding, size_t task, const struct strings *gpus,
+                     size_t index)
+{
+    if (binding->kind == BIND_PER_TASK)
+        return index / binding->count == task % MAX(gpus->count / binding->count, 1);
+    if (binding->kind == BIND_SINGLE)
+        return index == task / binding->count % gpus->count;
+    const char *name = gpus->items[index];
+    size_t number, entry = entry_for(binding->argument, task);
+    if (!scan_number(&name, PIN_MAX_DEVICES, &number)) /* a UUID */
+        number = index;
+    return binding->kind == BIND_MAP ? number == entry : number < 64 && (entry >> number & 1);
+}
+
+static void narrow(struct strings *env, const char *name, const struct binding *binding,
+                   size_t task)
+{
+    struct strings gpus = split(env_get(env, name), ",");
+    bool has_any = false;
+    for (size_t i = 0; i < gpus.count; i++) {
+        if (!is_bound(binding, task, &gpus, i))
+            continue;
+        env_set(env, name, "%s%s%s", has_any ? env_get(env, name) : "", has_any ? "," : "",
+                gpus.items[i]);
+        has_any = true;
+    }
+    if (!has_any)
+        env_set(env, name, "%s", gpus.items[0]);
+    strings_clear(&gpus);
+}
+
+void slurm_bind_gpus(struct strings *env, const struct strings *typed, size_t local_rank)
+{
+    struct binding binding = find_binding(env);
+    for (size_t i = 0; i < PIN_COUNT(lists); i++) {
+        if (binding.kind == BIND_NONE || env_get(typed, lists[i]))
+            return;
+    }
+    for (size_t i = 0; i < PIN_COUNT(lists); i++) {
+        if (*(env_get(env, lists[i]) ?: ""))
+            narrow(env, lists[i], &binding, local_rank);
+    }
+    /* AMD's runtimes would count these within ROCR_VISIBLE_DEVICES, and find nothing. */
+    if (env_get(env, "ROCR_VISIBLE_DEVICES") && access("/dev/kfd", F_OK) == 0) {
+        env_unset(env, "CUDA_VISIBLE_DEVICES");
+        env_unset(env, "GPU_DEVICE_ORDINAL");
+    }
+}
