@@ -57,6 +57,8 @@ void ending_fail(struct ending *ending, enum failure kind, int status, const cha
         vsnprintf(text, sizeof text, format, args);
         va_end(args);
         output_say(ending->output, "%s", text);
+        if (!*ending->reason)
+            snprintf(ending->reason, sizeof ending->reason, "%s", text);
     }
     carry_out(ending, step);
 }

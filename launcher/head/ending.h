@@ -11,6 +11,7 @@ struct ending {
     struct output *output;
     struct event *changed; /* borrowed; made active when the ranks are told to end, or have */
     struct event *timer;
+    char reason[512]; /* the first failure that was shown, for the history */
 };
 
 void ending_init(struct ending *ending, struct event_base *base, struct world_trees *world_trees,
