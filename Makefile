@@ -3,6 +3,8 @@
 PREFIX ?= /usr/local
 LIBDIR ?= lib
 BUILD ?= build
+# Or the tests' jobs would fill the history of whoever runs them.
+export PIN_HISTORY ?= $(abspath $(BUILD))/history
 CFLAGS ?= -O2 -g
 VERSION := $(shell awk -F'"' '/define PIN_VERSION/ { print $$2 }' libpin/sys/base.h)
 

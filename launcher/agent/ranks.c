@@ -5,6 +5,7 @@
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/setup/torch.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
@@ -114,7 +115,12 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     const struct pin_placement *placement = cores_placement(ranks->cores);
     const struct pin_domain *domain = placement ? &placement->domains[local_rank] : NULL;
     env_set_rank(env, part->jobspec, part->ranks[local_rank], local_rank, domain);
-    if (placement)
+    const struct job *job = &part->jobspec->job;
+    if (job->torch)
+        torch_set_rank(env, part, &ranks->layout, local_rank, domain);
+    if (placement && (job->torch || job->all_gpus_visible))
+        devices_export_all_gpus(env, placement);
+    else if (placement)
         devices_export_gpus(env, placement, local_rank);
     if (domain && part->assigns_cards)
         devices_export_cards(env, domain);

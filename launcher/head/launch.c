@@ -24,6 +24,7 @@ static void start_ranks(struct launch *launch)
     if (!world->info.universe)
         world->plan.world_info.universe =
             universe_size(world->job, &world->plan, launch->acquire.spare_cores);
+    world->plan.world_info.rendezvous = launch->rendezvous;
     launch->phase = LAUNCH_RUNNING;
     running_start(&launch->running, world->base, world->job, &world->plan, world->ending);
 }
@@ -32,6 +33,10 @@ static void acquire(struct launch *launch, const struct frame *frame)
 {
     if (frame->type == FRAME_LOST && world_uses_host(launch->world, frame->host))
         world_lose_host(launch->world, frame);
+    if (frame->type == FRAME_RENDEZVOUS && frame->host == launch->world->plan.parts->host) {
+        json_object_put(launch->rendezvous);
+        launch->rendezvous = json_object_get(frame->json);
+    }
     if (!launch_is_over(launch) && acquire_receive(&launch->acquire, frame))
         start_ranks(launch);
 }
@@ -80,4 +85,5 @@ void launch_clear(struct launch *launch)
         tree_dismiss(launch->world->tree);
     running_clear(&launch->running);
     acquire_clear(&launch->acquire);
+    json_object_put(launch->rendezvous);
 }

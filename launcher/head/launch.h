@@ -14,6 +14,7 @@ struct launch {
     struct world *world;
     enum launch_phase phase;
     struct acquire acquire;
+    json_object *rendezvous; /* of a --torch job */
     struct running running;
 };
 

@@ -140,6 +140,8 @@ struct job {
     enum memory_policy memory_policy;
     hwloc_bitmap_t memory_nodes; /* NULL: the domain's */
 
+    bool torch;            /* the ranks get torchrun's variables */
+    bool all_gpus_visible; /* each rank sees all that the job has on its host */
     bool no_wireup;
     bool pmi_port; /* PMI goes over a port, and not over an inherited socket */
     bool no_tuning;

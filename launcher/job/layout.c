@@ -46,7 +46,9 @@ json_object *layout_to_json(const struct plan *plan, const struct job *job)
     return must(PIN_OBJECT(
         {"names", names}, {"runs", runs}, {"world", pin_json_int(plan->world_info.world)},
         {"universe", pin_json_int(plan->world_info.universe)},
-        {plan->world_info.notes ? "notes" : NULL, json_object_get(plan->world_info.notes)}));
+        {plan->world_info.notes ? "notes" : NULL, json_object_get(plan->world_info.notes)},
+        {plan->world_info.rendezvous ? "rendezvous" : NULL,
+         json_object_get(plan->world_info.rendezvous)}));
 }
 
 static void add_runs(struct layout *layout, json_object *entry, struct pin_error *err)
@@ -71,7 +73,8 @@ int layout_from_json(struct layout *layout, json_object *json, struct pin_error 
     layout->world_info =
         (struct world_info){.world = (size_t)pin_get_int(json, "world", MAX_WORLDS, err),
                             .universe = (size_t)pin_get_int(json, "universe", JOB_MAX_RANKS, err),
-                            .notes = json_object_get(pin_get(json, "notes"))};
+                            .notes = json_object_get(pin_get(json, "notes")),
+                            .rendezvous = json_object_get(pin_get(json, "rendezvous"))};
     for (size_t i = 0; i < pin_get_length(json, "runs", err); i++)
         add_runs(layout, pin_get_item(json, "runs", i), err);
     json_object *notes = layout->world_info.notes;
@@ -85,6 +88,7 @@ void layout_clear(struct layout *layout)
 {
     strings_clear(&layout->names);
     json_object_put(layout->world_info.notes);
+    json_object_put(layout->world_info.rendezvous);
     free(layout->runs);
     *layout = (struct layout){0};
 }

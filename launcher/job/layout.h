@@ -11,7 +11,7 @@ struct run {
 };
 
 struct layout {
-    struct world_info world_info; /* here it owns the notes */
+    struct world_info world_info; /* here it owns the notes and the rendezvous */
     size_t size;
     struct run *runs; /* by rank */
     size_t nruns;

@@ -25,6 +25,7 @@ struct world_info {
     size_t universe;    /* MPI_UNIVERSE_SIZE */
     bool awaited;       /* a parent waits for it to enter MPI */
     json_object *notes; /* borrowed: what that parent left in its key-value space, or NULL */
+    json_object *rendezvous; /* borrowed: the body of FRAME_RENDEZVOUS, or NULL */
 };
 
 struct plan {

@@ -38,6 +38,8 @@ static const struct setting {
     {FIELD(excluded), TYPE_SET, .uses = TO_AGENTS | INHERITED},
     {FIELD(memory_policy), TYPE_INT, TO_AGENTS | INHERITED, 0, MEMORY_INTERLEAVE},
     {FIELD(memory_nodes), TYPE_SET, .uses = TO_AGENTS | INHERITED},
+    {FIELD(torch), TYPE_BOOL, .uses = TO_AGENTS},
+    {FIELD(all_gpus_visible), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(no_wireup), TYPE_BOOL, .uses = TO_AGENTS},
     {FIELD(pmi_port), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(no_tuning), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},

@@ -20,11 +20,12 @@ enum frame_type {
     FRAME_LAUNCH,  /* the layout of layout.h */
 
     /* The answers to those. */
-    FRAME_SURVEYED,  /* {boot, daemon, shape, free_cores, quota} */
-    FRAME_STATUS,    /* {status, output, messages}: of the pinctl that the job names */
-    FRAME_PREVIEWED, /* {placement, tuning} */
-    FRAME_WAITING,   /* {text, turn} */
-    FRAME_GRANTED,   /* {spare_cores} */
+    FRAME_SURVEYED,   /* {boot, daemon, shape, free_cores, quota} */
+    FRAME_STATUS,     /* {status, output, messages}: of the pinctl that the job names */
+    FRAME_PREVIEWED,  /* {placement, tuning} */
+    FRAME_RENDEZVOUS, /* {address, port}: where rank 0 of a --torch job will listen */
+    FRAME_WAITING,    /* {text, turn} */
+    FRAME_GRANTED,    /* {spare_cores} */
 
     /* From the head, after the launch. */
     FRAME_SIGNAL,    /* arg goes to every rank or task */

@@ -11,11 +11,21 @@
 static const char *const hip_lists[] = {"HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES",
                                         "GPU_DEVICE_ORDINAL"};
 
-/* GPU numbers in the order in which a runtime is told to show them. */
-struct selection {
-    unsigned numbers[PIN_MAX_DEVICES];
-    size_t count;
-};
+static const char intel_hierarchy[] = "ZE_FLAT_DEVICE_HIERARCHY";
+
+void pin_gpu_list_add(struct pin_gpu_list *list, hwloc_const_bitmap_t gpus, size_t most)
+{
+    if (!gpus)
+        return;
+    size_t end = MIN(list->count + most, PIN_MAX_DEVICES);
+    for (int gpu = -1; list->count < end && (gpu = hwloc_bitmap_next(gpus, gpu)) >= 0;) {
+        size_t at = 0;
+        while (at < list->count && list->numbers[at] != (unsigned)gpu)
+            at++;
+        if (at == list->count)
+            list->numbers[list->count++] = (unsigned)gpu;
+    }
+}
 
 /* An item is a number, Intel's number.tile, or the start of a UUID. Returns -1 for no GPU. */
 static long number_of(const char *item, const struct pin_gpu_inventory *gpus)
@@ -36,17 +46,17 @@ static long number_of(const char *item, const struct pin_gpu_inventory *gpus)
 }
 
 /* Like the runtimes, this stops at the first item that is no GPU. */
-static struct selection read_selection(const char *list, const struct pin_gpu_inventory *gpus)
+static struct pin_gpu_list read_list(const char *list, const struct pin_gpu_inventory *gpus)
 {
-    struct selection selection = {0};
-    for (const char *item = list; item && selection.count < PIN_MAX_DEVICES;
+    struct pin_gpu_list read = {0};
+    for (const char *item = list; item && read.count < PIN_MAX_DEVICES;
          item = pin_next_item(item)) {
         long number = number_of(item, gpus);
         if (number < 0)
             break;
-        selection.numbers[selection.count++] = (unsigned)number;
+        read.numbers[read.count++] = (unsigned)number;
     }
-    return selection;
+    return read;
 }
 
 /* `inner`, unless it is NULL, picks by position from what `outer` shows. Without either, *visible
@@ -57,7 +67,7 @@ static int find_visible(hwloc_bitmap_t *visible, const char *outer, const char *
     const char *list = outer ?: inner;
     if (!list)
         return 0;
-    struct selection shown = read_selection(list, gpus);
+    struct pin_gpu_list shown = read_list(list, gpus);
     int result = (*visible = hwloc_bitmap_alloc()) ? 0 : -1;
     /* Batch systems set both to the same numbers, and mean them once. */
     if (!inner || strcmp(list, inner) == 0) {
@@ -65,7 +75,7 @@ static int find_visible(hwloc_bitmap_t *visible, const char *outer, const char *
             result = hwloc_bitmap_set(*visible, shown.numbers[i]);
         return result;
     }
-    struct selection picked = read_selection(inner, NULL);
+    struct pin_gpu_list picked = read_list(inner, NULL);
     for (size_t i = 0; result == 0 && i < picked.count && picked.numbers[i] < shown.count; i++)
         result = hwloc_bitmap_set(*visible, shown.numbers[picked.numbers[i]]);
     return result;
@@ -75,6 +85,13 @@ static const char *intel_mask(char *const env[])
 {
     const char *mask = pin_env_get(env, "ZE_AFFINITY_MASK");
     return mask && *mask ? mask : NULL;
+}
+
+/* The runtime does unless it is told otherwise, as export_intel() does where nothing is set yet. */
+static bool counts_tiles(char *const env[])
+{
+    const char *hierarchy = pin_env_get(env, intel_hierarchy), *mask = intel_mask(env);
+    return hierarchy ? strcmp(hierarchy, "COMPOSITE") != 0 : mask && !strchr(mask, '.');
 }
 
 static int find_allowed(hwloc_bitmap_t allowed[PIN_VENDORS], char *const env[],
@@ -107,22 +124,23 @@ int pin_gpus_describe(const char *root, struct pin_request *request, char *const
     for (size_t g = 0; !failed && g < gpus->count; g++)
         request->gpus.items[request->gpus.count++] = gpus->items[g].address;
     free(gpus);
+    request->counts_tiles = counts_tiles(env);
     return failed ? pin_fail_memory(err) : 0;
 }
 
 /* The runtimes know no ranges. Items of `tiles`, unless it is NULL, stand in for their GPU. The
  * caller frees the result. */
-static char *make_list(hwloc_const_bitmap_t gpus, const char *tiles)
+static char *make_list(const struct pin_gpu_list *gpus, const char *tiles)
 {
     char number[16];
-    size_t room = tiles ? strlen(tiles) : (size_t)hwloc_bitmap_weight(gpus) * sizeof number;
+    size_t room = tiles ? strlen(tiles) : gpus->count * sizeof number;
     char *list = calloc(room + 1, 1), *end = list;
     if (!list)
         return NULL;
-    PIN_FOREACH (gpu, gpus) {
-        snprintf(number, sizeof number, "%d", gpu);
+    for (size_t i = 0; i < gpus->count; i++) {
+        snprintf(number, sizeof number, "%u", gpus->numbers[i]);
         for (const char *item = tiles ?: number; item; item = pin_next_item(item)) {
-            if (number_of(item, NULL) == gpu)
+            if (number_of(item, NULL) == gpus->numbers[i])
                 end += sprintf(end, "%s%.*s", end > list ? "," : "", (int)strcspn(item, ","), item);
         }
     }
@@ -144,18 +162,17 @@ static int export_amd(const char *list, pin_gpu_setter *set, void *context)
     return set(context, "ROCR_VISIBLE_DEVICES", list);
 }
 
-/* It counts whole cards in PCI order, unless that would move an inherited mask. */
+/* It counts whole cards, and an integrated GPU last, unless that would move an inherited mask. */
 static int export_intel(const char *list, char *const env[], pin_gpu_setter *set, void *context)
 {
-    static const char hierarchy[] = "ZE_FLAT_DEVICE_HIERARCHY";
     if (!intel_mask(env) &&
-        ((!pin_env_get(env, hierarchy) && set(context, hierarchy, "COMPOSITE") < 0) ||
-         set(context, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", "1") < 0))
+        ((!pin_env_get(env, intel_hierarchy) && set(context, intel_hierarchy, "COMPOSITE") < 0) ||
+         set(context, "ZE_ENABLE_PCI_ID_DEVICE_ORDER", NULL) < 0))
         return -1;
     return set(context, "ZE_AFFINITY_MASK", list);
 }
 
-int pin_gpus_export(enum pin_vendor vendor, hwloc_const_bitmap_t gpus, char *const env[],
+int pin_gpus_export(enum pin_vendor vendor, const struct pin_gpu_list *gpus, char *const env[],
                     pin_gpu_setter *set, void *context)
 {
     char *list = make_list(gpus, vendor == PIN_VENDOR_INTEL ? intel_mask(env) : NULL);

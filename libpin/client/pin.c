@@ -187,9 +187,10 @@ static void restore_variables(pin_claim_t *claim)
 int pin_bind(pin_claim_t *claim, struct pin_error *err)
 {
     const struct pin_placement *placement = &claim->ask.placement;
+    struct pin_gpu_list gpus = {0};
+    pin_gpu_list_add(&gpus, placement->domains->gpus, PIN_MAX_DEVICES);
     if (claim->group.gpus && claim->nchanged == 0 &&
-        pin_gpus_export(placement->gpu_vendor, placement->domains->gpus, environ, change_variable,
-                        claim) < 0) {
+        pin_gpus_export(placement->gpu_vendor, &gpus, environ, change_variable, claim) < 0) {
         restore_variables(claim);
         return pin_fail_memory(err);
     }

@@ -69,22 +69,36 @@ static void remove_gpu(struct pin_free_gpus *free_gpus, size_t index)
             (--free_gpus->count - index) * sizeof free_gpus->items[0]);
 }
 
+/* Returns how many the request may not use. */
+static size_t list_gpus(struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
+                        const struct pin_request *request)
+{
+    size_t hidden = 0;
+    for (unsigned card = 0, number = 0; number < PIN_MAX_DEVICES; card++) {
+        const struct pin_device *gpu = gpu_numbered(topo, request, card);
+        if (!gpu || is_listed(free_gpus, gpu)) {
+            number++;
+            continue;
+        }
+        hwloc_const_bitmap_t allowed = request->allowed_gpus[gpu->vendor];
+        unsigned end = MIN(number + (request->counts_tiles ? gpu->tiles : 1), PIN_MAX_DEVICES);
+        for (; number < end; number++) {
+            if (allowed && !hwloc_bitmap_isset(allowed, number))
+                hidden++;
+            else
+                free_gpus->items[free_gpus->count++] = (struct pin_free_gpu){gpu, number};
+        }
+    }
+    return hidden;
+}
+
 int pin_free_gpus_init(struct pin_free_gpus *free_gpus, const struct pin_topo *topo,
                        const struct pin_request *request, hwloc_const_bitmap_t taken,
                        struct pin_error *err)
 {
-    size_t wanted = pin_request_ngpus(request), hidden = 0;
+    size_t wanted = pin_request_ngpus(request);
     free_gpus->count = 0;
-    for (unsigned number = 0; wanted > 0 && number < PIN_MAX_DEVICES; number++) {
-        const struct pin_device *gpu = gpu_numbered(topo, request, number);
-        if (!gpu || is_listed(free_gpus, gpu))
-            continue;
-        hwloc_const_bitmap_t allowed = request->allowed_gpus[gpu->vendor];
-        if (allowed && !hwloc_bitmap_isset(allowed, number))
-            hidden++;
-        else
-            free_gpus->items[free_gpus->count++] = (struct pin_free_gpu){gpu, number};
-    }
+    size_t hidden = wanted > 0 ? list_gpus(free_gpus, topo, request) : 0;
     if (wanted > free_gpus->count)
         return pin_fail(err, PIN_INVALID,
                         "the ranks need %zu GPU%s and this node has %zu%s; ask for fewer", wanted,

@@ -85,6 +85,8 @@ struct pin_request {
     hwloc_bitmap_t allowed;
     hwloc_bitmap_t allowed_mems;
     hwloc_bitmap_t allowed_gpus[PIN_VENDORS]; /* numbered like a domain's */
+    bool counts_tiles; /* each tile of a card is a GPU with a number; a claim still has whole cards
+                        */
 
     /* This host's devices as the caller finds them. A pretend machine has its own instead. */
     struct pin_device_names gpus;  /* in its runtime's order; none means as the topology has it */

@@ -32,6 +32,14 @@ static enum pin_vendor gpu_vendor(const struct hwloc_pcidev_attr_s *pci)
     return PIN_VENDORS;
 }
 
+/* Intel's Data Center GPU Max 1350, 1450 and 1550 have two. */
+static unsigned count_tiles(const struct hwloc_pcidev_attr_s *pci)
+{
+    bool has_two =
+        (pci->device_id >= 0x0bd4 && pci->device_id <= 0x0bd8) || pci->device_id == 0x0b69;
+    return pci->vendor_id == PCI_INTEL && has_two ? 2 : 1;
+}
+
 /* A description may record what AMD's runtime called the GPU. The other vendors' runtimes are
  * told to count in PCI order. */
 static unsigned recorded_number(hwloc_obj_t gpu)
@@ -85,6 +93,7 @@ static int find_gpus(struct pin_topo *topo, hwloc_topology_t hwloc)
         if (!gpu)
             return -1;
         gpu->vendor = vendor;
+        gpu->tiles = count_tiles(pci);
         gpu->number = vendor == PIN_VENDOR_AMD ? recorded_number(object) : unnumbered;
         snprintf(gpu->name.text, sizeof gpu->name.text, "%04x:%02x:%02x.%x", pci->domain, pci->bus,
                  pci->dev, pci->func);

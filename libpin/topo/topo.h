@@ -50,6 +50,7 @@ struct pin_device {
     struct pin_span near;
     enum pin_vendor vendor; /* of a GPU */
     unsigned number;        /* of a GPU, among its vendor's */
+    unsigned tiles;         /* of a GPU: the parts that its runtime can show as GPUs */
     bool active;            /* of a port: it was up, and on InfiniBand, when it was found */
 };
 

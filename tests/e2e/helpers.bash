@@ -34,7 +34,7 @@ pin_setup() {
     cd "$WORK" || return
     mkdir tmp
     export PATH=$BUILD/bin:$PATH PIND_DIR=$WORK/pind PIND_TOPOLOGY=$TWO_BY_SIX TMPDIR=$WORK/tmp
-    export LC_ALL=C.UTF-8
+    export LC_ALL=C.UTF-8 PIN_HISTORY=$WORK/history
     # A daemon's stderr is closed, and few tests would notice that it died of a finding.
     FINDINGS=$WORK.findings
     install -d -m 1777 "$FINDINGS"

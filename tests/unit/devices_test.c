@@ -25,7 +25,7 @@ static void write_package(FILE *xml, unsigned p, unsigned vendor)
             sets, sets, sets);
     unsigned bus = p ? 0x10 : 0xc0;
     for (unsigned g = 0; g < 2; g++) {
-        write_pci(xml, bus + g, 0x0302, vendor, 0x7408);
+        write_pci(xml, bus + g, 0x0302, vendor, vendor == INTEL ? 0x0bd6 : 0x7408);
         fputs("</object>\n", xml);
     }
     write_pci(xml, bus + 2, 0x0300, AMD, 0x515e); /* a console */
@@ -187,11 +187,23 @@ static void amd_counts_in_the_drivers_order(void **state)
 
 static void intel_keeps_the_tiles_of_a_mask(void **state)
 {
-    expect(*state, INTEL, 1, 2, "",
-           "0: ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE ZE_ENABLE_PCI_ID_DEVICE_ORDER=1 "
-           "ZE_AFFINITY_MASK=2,3");
+    expect(*state, INTEL, 1, 2, "", "0: ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE ZE_AFFINITY_MASK=2,3");
     expect(*state, INTEL, 2, 1, "ZE_AFFINITY_MASK=0.1,3.0,3.1",
            "0: ZE_AFFINITY_MASK=3.0,3.1 | 1: ZE_AFFINITY_MASK=0.1");
+}
+
+#define FLAT "ZE_FLAT_DEVICE_HIERARCHY=FLAT"
+
+static void intel_counts_tiles_where_its_runtime_does(void **state)
+{
+    expect(*state, INTEL, 2, 1, FLAT,
+           "0: " FLAT " ZE_AFFINITY_MASK=4 | 1: " FLAT " ZE_AFFINITY_MASK=0");
+    expect(*state, INTEL, 1, 8, FLAT, "0: " FLAT " ZE_AFFINITY_MASK=0,1,2,3,4,5,6,7");
+    expect(*state, INTEL, 1, 9, FLAT, "need 9 GPUs and this node has 8");
+    expect(*state, INTEL, 2, 1, "ZE_AFFINITY_MASK=3,7",
+           "0: ZE_AFFINITY_MASK=7 | 1: ZE_AFFINITY_MASK=3");
+    expect(*state, INTEL, 1, 5, "ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE",
+           "need 5 GPUs and this node has 4");
 }
 
 static void set_port(const char *root, unsigned card, const char *file, const char *text)
@@ -252,6 +264,7 @@ int main(void)
         tree_test(a_cgroup_renumbers_the_gpus_that_it_leaves),
         tree_test(amd_counts_in_the_drivers_order),
         tree_test(intel_keeps_the_tiles_of_a_mask),
+        tree_test(intel_counts_tiles_where_its_runtime_does),
         tree_test(ranks_use_the_nearest_card_unless_one_was_chosen),
         tree_test(only_a_real_choice_of_cards_loads_the_devices),
     };

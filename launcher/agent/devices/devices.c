@@ -53,15 +53,30 @@ static int put_setting(void *env, const char *name, const char *value)
     return 0;
 }
 
+static void export_list(struct strings *env, enum pin_vendor vendor,
+                        const struct pin_gpu_list *gpus)
+{
+    if (gpus->count > 0 && pin_gpus_export(vendor, gpus, env->items, put_setting, env) < 0)
+        must(NULL);
+}
+
 void devices_export_gpus(struct strings *env, const struct pin_placement *placement,
                          size_t local_rank)
 {
-    if (local_rank >= placement->nranks)
-        return;
-    const struct pin_domain *domain = &placement->domains[local_rank];
-    if (domain->gpus && !hwloc_bitmap_iszero(domain->gpus) &&
-        pin_gpus_export(placement->gpu_vendor, domain->gpus, env->items, put_setting, env) < 0)
-        must(NULL);
+    struct pin_gpu_list gpus = {0};
+    if (local_rank < placement->nranks)
+        pin_gpu_list_add(&gpus, placement->domains[local_rank].gpus, PIN_MAX_DEVICES);
+    export_list(env, placement->gpu_vendor, &gpus);
+}
+
+void devices_export_all_gpus(struct strings *env, const struct pin_placement *placement)
+{
+    struct pin_gpu_list gpus = {0};
+    for (size_t i = 0; i < placement->nranks; i++)
+        pin_gpu_list_add(&gpus, placement->domains[i].gpus, 1);
+    for (size_t i = 0; i < placement->nranks; i++)
+        pin_gpu_list_add(&gpus, placement->domains[i].gpus, PIN_MAX_DEVICES);
+    export_list(env, placement->gpu_vendor, &gpus);
 }
 
 void devices_export_cards(struct strings *env, const struct pin_domain *domain)

@@ -20,6 +20,10 @@ bool devices_cards_are_chosen(const struct strings *env);
 void devices_export_gpus(struct strings *env, const struct pin_placement *placement,
                          size_t local_rank);
 
+/* Shows it the other local ranks' GPUs too, which it needs to copy straight to them. The list
+ * begins with each rank's first GPU, so that a local rank is an index in it. */
+void devices_export_all_gpus(struct strings *env, const struct pin_placement *placement);
+
 /* Points a rank at its nearest cards. Call it once the fabric's variables are in `env`: a choice of
  * card or transport that is already there is left alone. */
 void devices_export_cards(struct strings *env, const struct pin_domain *domain);

@@ -11,6 +11,7 @@
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/fabric.h"
 #include "launcher/agent/setup/terms.h"
+#include "launcher/agent/setup/torch.h"
 #include "launcher/agent/setup/tuning.h"
 #include "launcher/util/exit.h"
 
@@ -195,6 +196,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *jso
     if (part->nranks > 0) {
         describe_devices(part);
         terms_add(part);
+        torch_offer_rendezvous(part, pin_get_bool(json, "alone", NULL), up);
     }
     return 0;
 }
