@@ -161,6 +161,9 @@ struct job {
     char *report_file; /* with `report`: for JSON, in place of the table; or NULL */
     char *pid_file;    /* where to write pinrun's process id, or NULL */
 
+    bool is_recorded;          /* in the history */
+    struct recorder *recorder; /* the head's, if it is; not owned */
+
     struct sweep_rules sweep;
     size_t autotune_rounds; /* 0 unless placements are to be tried */
 

@@ -63,6 +63,7 @@ enum frame_type {
     FRAME_WARNING,      /* {kind, text}: shown once a kind */
     FRAME_NOTE,         /* {text}: always shown */
     FRAME_FAILED,       /* {text, status}; arg is an enum failure */
+    FRAME_TALLY,        /* {...}: what a claim has held and used so far; see job/tally.h */
 
     /* From the head to a sweep's worker, whose number is arg. */
     FRAME_WORKER_CLAIM,   /* {when_full, heard}; a new number starts a worker */
