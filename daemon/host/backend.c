@@ -1,5 +1,7 @@
 #include "daemon/host/backend.h"
 
+#include <string.h>
+
 static void keep_request(struct pin_request *request)
 {
     (void)request;
@@ -16,6 +18,14 @@ static hwloc_bitmap_t read_nothing(void)
     return NULL;
 }
 
+static hwloc_bitmap_t read_isolated(void)
+{
+    char list[32768]; /* for every other one of 8192 CPUs */
+    pin_read_textf(list, sizeof list, "/sys/devices/system/cpu/isolated");
+    *strchrnul(list, '\n') = '\0';
+    return *list ? pin_set_parse(list, NULL) : NULL;
+}
+
 /* The client's masks are of the real machine. */
 static void drop_masks(struct pin_request *request)
 {
@@ -27,8 +37,10 @@ static void drop_masks(struct pin_request *request)
 const struct backend *backend_for(const struct pin_topo *topo)
 {
     static const struct backend real = {"core",       true,           ENFORCEMENT_AFFINITY,
-                                        foreign_scan, pin_set_online, keep_request};
+                                        foreign_scan, pin_set_online, read_isolated,
+                                        keep_request};
     static const struct backend pretend = {"pretend core", false,        ENFORCEMENT_NONE,
-                                           scan_nothing,   read_nothing, drop_masks};
+                                           scan_nothing,   read_nothing, read_nothing,
+                                           drop_masks};
     return topo->pretend ? &pretend : &real;
 }

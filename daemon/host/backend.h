@@ -9,6 +9,8 @@ struct backend {
     enum enforcement enforcement; /* of reservations, where there is no cgroup */
     int (*scan_load)(struct foreign *foreign, pid_t client, struct pin_error *err);
     hwloc_bitmap_t (*read_online_cpus)(void); /* NULL if they are not known */
+    /* Those of isolcpus=, between which the kernel moves no thread. NULL if there are none. */
+    hwloc_bitmap_t (*read_isolated_cpus)(void);
     void (*adapt_request)(struct pin_request *request);
 };
 

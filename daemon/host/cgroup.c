@@ -158,16 +158,22 @@ void cgroup_tidy(int subtree)
         free(entries);
 }
 
-/* As /torque/14.n1, /pbs_jobs.service/jobid/14 or /slurm/uid_1000/job_14/step_0. From 26.05, Slurm
- * names its cgroups by an id that the job's number does not tell. */
+static const char *past(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+/* As /torque/14.n1, /pbs_jobs.service/jobid/14, /pbspro.slice/pbspro-14\x5b3\x5d.n1.slice or
+ * /slurm/uid_1000/job_14/step_0. From 26.05, Slurm names its cgroups by an id that the job's number
+ * does not tell. */
 bool cgroup_is_batch_systems(pid_t pid, const char *job)
 {
     char lines[8192];
     pin_read_textf(lines, sizeof lines, "/proc/%d/cgroup", pid);
     size_t number = strcspn(job, ".[");
     for (const char *at = lines; (at = strchr(at, '/'));) {
-        at += strncmp(at, "/job_", strlen("/job_")) == 0 ? strlen("/job_") : 1;
-        if (strncmp(at, job, number) == 0 && strcspn(at, ".[/\n") == number)
+        at = past(at, "/job_") ?: past(at, "/pbspro-") ?: at + 1;
+        if (strncmp(at, job, number) == 0 && strcspn(at, ".[\\/\n") == number)
             return true;
     }
     return strstr(lines, "slurmstepd.scope/") != NULL;
