@@ -12,10 +12,10 @@
 #include "libpin/client/rundir.h"
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
-#include "pinctl/hooks/system.h"
+#include "pinctl/hooks/check.h"
 
 /* The batch system's commands get the first part of the time, so that some is left for pind. */
-enum { COMMAND_SECONDS = 5, TOTAL_SECONDS = 8 };
+enum { TOTAL_SECONDS = HOOK_COMMAND_SECONDS + 3 };
 
 struct hook {
     const struct hook_system *system;
@@ -55,11 +55,10 @@ static void enter(struct hook *hook)
     json_object_put(reply);
 }
 
-/* Hooks get a short PATH or none, and batch systems built from source land in /usr/local. */
 static void extend_path(void)
 {
     char *path;
-    if (asprintf(&path, "%s:/usr/local/bin", pin_getenv("PATH", "/usr/bin:/bin")) < 0)
+    if (asprintf(&path, "%s:" HOOK_EXTRA_PATH, pin_getenv("PATH", HOOK_DEFAULT_PATH)) < 0)
         return;
     setenv("PATH", path, 1);
     free(path);
@@ -146,7 +145,7 @@ static bool parse(struct hook *hook, char **args)
     }
     if (hook->system && hook->event)
         return parse_job(hook, args + 2) == 0;
-    ctl_usage("hook needs torque, openpbs or slurm, and then begin, enter or end");
+    ctl_usage("hook needs check, or else torque, openpbs or slurm, and then begin, enter or end");
     return false;
 }
 
@@ -157,9 +156,9 @@ static void on_alarm(int signal_number)
 }
 
 /* The work is done in a child, so that neither a crash nor a hung name service fails the job. */
-int ctl_hook(char **args)
+static int run_hook(char **args)
 {
-    struct hook hook = {.job.deadline = pin_now() + COMMAND_SECONDS * 1000};
+    struct hook hook = {.job.deadline = pin_now() + HOOK_COMMAND_SECONDS * 1000};
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -187,4 +186,12 @@ int ctl_hook(char **args)
                     WTERMSIG(status) == SIGALRM ? "it ran out of time"
                                                 : strsignal(WTERMSIG(status)));
     return 0;
+}
+
+int ctl_hook(char **args)
+{
+    if (!*args || strcmp(*args, "check") != 0)
+        return run_hook(args);
+    extend_path();
+    return check_hooks(systems, PIN_COUNT(systems), args + 1);
 }

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pinctl/hooks/system.h"
+#include "pinctl/hooks/check.h"
 
 /* Where `host` stands among the numbers in brackets at *at, as in "n[01-04,7]", which `stem`
  * begins; -1 if nowhere. Adds to *count how many there are, and moves *at past the name. */
@@ -166,14 +166,20 @@ static int find_cpus(struct hook_job *job, struct pin_error *err)
 }
 
 /* slurmd's folder knows only the jobs that have a step here at the moment. */
-static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
+json_object *slurm_list_jobs(const struct hook_job *job, const char *node, struct pin_error *err)
 {
-    const char *argv[] = {"squeue", "--noheader", "--all", "-o", "%A", "-w", this_host(), NULL};
+    const char *argv[] = {"squeue", "--noheader", "--all", "-o", "%A", "-w", node, NULL};
     char *listing = hook_run_command(job, argv, err), *rest = listing;
     json_object *ids = listing ? json_object_new_array() : NULL;
     for (char *id; ids && (id = strtok_r(NULL, " \n", &rest));)
         pin_json_append(&ids, pin_json_text(id));
     free(listing);
+    return ids;
+}
+
+static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
+{
+    json_object *ids = slurm_list_jobs(job, this_host(), err);
     if (!ids || pin_json_lists(ids, job->wanted.job))
         return ids;
     pin_fail(err, PIN_INVALID, "squeue does not list this job on '%s'", this_host());
@@ -199,4 +205,5 @@ const struct hook_system slurm_hook = {.name = "slurm",
                                        .find_cpus = find_cpus,
                                        .list_jobs = list_jobs,
                                        .after_enter = after_enter,
-                                       .binds_tasks = true};
+                                       .binds_tasks = true,
+                                       .checker = &slurm_checker};

@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -42,7 +43,7 @@ bool hook_same_host(const char *one, const char *other)
     return length && length == strcspn(other, ends) && strncasecmp(one, other, length) == 0;
 }
 
-bool pbs_adopt_cpuset(struct hook_job *job, const char *parent)
+bool pbs_adopt_cpuset(struct hook_job *job, const char *format, ...)
 {
     static const struct {
         const char *mount, *file;
@@ -50,11 +51,15 @@ bool pbs_adopt_cpuset(struct hook_job *job, const char *parent)
                   {"/sys/fs/cgroup", "cpuset.cpus"},
                   {"/dev/cpuset", "cpuset.cpus"},
                   {"/dev/cpuset", "cpus"}};
+    char cpuset[PATH_MAX];
+    va_list args;
+    va_start(args, format);
+    vsnprintf(cpuset, sizeof cpuset, format, args);
+    va_end(args);
     struct reservation *wanted = &job->wanted;
     for (size_t i = 0; i < PIN_COUNT(places) && !wanted->cpus; i++) {
         char list[8192];
-        pin_read_textf(list, sizeof list, "%s/%s/%s/%s", places[i].mount, parent, wanted->job,
-                       places[i].file);
+        pin_read_textf(list, sizeof list, "%s/%s/%s", places[i].mount, cpuset, places[i].file);
         *strchrnul(list, '\n') = '\0';
         wanted->cpus = *list ? pin_set_parse(list, NULL) : NULL;
     }

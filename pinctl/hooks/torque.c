@@ -6,9 +6,9 @@
 #include <unistd.h>
 
 #include "pinctl/args.h"
-#include "pinctl/hooks/system.h"
+#include "pinctl/hooks/check.h"
 
-static const char *home(void)
+const char *torque_home(void)
 {
     return pin_getenv("PBS_HOME", "/var/spool/torque");
 }
@@ -21,7 +21,7 @@ static int64_t node_number(void)
 
 static const char *usual_node_file(const char *job, char path[PATH_MAX])
 {
-    snprintf(path, PATH_MAX, "%s/aux/%s", home(), job);
+    snprintf(path, PATH_MAX, "%s/aux/%s", torque_home(), job);
     return path;
 }
 
@@ -120,7 +120,7 @@ static int find_cpus(struct hook_job *job, struct pin_error *err)
     bool sister = node_number() != 0;
     if (sister)
         job->pid = 0; /* there, a prologue's parent is pbs_mom itself */
-    if (pbs_adopt_cpuset(job, "torque"))
+    if (pbs_adopt_cpuset(job, "torque/%s", job->wanted.job))
         return 0;
     if (sister)
         return ask_server(job, err);
@@ -134,10 +134,10 @@ static json_object *list_jobs(const struct hook_job *job, struct pin_error *err)
 {
     char path[PATH_MAX];
     if (node_number() != 0 || access(usual_node_file(job->wanted.job, path), F_OK) == 0)
-        return pbs_list_jobs(job, home(), err);
+        return pbs_list_jobs(job, torque_home(), err);
     pin_fail_errno(err, "set PBS_HOME in the hook, since it cannot find %s", path);
     return NULL;
 }
 
 const struct hook_system torque_hook = {
-    .name = "torque", .find_cpus = find_cpus, .list_jobs = list_jobs};
+    .name = "torque", .find_cpus = find_cpus, .list_jobs = list_jobs, .checker = &torque_checker};

@@ -254,6 +254,20 @@ END
     status_is '[.jobs[] | .cpus, .enforcement] | join(" ")' '4,9 batch 10-11 batch 7 batch'
 }
 
+@test "a cpuset that PBS Pro 18 or 19 made for the job is adopted, also for an array's member" {
+    system_daemon
+    cpu=5
+    for folder in pbspro/1.n1 pbspro.slice/pbspro-{2.n1,'3\x5b7\x5d.head\x2d1'}.slice \
+        pbspro.service/jobid/4.n1; do
+        install -D /dev/stdin "cgroup/cpuset/$folder/cpuset.cpus" <<<"$cpu"
+        cpu=$((cpu + 2))
+    done
+    for job in 1.n1 2.n1 '3[7].head-1' 4.n1; do
+        openpbs begin "$job" '(n2:ncpus=1)'
+    done
+    status_is '[.jobs[] | .cpus, .enforcement] | join(" ")' '5 batch 7 batch 9 batch 11 batch'
+}
+
 @test "a job that finds outside work on its cores is told whose it is" {
     system_daemon
     hold outside 12
