@@ -11,12 +11,12 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "launcher/batch/pbs_callback.h"
 #include "launcher/cli/cli.h"
 #include "launcher/fabric/probe.h"
 #include "launcher/head/mode.h"
 #include "launcher/head/pid_file.h"
 #include "launcher/job/task.h"
+#include "launcher/reach/callback.h"
 #include "launcher/sweep/autotune.h"
 #include "launcher/sweep/dry_run.h"
 #include "launcher/sweep/sweep.h"

@@ -6,6 +6,7 @@
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/torch.h"
+#include "launcher/batch/batch.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
@@ -118,7 +119,12 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     const struct job *job = &part->jobspec->job;
     if (job->torch)
         torch_set_rank(env, part, &ranks->layout, local_rank, domain);
-    if (placement && (job->torch || job->all_gpus_visible))
+    bool sees_all = job->torch || job->all_gpus_visible;
+    /* A program that starts the ranks itself needs all of the batch job's GPUs too. */
+    if (!sees_all && pin_request_ngpus(&part->request) == 0 &&
+        !(job->no_wireup && part->nranks == 1))
+        batch_bind_gpus(env, &part->of_rank[local_rank]->segment->settings, local_rank);
+    if (placement && sees_all)
         devices_export_all_gpus(env, placement);
     else if (placement)
         devices_export_gpus(env, placement, local_rank);

@@ -3,17 +3,21 @@
 
 #include "libpin/sys/json.h"
 
-#define LINK_VERSION "2"
+#define LINK_VERSION "3"
 
 enum frame_type {
     /* Between neighbours only. */
     FRAME_PING,
     FRAME_SETUP, /* {host, hosts, ...}: the first frame that an agent gets; see tree.c */
 
+    /* About a host whose agent the batch system starts: from its parent-to-be, and back. */
+    FRAME_INVITE,     /* {address, ticket}: the head is to have that agent call back */
+    FRAME_NO_INVITEE, /* {text, try_shell}: it cannot */
+
     /* From the head to `host`, or to all: before the launch. */
     FRAME_SURVEY,
     FRAME_GET_STATUS,
-    FRAME_PART,    /* {request, ranks, alone}: the host's part of the job */
+    FRAME_PART,    /* {request, ranks, alone, variables}: the host's part of the job */
     FRAME_PREVIEW, /* {when_full}: where would its ranks go? arg comes back with the answer */
     FRAME_CLAIM,   /* {when_full, turn}; arg numbers the attempt, and comes back with its answers */
     FRAME_RELEASE, /* give up the cores, or the place in the queue; and the part, if arg is 1 */

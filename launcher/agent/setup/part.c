@@ -165,6 +165,15 @@ static void describe_devices(struct part *part)
         part->request.ports.count = 0;
 }
 
+/* The head's own agent is outside the batch system's step, whose network its ranks need. */
+static void add_step_variables(struct strings *env, json_object *json)
+{
+    struct strings variables = strings_from_json(json, "variables");
+    for (size_t i = 0; i < variables.count; i++)
+        env_put(env, variables.items[i]);
+    strings_clear(&variables);
+}
+
 int part_init(struct part *part, const struct jobspec *jobspec, json_object *json, bool remote,
               const struct uplink *up)
 {
@@ -190,6 +199,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *jso
             continue;
         program->segment = &job->segments[segment];
         program->env = env_of_segment(program->segment, remote);
+        add_step_variables(&program->env, json);
         if (prepare_program(part, program, pin_get_bool(json, "alone", NULL), up) < 0)
             return -1;
     }
