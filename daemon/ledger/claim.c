@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "daemon/ledger/width.h"
+#include "libpin/client/details.h"
 #include "libpin/sys/proc.h"
 
 const char *const enforcement_names[] = {"none", "affinity", "cgroup", "batch", NULL};
@@ -33,6 +34,9 @@ static int read_request(struct claim *claim, json_object *message, struct pin_er
     claim->nranks = pin_get_length(message, "ranks", err);
     if (err->code || pin_request_from_json(&claim->request, pin_get(message, "request"), err) < 0)
         return -1;
+    json_object *details = pin_get(message, "details");
+    if (details && !(claim->details = pin_details_copy(details)))
+        return pin_fail_memory(err);
     if (!claim_key_is_valid(key))
         return pin_fail(err, PIN_INVALID, "a key is %d hexadecimal digits", PIN_KEY_SIZE - 1);
     memcpy(claim->key, key, sizeof claim->key);
@@ -144,6 +148,7 @@ void claim_free(struct claim *claim)
     hwloc_bitmap_free(claim->off_limits);
     hwloc_bitmap_free(claim->demand.cpus);
     hwloc_bitmap_free(claim->home);
+    json_object_put(claim->details);
     free(claim->ranks);
     free(claim->entrants);
     free(claim->held_gpus.items);
@@ -245,7 +250,8 @@ json_object *claim_to_record(const struct claim *claim)
         {"ticket", pin_json_int(claim->ticket)}, {"since", pin_json_int(claim->since)},
         {"when_full", pin_json_text(pin_when_full_names[claim->when_full])},
         {"request", pin_request_to_json(&claim->request)}, {"ranks", ranks}, {"pids", pids},
-        {"shared", pin_json_bool(claim->shared)});
+        {"shared", pin_json_bool(claim->shared)},
+        {claim->details ? "details" : NULL, json_object_get(claim->details)});
     turn_put(&claim->turn, &record);
     if (claim->placement.nranks > 0)
         pin_json_put(&record, "placement", pin_placement_to_json(&claim->placement));

@@ -43,7 +43,8 @@ struct claim {
     char key[PIN_KEY_SIZE]; /* chosen by the client, so that it can repeat its request */
     char job[PIN_NAME_SIZE];
     char command[PIN_NAME_SIZE];
-    bool reservation; /* `job` is then a batch job's id */
+    json_object *details; /* see libpin/client/details.h; or NULL */
+    bool reservation;     /* `job` is then a batch job's id */
     uid_t uid;
     struct process_id owner; /* who asked; never trusted to say that the claim is alive */
     struct claim_rank *ranks;
@@ -87,6 +88,7 @@ struct claim {
     bool first_of_user;   /* its user's oldest waiter among those with its parent */
     bool has_had_children;
     LIST_ENTRY(claim) in_bucket;
+    struct claim *next_first; /* scratch for order.c */
     /* Side by side, since a walk along a long queue reads only these. */
     int64_t ticket;       /* the order of arrival */
     int64_t stuck_behind; /* the ticket of a waiter that it is known to be stuck behind, or 0 */

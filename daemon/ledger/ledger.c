@@ -145,6 +145,7 @@ void ledger_admit(struct ledger *ledger, struct claim *claim, int64_t now)
     claim->ticket = ledger->next_ticket++;
     claim->since = now;
     claim->turn.passes = claim->turn.advice.overdue = 0; /* these are for records to give */
+    claim->turn.promoted_before = claim->turn.promoted ? claim->ticket : 0;
     enqueue(ledger, claim);
 }
 

@@ -6,6 +6,7 @@
 #include "daemon/ledger/blocked.h"
 #include "daemon/ledger/cap.h"
 #include "daemon/ledger/memory_room.h"
+#include "daemon/ledger/order.h"
 
 static int place_around(hwloc_const_bitmap_t taken, const struct blocked *blocked,
                         const struct pin_topo *topo, struct claim *claim, struct pin_error *err)
@@ -66,6 +67,10 @@ static bool comes_before(const struct ledger *ledger, const struct claim *waiter
     if (waiter->turn.paused || waiter->parent != yielding->parent ||
         ledger_same_job(waiter, yielding))
         return false;
+    if (waiter->uid == yielding->uid && order_precedes(yielding, waiter))
+        return false;
+    if (waiter->uid == yielding->uid && waiter->request.yields && order_precedes(waiter, yielding))
+        return true;
     if (waiter->uid != yielding->uid && cap_is_reached(ledger, waiter, waiter->demand.ncores))
         return false;
     return !waiter->request.yields || has_less_than(ledger, waiter, yielding);
@@ -177,7 +182,7 @@ int queue_place(const struct ledger *ledger, struct claim *claim, const struct l
                 int64_t now, struct pin_error *err)
 {
     if (claim->turn.paused)
-        return pin_fail(err, PIN_FULL, "the job is stopped");
+        return pin_fail(err, PIN_FULL, "the job is stopped, or behind another");
     if (cap_check(ledger, claim, claim->demand.ncores, err) < 0)
         return -1;
     if (!memory_fits(ledger, claim, now) || is_memory_wanted(ledger, claim, load))

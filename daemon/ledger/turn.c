@@ -5,7 +5,13 @@
 void turn_set_stopped(struct turn *turn, bool stopped)
 {
     turn->stopped = stopped;
-    turn->paused = turn->suspended || turn->standby || stopped;
+    turn->paused = turn->suspended || turn->standby || stopped || turn->advice.held;
+}
+
+void turn_set_held(struct turn *turn, bool held)
+{
+    turn->advice.held = held;
+    turn_set_stopped(turn, turn->stopped);
 }
 
 static void read_launchers_fields(struct turn *turn, json_object *json, struct pin_error *err)
@@ -18,6 +24,8 @@ static void read_launchers_fields(struct turn *turn, json_object *json, struct p
     turn->spans_hosts = pin_get_bool(more, "spans_hosts", err);
     turn->obstructed_elsewhere = pin_get_bool(more, "obstructed", err);
     turn->overdue_elsewhere = pin_get_int(more, "overdue", MOST, err);
+    turn->detached = pin_get_int(more, "detached", MOST, err);
+    turn->promoted = pin_get_int(more, "promoted", MOST, err);
     turn_set_stopped(turn, false);
 }
 
@@ -25,6 +33,7 @@ void turn_read(struct turn *turn, json_object *json, struct pin_error *err)
 {
     read_launchers_fields(turn, json, err);
     turn->passes = turn->stored_passes = pin_get_int(json, "passes", MOST, err);
+    turn->promoted_before = pin_get_int(json, "promoted_before", MOST, err);
     turn->kept_ms = pin_get_int(json, "kept_ms", MOST, err);
     turn->advice.overdue = pin_get_int(json, "overdue", MOST, err);
 }
@@ -34,7 +43,7 @@ bool turn_update(struct turn *turn, json_object *message)
     struct turn old = *turn;
     read_launchers_fields(turn, message, NULL);
     return turn->paused != old.paused || turn->standby != old.standby ||
-           turn->suspended != old.suspended ||
+           turn->suspended != old.suspended || turn->promoted != old.promoted ||
            turn->obstructed_elsewhere != old.obstructed_elsewhere ||
            turn->overdue_elsewhere != old.overdue_elsewhere;
 }
@@ -48,7 +57,10 @@ void turn_put(const struct turn *turn, json_object **record)
                             {"standby", pin_json_bool(turn->standby)},
                             {"spans_hosts", pin_json_bool(turn->spans_hosts)},
                             {"obstructed", pin_json_bool(turn->obstructed_elsewhere)},
-                            {"overdue", pin_json_int(turn->overdue_elsewhere)}));
+                            {"overdue", pin_json_int(turn->overdue_elsewhere)},
+                            {"detached", pin_json_int(turn->detached)},
+                            {"promoted", pin_json_int(turn->promoted)}));
+    pin_json_put(record, "promoted_before", pin_json_int(turn->promoted_before));
     pin_json_put(record, "passes", pin_json_int(turn->passes));
     pin_json_put(record, "kept_ms", pin_json_int(turn->kept_ms));
     pin_json_put(record, "overdue", pin_json_int(turn->advice.overdue));
@@ -57,22 +69,22 @@ void turn_put(const struct turn *turn, json_object **record)
 json_object *turn_advice(const struct turn *turn)
 {
     const struct advice *advice = &turn->advice;
-    return PIN_OBJECT({"overdue", pin_json_int(advice->overdue)},
-                      {"obstructed", pin_json_bool(advice->obstructed)},
-                      {"passed", pin_json_bool(advice->passed)},
-                      {"ready", pin_json_bool(advice->ready)},
-                      {"ahead", pin_json_int(turn->ahead)});
+    return PIN_OBJECT(
+        {"overdue", pin_json_int(advice->overdue)},
+        {"obstructed", pin_json_bool(advice->obstructed || advice->held)},
+        {"held", pin_json_bool(advice->held)}, {"passed", pin_json_bool(advice->passed)},
+        {"ready", pin_json_bool(advice->ready)}, {"ahead", pin_json_int(turn->ahead)});
 }
 
 bool turn_has_new_advice(const struct turn *turn)
 {
     const struct advice *new = &turn->advice, *old = &turn->published;
     return new->overdue != old->overdue || new->obstructed != old->obstructed ||
-           new->passed != old->passed || new->ready != old->ready;
+           new->passed != old->passed || new->ready != old->ready || new->held != old->held;
 }
 
 bool turn_is_protected(const struct turn *turn)
 {
-    return !turn->suspended && !turn->stopped && !turn->advice.obstructed &&
+    return !turn->suspended && !turn->stopped && !turn->advice.obstructed && !turn->advice.held &&
            !turn->obstructed_elsewhere;
 }

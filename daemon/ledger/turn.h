@@ -9,6 +9,7 @@ struct advice {
     bool obstructed; /* it could not run even if all running jobs ended */
     bool passed;     /* a later job has started */
     bool ready;      /* only later jobs are in its way, and the node can afford to keep cores */
+    bool held;       /* behind another job of its user: see order.h */
 };
 
 struct turn {
@@ -20,12 +21,15 @@ struct turn {
     bool spans_hosts;
     bool obstructed_elsewhere;
     int64_t overdue_elsewhere;
+    int64_t detached, promoted; /* when, in microseconds of the time of day; or 0 */
+
+    int64_t promoted_before; /* the next ticket at that time */
 
     /* Kept by protection.c. */
     bool stopped;         /* the process of a waiter, or the ranks of a holder */
     bool was_unprotected; /* when the queue was last put in order */
 
-    bool paused; /* suspended, on standby or stopped: it could not use its cores */
+    bool paused; /* suspended, on standby, stopped or held: it could not use its cores */
 
     /* Kept by overdue.c. */
     int64_t passes;  /* later jobs that have started */
@@ -47,6 +51,7 @@ void turn_read(struct turn *turn, json_object *json, struct pin_error *err);
 bool turn_update(struct turn *turn, json_object *message);
 
 void turn_set_stopped(struct turn *turn, bool stopped);
+void turn_set_held(struct turn *turn, bool held);
 
 void turn_put(const struct turn *turn, json_object **record);
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "daemon/ledger/cap.h"
+#include "daemon/ledger/order.h"
 #include "daemon/node/scheduler.h"
 
 enum { MOST_NAMED = 3 };
@@ -125,6 +126,13 @@ void blockers_describe(struct node *node, const struct claim *claim, char text[B
     hwloc_const_bitmap_t cpus = placed ? claim->placement.cpus : claim->demand.cpus;
     struct listing listing = {text, 0};
     text[0] = '\0';
+    const struct claim *first =
+        claim->turn.advice.held ? order_first(&node->ledger, claim, pin_now()) : NULL;
+    if (first) {
+        list(&listing, "your %s job %s, which starts first",
+             first->turn.promoted ? "promoted" : "earlier", first->job);
+        return;
+    }
     if (!placed && cap_is_reached(&node->ledger, claim, claim->demand.ncores)) {
         list(&listing, "your other jobs, and this node's limit of %zu cores a user",
              node->ledger.max_user_cores);

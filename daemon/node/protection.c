@@ -1,5 +1,6 @@
 #include "daemon/node/protection.h"
 
+#include "daemon/ledger/order.h"
 #include "daemon/ledger/room.h"
 #include "daemon/node/scheduler.h"
 #include "libpin/sys/proc.h"
@@ -67,11 +68,20 @@ static void reorder(struct ledger *ledger)
     }
 }
 
+bool protection_follow_order(struct ledger *ledger)
+{
+    bool has_changed = order_review(ledger, pin_now());
+    if (has_changed)
+        reorder(ledger);
+    return has_changed;
+}
+
 void protection_review(struct node *node)
 {
     struct claim *holder;
     TAILQ_FOREACH (holder, &node->ledger.granted, link)
         holder->turn.stopped = claim_is_stopped(holder);
+    protection_follow_order(&node->ledger);
     look_at_waiters(node);
     reorder(&node->ledger);
 }

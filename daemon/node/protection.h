@@ -9,3 +9,7 @@ void protection_review(struct node *node);
 
 /* Pauses a waiter while its process is stopped, which it cannot say itself. */
 void protection_look_at_owner(struct ledger *ledger, struct claim *waiter);
+
+/* Holds the waiters that are behind another job of their user, and lets the others go on. Returns
+ * whether anything has changed. */
+bool protection_follow_order(struct ledger *ledger);

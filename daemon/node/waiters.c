@@ -10,6 +10,7 @@
 #include "daemon/node/protection.h"
 #include "daemon/node/scheduler.h"
 #include "daemon/util/log.h"
+#include "libpin/sys/clock.h"
 
 /* Foreign load ends, and kept cores expire, without any event. */
 static const struct timeval service_interval = {.tv_sec = 1};
@@ -44,9 +45,7 @@ static bool is_stuck_behind(struct claim *claim, const struct claim *ahead)
 
 static void mark_overdue(struct node *node)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    overdue_mark(&node->ledger, (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000);
+    overdue_mark(&node->ledger, pin_microseconds_of_day());
 }
 
 static int grant(struct node *node, struct claim *claim, struct pin_error *err)
@@ -152,6 +151,10 @@ static void try_all(struct node *node, struct user_time times[MAX_USERS])
     struct claims *waiting = &node->ledger.waiting;
     /* Each departure can change the order of those who remain. */
     for (struct claim *claim = TAILQ_FIRST(waiting), *stuck = NULL; claim;) {
+        if (claim->turn.advice.held) {
+            claim = TAILQ_NEXT(claim, link);
+            continue;
+        }
         bool waits = (stuck && is_stuck_behind(claim, stuck)) || still_waits(node, claim, times);
         stuck = waits ? claim : NULL;
         claim = waits ? TAILQ_NEXT(claim, link) : TAILQ_FIRST(waiting);
@@ -200,6 +203,8 @@ int waiters_try(struct node *node, struct claim *claim, struct pin_error *err)
 {
     if (scheduler_scan(node, claim, err) < 0)
         return -1;
+    if (protection_follow_order(&node->ledger))
+        waiters_serve_soon(node);
     bool is_granted = grant(node, claim, err) == 0;
     if (!is_granted && err->code != PIN_FULL)
         return -1;
@@ -231,10 +236,13 @@ static bool take_back(struct node *node, struct claim *claim)
 bool waiters_update(struct node *node, struct claim *claim, json_object *message)
 {
     enum pin_when_full before = claim->when_full;
+    int64_t promoted = claim->turn.promoted;
     claim->when_full =
         (enum pin_when_full)pin_get_choice(message, "when_full", pin_when_full_names, NULL);
     bool has_changed = turn_update(&claim->turn, message) || claim->when_full != before ||
                        claim->held_gpus.spoils_grant;
+    if (claim->turn.promoted != promoted)
+        claim->turn.promoted_before = node->ledger.next_ticket;
     if (!has_changed || (claim->granted && !take_back(node, claim)))
         return false;
     ledger_forget_stuck(&node->ledger);

@@ -166,7 +166,7 @@ json_object *handle_claim(struct call *call)
     if (check_key(call) < 0 || !(claim = read_claim(call)))
         return NULL;
     if (!claim_holds_cores(claim) && pin_request_ngpus(&claim->request) == 0 &&
-        !claim->request.memory && !cap_applies(&call->node->ledger, claim))
+        !claim->request.memory && !claim->turn.detached && !cap_applies(&call->node->ledger, claim))
         return preview(call, claim);
     return node_admit(call->node, claim, &call->err) == 0 ? answer_claim(call, claim, true, true)
                                                           : NULL;
@@ -179,6 +179,8 @@ json_object *handle_started(struct call *call)
         return json_object_new_object(); /* a short job can be over already */
     for (size_t i = 0; i < claim->nranks; i++)
         claim->ranks[i].pid = json_object_get_int(pin_get_item(call->message, "pids", i));
+    if (claim->turn.detached || claim->turn.promoted) /* it holds its user's next job no longer */
+        waiters_serve_soon(call->node);
     return store_save(call->node->store, claim, &call->err) == 0 ? json_object_new_object() : NULL;
 }
 

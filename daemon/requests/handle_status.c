@@ -77,13 +77,24 @@ static json_object *describe_offline(const struct node *node, size_t index, int 
     return with_null(with_null(entry, "package"), "numa");
 }
 
-static json_object *describe_claim(const struct claim *claim)
+static void put_details(json_object **entry, const struct claim *claim, uid_t reader)
+{
+    if (!claim->details || (reader != claim->uid && reader != 0))
+        return;
+    json_object_object_foreach(claim->details, key, value)
+        pin_json_put(entry, key, json_object_get(value));
+}
+
+static json_object *describe_claim(const struct claim *claim, uid_t reader)
 {
     json_object *entry = PIN_OBJECT({"job", pin_json_text(claim->job)},
                                     {"user", pin_json_text(pin_user_name(claim->uid).text)},
                                     {"command", pin_json_text(claim->command)},
                                     {"seconds", pin_json_int((pin_now() - claim->since) / 1000)});
     memory_put_claimed(&entry, claim);
+    put_details(&entry, claim, reader);
+    if (claim->turn.detached)
+        pin_json_put(&entry, "detached", pin_json_bool(true));
     if (!claim->parent)
         return with_null(entry, "parent");
     pin_json_put(&entry, "parent", pin_json_text(claim->parent->job));
@@ -119,12 +130,12 @@ static void put_holdings(json_object **job, const struct claim *claim)
     hwloc_bitmap_free(gpus);
 }
 
-static json_object *describe_job(struct node *node, const struct claim *claim)
+static json_object *describe_job(struct node *node, const struct claim *claim, uid_t reader)
 {
     char sharers[BLOCKERS_SIZE] = ""; /* which may have gone since */
     if (claim->shared)
         blockers_describe(node, claim, sharers);
-    json_object *job = describe_claim(claim);
+    json_object *job = describe_claim(claim, reader);
     put_holdings(&job, claim);
     pin_json_put(&job, "reservation", pin_json_bool(claim->reservation));
     if (claim->reservation)
@@ -214,23 +225,25 @@ static json_object *describe_daemon(const struct node *node)
     return daemon;
 }
 
-static json_object *describe_node(struct node *node)
+static json_object *describe_node(struct node *node, uid_t reader)
 {
     json_object *jobs = json_object_new_array(), *waiting = json_object_new_array();
     const struct claim *claim;
     TAILQ_FOREACH (claim, &node->ledger.granted, link) {
         if (!ledger_is_later_of_sweep(&node->ledger, claim))
-            pin_json_append(&jobs, describe_job(node, claim));
+            pin_json_append(&jobs, describe_job(node, claim, reader));
     }
     TAILQ_FOREACH (claim, &node->ledger.waiting, link) {
         if (claim->request.yields && ledger_cores_of_job(&node->ledger, claim) > 0)
             continue; /* it runs, and would only like to grow */
-        json_object *waiter = describe_claim(claim);
+        json_object *waiter = describe_claim(claim, reader);
         pin_json_put(&waiter, "cores", pin_json_int(claim->demand.ncores));
         if (pin_request_ngpus(&claim->request) > 0)
             pin_json_put(&waiter, "ngpus", pin_json_int(pin_request_ngpus(&claim->request)));
         pin_json_put(&waiter, "stopped",
                      pin_json_bool(claim->turn.suspended || claim->turn.stopped));
+        if (claim->turn.promoted)
+            pin_json_put(&waiter, "promoted", pin_json_bool(true));
         pin_json_append(&waiting, waiter);
     }
     char host[HOST_NAME_MAX + 1];
@@ -249,5 +262,5 @@ json_object *handle_status(struct call *call)
         return NULL;
     if (members_note_suspended(&call->node->ledger))
         rebalance_soon(call->node);
-    return describe_node(call->node);
+    return describe_node(call->node, call->exchange->peer.uid);
 }

@@ -17,6 +17,7 @@ struct pin_ask {
     int64_t timeout;       /* milliseconds after its start at which the job is ended, or 0 */
     const char *batch_job; /* whose reservation to divide; at first, the one in the environment */
     json_object *turn;     /* more for the queue, as daemon/ledger/turn.h reads it; or NULL */
+    json_object *details;  /* from pin_details_copy(), or NULL */
     enum pin_when_full when_full;
     bool paused;           /* a waiter keeps its place, but is passed over */
     bool shape_only;       /* a survey leaves out "free_cores", which saves a look at all threads */

@@ -6,7 +6,8 @@ enum { BEFORE_WAIT_TIMEOUT_MS = 1000, FOR_BUSY_DAEMON_MS = 60000 };
 
 bool delay_needs_claim(const struct job *job, const struct pin_ask *ask)
 {
-    if (pin_request_ngpus(ask->request) > 0 || job->mem_per_rank > 0)
+    if (pin_request_ngpus(ask->request) > 0 || job->mem_per_rank > 0 ||
+        pin_get(ask->turn, "detached"))
         return true;
     return !job->floating &&
            (job->when_full == PIN_WHEN_FULL_WAIT || job->when_full == PIN_WHEN_FULL_FAIL ||

@@ -1,0 +1,84 @@
+#include "daemon/ledger/order.h"
+
+#include <string.h>
+
+/* A job that has been granted may yet give its cores back, to wait for another host. Its word that
+ * it has started can get lost, so it is not awaited for longer than this. */
+enum { STARTING_MS = 2000 };
+
+/* A job in the foreground is passed only by a promotion that it has seen, and if it waits at all.
+ */
+static bool is_passed_by_promotion(const struct claim *claim, const struct claim *promoted)
+{
+    return claim->turn.detached || claim->turn.promoted ||
+           (claim->ticket < promoted->turn.promoted_before &&
+            claim->when_full != PIN_WHEN_FULL_SHARE);
+}
+
+static int compare(const struct claim *one, const struct claim *other)
+{
+    return PIN_COMPARE(other->turn.promoted, one->turn.promoted)
+               ?: PIN_COMPARE(one->turn.detached, other->turn.detached)
+                      ?: strcmp(one->job, other->job);
+}
+
+bool order_precedes(const struct claim *one, const struct claim *other)
+{
+    if (ledger_same_job(one, other))
+        return false;
+    if (one->turn.promoted > other->turn.promoted)
+        return is_passed_by_promotion(other, one);
+    return one->turn.detached && other->turn.detached && compare(one, other) < 0;
+}
+
+static bool can_hold_others(const struct claim *claim, int64_t now)
+{
+    return (claim->turn.detached || claim->turn.promoted) &&
+           (!claim->granted || (claim->ranks[0].pid == 0 && now - claim->since < STARTING_MS));
+}
+
+/* In a list with one claim for each user and parent: where this claim's is, or the list's end. */
+static struct claim **find_first(struct claim **firsts, const struct claim *claim)
+{
+    while (*firsts && ((*firsts)->uid != claim->uid || (*firsts)->parent != claim->parent))
+        firsts = &(*firsts)->next_first;
+    return firsts;
+}
+
+static struct claim *list_firsts(const struct ledger *ledger, int64_t now)
+{
+    const struct claims *lists[] = {&ledger->granted, &ledger->waiting};
+    struct claim *firsts = NULL, *claim;
+    for (size_t i = 0; i < PIN_COUNT(lists); i++) {
+        TAILQ_FOREACH (claim, lists[i], link) {
+            struct claim **first = can_hold_others(claim, now) ? find_first(&firsts, claim) : NULL;
+            if (!first || (*first && compare(*first, claim) <= 0))
+                continue;
+            claim->next_first = *first ? (*first)->next_first : NULL;
+            *first = claim;
+        }
+    }
+    return firsts;
+}
+
+bool order_review(struct ledger *ledger, int64_t now)
+{
+    struct claim *firsts = list_firsts(ledger, now), *waiter;
+    bool has_changed = false;
+    TAILQ_FOREACH (waiter, &ledger->waiting, link) {
+        const struct claim *first = *find_first(&firsts, waiter);
+        bool is_held = first && order_precedes(first, waiter);
+        has_changed |= is_held != waiter->turn.advice.held;
+        turn_set_held(&waiter->turn, is_held);
+    }
+    if (has_changed)
+        ledger_forget_stuck(ledger);
+    return has_changed;
+}
+
+const struct claim *order_first(const struct ledger *ledger, const struct claim *waiter,
+                                int64_t now)
+{
+    struct claim *firsts = list_firsts(ledger, now);
+    return *find_first(&firsts, waiter);
+}
