@@ -112,6 +112,8 @@ static int widen_to_node(const struct node *node, struct claim *claim)
 {
     hwloc_bitmap_t left = hwloc_bitmap_dup(node->topo->cpus);
     int result = left ? pin_set_remove(left, node->drains.cpus) : -1;
+    if (result == 0 && claim->request.excluded)
+        result = pin_set_remove(left, claim->request.excluded);
     const struct claim *other;
     TAILQ_FOREACH (other, &node->ledger.granted, link) {
         if (result == 0 && other->reservation && !claim_is_suspended(other) &&
@@ -131,6 +133,7 @@ static int adjust_size(struct call *call, struct claim *claim)
     struct pin_group *group = claim->request.groups;
     if (group->nnamed)
         return 0;
+    claim->request.excluded = call->node->backend->read_isolated_cpus();
     /* A job's later hooks may know less of its size than the first did. */
     if (old && old->uid == claim->uid && pin_get_bool(call->message, "keeps_size", NULL))
         group->width = MAX(group->width, old->request.groups->width);
@@ -152,6 +155,8 @@ static int narrow_to_unreserved(const struct node *node, struct claim *claim)
     }
     if (result == 0 && claim->off_limits)
         result = pin_set_remove(left, claim->off_limits);
+    if (result == 0 && claim->request.excluded)
+        result = pin_set_remove(left, claim->request.excluded);
     if (result == 0 && (group->nnamed ? hwloc_bitmap_isincluded(group->named->numbers, left)
                                       : count_slots(node, left) >= group->width))
         claim->request.allowed = left;
@@ -287,6 +292,11 @@ static json_object *warning_about(const struct node *node, const struct claim *r
     if (got < asked && *drained.text)
         snprintf(text, sizeof text, "asks for %zu slots, but this node has %zu without the %s",
                  asked, got, drained.text);
+    else if (got < asked && reservation->request.excluded)
+        snprintf(text, sizeof text,
+                 "asks for %zu slots, but this node has %zu without the CPUs of isolcpus (%.100s); "
+                 "give the batch system that number",
+                 asked, got, pin_set_text(reservation->request.excluded).text);
     else if (got < asked)
         snprintf(text, sizeof text, "asks for %zu slots, but this node has %zu%s", asked, got,
                  node->config.slot_is_thread

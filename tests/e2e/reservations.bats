@@ -156,3 +156,19 @@ stop() {
     pinctl release 2.n1
     finds ''
 }
+
+# bats test_tags=alone
+@test "a reservation leaves out the CPUs of isolcpus, unless it names them" {
+    isolate
+    echo "$first" >isolated
+    "${INSIDE[@]}" mount --bind isolated /sys/devices/system/cpu/isolated
+    exits 0 pinctl reserve 1.n1 --user 54321 --cores 2
+    same "$(<out)" "$second"
+    says err "asks for 2 slots, but this node has 1 without"
+    pinctl release 1.n1
+    mkdir -p mom_priv/jobs
+    PBS_HOME=$WORK quietly pinctl hook openpbs begin --exclusive --slots 1 2.n1 54321
+    status_is '[.jobs[].cpus]' "[\"$second\"]"
+    quietly pinctl reserve 3.n1 --user 54321 --cpus "$first"
+    same "$(<out)" "$first"
+}
