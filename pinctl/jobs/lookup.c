@@ -1,0 +1,90 @@
+#include "pinctl/jobs/lookup.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Reading the history takes a while if it is long. */
+enum { LIVE_PAUSE_MS = 50, HISTORY_PAUSE_MS = 1000 };
+
+/* The number alone stands for a job of this host. */
+static const struct pin_record *find_record(const struct pin_history *history, const char *word)
+{
+    char host[HOST_NAME_MAX + 1], id[PIN_NAME_SIZE];
+    pin_host_name(host, sizeof host);
+    snprintf(id, sizeof id, "%s.%s", host, word);
+    return *word ? pin_history_find(history, word) ?: pin_history_find(history, id) : NULL;
+}
+
+static int look_in_history(struct job_lookup *job, const char *word, struct pin_error *err)
+{
+    struct pin_error why = {0};
+    pin_history_clear(&job->history);
+    job->record =
+        pin_history_load(&job->history, &why) < 0 ? NULL : find_record(&job->history, word);
+    if (job->record)
+        return 0;
+    if (why.code)
+        return pin_fail(err, PIN_INVALID, "no job '%.100s' of yours waits or runs here, and %s",
+                        word, why.text);
+    return pin_fail(err, PIN_INVALID,
+                    "you have no job '%.100s'%s; 'pinctl status' and 'pinctl history' list yours",
+                    word, geteuid() == 0 ? "" : ", and only root may touch another user's");
+}
+
+int job_look_up(struct job_lookup *job, const char *word, struct pin_error *err)
+{
+    *job = (struct job_lookup){.live.control = -1};
+    int found = live_job_find(&job->live, word, err);
+    return found == 0 ? look_in_history(job, word, err) : MIN(found, 0);
+}
+
+void job_lookup_clear(struct job_lookup *job)
+{
+    live_job_close(&job->live);
+    pin_history_clear(&job->history);
+}
+
+int job_has_ended(struct job_lookup *job, struct pin_error *err)
+{
+    if (!job->record)
+        return !live_job_update(&job->live);
+    char key[PIN_NAME_SIZE];
+    snprintf(key, sizeof key, "%s", job->record->key);
+    if (!pin_record_has_ended(job->record) && look_in_history(job, key, err) < 0)
+        return -1;
+    return pin_record_has_ended(job->record);
+}
+
+void job_lookup_pause(const struct job_lookup *job)
+{
+    usleep(1000 * (job->record ? HISTORY_PAUSE_MS : LIVE_PAUSE_MS));
+}
+
+static int explain_absence(const struct pin_record *record, struct pin_error *err)
+{
+    char host[HOST_NAME_MAX + 1];
+    pin_host_name(host, sizeof host);
+    if (pin_record_has_ended(record))
+        return pin_fail(err, PIN_INVALID, "job %s has already ended, with status %" PRId64,
+                        record->id, record->status);
+    if (strcmp(record->host, host) != 0)
+        return pin_fail(err, PIN_INVALID, "job %s was started on %s; run this command there",
+                        record->id, record->host);
+    return pin_fail(err, PIN_INVALID,
+                    "job %s is out of reach; run this command in the same group (see 'sg') and "
+                    "container as its pinrun, which is pid %" PRId64,
+                    record->id, record->pid);
+}
+
+int live_job_require(struct live_job *job, const char *word, struct pin_error *err)
+{
+    struct job_lookup lookup;
+    int result = job_look_up(&lookup, word, err);
+    if (result == 0 && lookup.record)
+        result = explain_absence(lookup.record, err);
+    *job = lookup.live;
+    pin_history_clear(&lookup.history);
+    return result;
+}
