@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "launcher/cli/cli.h"
+#include "launcher/detach/detach.h"
 #include "launcher/fabric/probe.h"
 #include "launcher/head/mode.h"
 #include "launcher/head/pid_file.h"
@@ -80,7 +81,10 @@ static int parse_and_run(int argc, char **argv, int (*run)(struct job *, char **
     bool is_outermost = parsed == 0 && !autotune_is_inside(&job);
     for (size_t i = 0; is_outermost && i < job.warnings.count; i++)
         fprintf(stderr, "pinrun: warning: %s\n", job.warnings.items[i]);
-    if (is_outermost && job.pid_file)
+    job.is_recorded = is_outermost && run == run_in_its_mode && !job.dry_run;
+    if (job.is_recorded && job.detach)
+        parsed = detach_start(&job, argv, &err);
+    if (is_outermost && parsed == 0 && job.pid_file)
         parsed = pid_file_write(job.pid_file, &err);
     if (parsed < 0) {
         fprintf(stderr, "pinrun: %s\n", err.text);

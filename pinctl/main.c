@@ -25,8 +25,14 @@ static const struct command {
     {"run",
      " [--cores N] [--mem SIZE] [--gpus N] [--when-full wait|fail|share]\n"
      "             [--wait-timeout T] [--timeout T] [--kill-after T] [--oversubscribe]\n"
-     "             [--mem-limit SIZE] [--report[=FILE]] -- COMMAND [ARGS]",
+     "             [--mem-limit SIZE] [--report[=FILE]] [--detach[=FILE]] [--name NAME]\n"
+     "             -- COMMAND [ARGS]",
      "Run any command, even a launcher, on cores, memory and GPUs of its own.", ctl_run},
+    {"cancel", " [--signal SIGNAL] JOB...", "End jobs that run or wait, or send them a signal.",
+     ctl_cancel},
+    {"wait", " JOB...", "Wait until jobs have ended, and exit with their status.", ctl_wait},
+    {"log", " [-f] JOB", "Print a job's output; with -f, follow it until the job ends.", ctl_log},
+    {"promote", " JOB", "Put a waiting job ahead of its user's other waiting jobs.", ctl_promote},
     {"drain", " LIST [--reason TEXT] [--hosts LIST]",
      "Take the cores of these CPUs out of use. Running jobs keep them.", ctl_drain},
     {"resume", " LIST [--hosts LIST]", "Put drained cores back into use.", ctl_resume},

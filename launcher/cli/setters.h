@@ -10,6 +10,10 @@ setter set_timeout, set_pinning, set_report, set_interface, set_directory, set_p
 setter set_default_hostfile, set_default_hosts, set_nolocal;
 setter set_optional_hostfile; /* a default that may name no host, as Open MPI installs one */
 
+/* set_detach.c */
+
+setter set_detach_file, set_name;
+
 /* set_environment.c */
 
 setter define_for_job, define_for_segment; /* NAME=VALUE, or a name and p->second */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/head/steering.h"
 #include "launcher/util/exit.h"
 
 enum { REMINDER_MS = 60000 };
@@ -23,6 +24,7 @@ static void send_claim(void *context, size_t position)
                                    {"standby", pin_json_bool(claim->stage == CLAIM_STANDBY)},
                                    {"obstructed", pin_json_bool(state->obstructed)},
                                    {"overdue", pin_json_int(state->overdue)});
+    steering_put_order(acquire->world->job->steering, &turn);
     json_object *json = PIN_OBJECT(
         {"when_full", pin_json_text(pin_when_full_names[state->when_full])}, {"turn", turn});
     tree_send(acquire->world->tree, &(struct frame){FRAME_CLAIM, acquire->hosts[position].host,
@@ -120,6 +122,11 @@ static void end_waiting(struct acquire *acquire)
     repick_stop(&acquire->repick);
 }
 
+static void repeat_claims(void *state)
+{
+    acquire_state_repeat(state);
+}
+
 void acquire_start(struct acquire *acquire, struct world *world)
 {
     const struct job *job = world->job;
@@ -130,6 +137,7 @@ void acquire_start(struct acquire *acquire, struct world *world)
                          .positions = xcalloc(job->hosts.count, sizeof *acquire->positions),
                          .spare_cores = xcalloc(job->hosts.count, sizeof *acquire->spare_cores),
                          .timer = timer_new(world->base, on_timer, acquire)};
+    steering_on_promotion(job->steering, repeat_claims, &acquire->state);
     claim_planned_hosts(acquire);
 }
 
@@ -152,7 +160,9 @@ static void say_why_it_waits(struct acquire *acquire, const struct frame *frame)
     acquire->reason = xformat("%s%s: the job %s", names_host ? " on " : "",
                               names_host ? job->hosts.items[frame->host] : "",
                               pin_get_text(frame->json, "text", NULL));
-    if (!is_first && pin_now() - acquire->last_said < REMINDER_MS)
+    if (job->detached && pin_get(frame->json, "turn")) /* nobody watches its output */
+        return;
+    if (acquire->last_said && pin_now() - acquire->last_said < REMINDER_MS)
         return;
     acquire->last_said = pin_now();
 
@@ -182,7 +192,7 @@ static struct queue_advice read_advice(json_object *turn)
 {
     return (struct queue_advice){
         pin_get_int(turn, "overdue", INT64_MAX, NULL), pin_get_bool(turn, "obstructed", NULL),
-        pin_get_bool(turn, "passed", NULL), pin_get_bool(turn, "ready", NULL)};
+        pin_get_bool(turn, "passed", NULL), pin_get_bool(turn, "ready", NULL), turn != NULL};
 }
 
 static void take_waiting(struct acquire *acquire, size_t position, const struct frame *frame)
@@ -214,5 +224,8 @@ bool acquire_receive(struct acquire *acquire, const struct frame *frame)
     timer_start_at(acquire->timer, acquire_state_deadline(state));
     if (state->phase == ACQUIRE_GRANTED)
         end_waiting(acquire);
+    if (acquire_state_has_place(state))
+        steering_report(acquire->world->job->steering,
+                        state->phase == ACQUIRE_GRANTED ? PIN_JOB_RUNNING : PIN_JOB_WAITING);
     return state->phase == ACQUIRE_GRANTED;
 }

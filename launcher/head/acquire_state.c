@@ -13,6 +13,7 @@ static void send_claim(struct acquire_state *state, size_t position, enum claim_
 {
     set_stage(state, position, stage);
     state->claims[position].attempt = ++state->nattempts;
+    state->claims[position].has_place = false;
     state->claim(state->context, position);
 }
 
@@ -44,8 +45,15 @@ static bool is_current(const struct acquire_state *state, size_t position, uint3
            claim->attempt == attempt;
 }
 
-/* The hosts that have granted hear of it when they are next asked. */
-static void tell_those_that_wait(struct acquire_state *state)
+bool acquire_state_has_place(const struct acquire_state *state)
+{
+    size_t position = 0;
+    while (position < state->nhosts && state->claims[position].has_place)
+        position++;
+    return position == state->nhosts;
+}
+
+void acquire_state_repeat(struct acquire_state *state)
 {
     move_hosts(state, 0, CLAIM_ASKED, CLAIM_ASKED);
     move_hosts(state, 0, CLAIM_WAITING, CLAIM_WAITING);
@@ -70,7 +78,7 @@ static void combine_advice(struct acquire_state *state)
         return;
     state->overdue = all.overdue;
     state->obstructed = all.obstructed;
-    tell_those_that_wait(state);
+    acquire_state_repeat(state);
 }
 
 static void limit_holding(struct acquire_state *state, int64_t now)
@@ -95,6 +103,7 @@ bool acquire_state_granted(struct acquire_state *state, size_t position, uint32_
     if (!is_current(state, position, attempt))
         return false;
     struct host_claim *claim = &state->claims[position];
+    claim->has_place = true;
     if (claim->stage == CLAIM_STANDBY) { /* its daemon cannot take cores back, or it has none */
         set_stage(state, position, CLAIM_NONE);
         claim->advice = (struct queue_advice){.ready = true};
@@ -123,6 +132,7 @@ bool acquire_state_waiting(struct acquire_state *state, size_t position, uint32_
     if (wants_cores)
         set_stage(state, position, CLAIM_WAITING);
     state->claims[position].advice = advice;
+    state->claims[position].has_place = advice.is_queued;
     combine_advice(state);
     limit_holding(state, now);
     if (state->phase == ACQUIRE_ASKING) {

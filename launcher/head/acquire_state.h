@@ -28,11 +28,13 @@ enum claim_stage {
 struct queue_advice {
     int64_t overdue;
     bool obstructed, passed, ready;
+    bool is_queued; /* false while its daemon does not take the claim */
 };
 
 struct host_claim {
     enum claim_stage stage;
     uint32_t attempt; /* an answer to an earlier one is out of date */
+    bool has_place;   /* by the answer to this attempt */
     struct queue_advice advice;
 };
 
@@ -66,6 +68,12 @@ bool acquire_state_granted(struct acquire_state *state, size_t position, uint32_
                            int64_t now);
 bool acquire_state_waiting(struct acquire_state *state, size_t position, uint32_t attempt,
                            struct queue_advice advice, int64_t now);
+
+/* Whether every host has granted or queued the latest claim that it was sent. */
+bool acquire_state_has_place(const struct acquire_state *state);
+
+/* Sends the claims that wait again. The hosts that have granted hear when they are next asked. */
+void acquire_state_repeat(struct acquire_state *state);
 
 /* Stops waiting for cores that can be shared. */
 void acquire_state_share(struct acquire_state *state);

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "launcher/head/signals.h"
+#include "launcher/head/steering.h"
 #include "launcher/job/jobspec.h"
 #include "launcher/util/exit.h"
 
@@ -77,6 +78,7 @@ int head_run(struct job *job, const struct mode *mode, void *self)
     output_init(&head.output, base, head.changed);
     ending_init(&head.ending, base, &head.world_trees, &head.output, head.changed);
     signals_init(&head.signals, base, &head.ending, job->kill_after);
+    job->steering = steering_create(job, base, &head.ending);
     world_init(&head.first, jobspec);
 
     mode->start(self, &head.first);
@@ -85,6 +87,7 @@ int head_run(struct job *job, const struct mode *mode, void *self)
 
     world_clear(&head.first);
     free(head.world_trees.trees);
+    steering_destroy(job->steering, status);
     signals_clear(&head.signals);
     ending_clear(&head.ending);
     output_clear(&head.output);

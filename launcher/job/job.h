@@ -161,8 +161,14 @@ struct job {
     char *report_file; /* with `report`: for JSON, in place of the table; or NULL */
     char *pid_file;    /* where to write pinrun's process id, or NULL */
 
-    bool is_recorded;          /* in the history */
+    bool is_recorded;          /* the user started it: it is in the history, and pinctl steers it */
     struct recorder *recorder; /* the head's, if it is; not owned */
+
+    char *name; /* or NULL */
+    bool detach;
+    char *detach_file;         /* for its output, or NULL */
+    struct detached *detached; /* not owned; NULL unless this process has detached */
+    struct steering *steering; /* the head's, if it is recorded; not owned */
 
     struct sweep_rules sweep;
     size_t autotune_rounds; /* 0 unless placements are to be tried */

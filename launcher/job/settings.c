@@ -63,6 +63,8 @@ static const struct setting {
     {FIELD(report), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(report_file), TYPE_TEXT, .uses = HEAD_ONLY},
     {FIELD(pid_file), TYPE_TEXT, .uses = HEAD_ONLY},
+    {FIELD(name), TYPE_TEXT, .uses = TO_AGENTS | INHERITED},
+    {FIELD(detach_file), TYPE_TEXT, .uses = HEAD_ONLY},
     {FIELD(sweep.values), TYPE_TEXT, .uses = HEAD_ONLY},
     {FIELD(sweep.timeout), TYPE_INT64, TO_AGENTS, 0, JOB_MAX_TIME},
     {FIELD(sweep.log), TYPE_TEXT, .uses = HEAD_ONLY},

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "launcher/head/steering.h"
 #include "launcher/util/exit.h"
 
 /* A refusal may end without any notice, as when drained cores are resumed. */
@@ -14,6 +15,7 @@ struct pool_host {
     size_t asked;                 /* the worker that waits there */
     enum pin_when_full when_full; /* of that worker */
     char *waits_for;              /* what it waits for, once it has said so */
+    bool is_queued;               /* by the answer to its latest claim */
     bool refused, gone, warned;
 };
 
@@ -87,6 +89,8 @@ static void on_retry(void *context)
     event_active(pool->can_grow, EV_TIMEOUT, 0);
 }
 
+static void repeat_claims(void *context);
+
 void pool_init(struct pool *pool, struct world *world, struct event *can_grow)
 {
     *pool = (struct pool){.job = world->job,
@@ -97,6 +101,7 @@ void pool_init(struct pool *pool, struct world *world, struct event *can_grow)
                           .hosts = xcalloc(world->job->hosts.count, sizeof *pool->hosts),
                           .wait_limit = timer_new(world->base, on_wait_limit, pool),
                           .retry = timer_new(world->base, on_retry, pool)};
+    steering_on_promotion(pool->job->steering, repeat_claims, pool);
     struct pin_error err;
     discovery_start_agents(&world->discovery, NULL);
     if (send_parts(pool, world->discovery.facts, &err) < 0)
@@ -122,11 +127,23 @@ static void send_claim(struct pool *pool, size_t index, enum pin_when_full when_
     struct pool_host *host = &pool->hosts[index];
     free(host->waits_for);
     host->waits_for = NULL;
+    host->is_queued = false;
     host->when_full = when_full;
+    json_object *turn = json_object_new_object();
+    steering_put_order(pool->job->steering, &turn);
     json_object *json = PIN_OBJECT({"when_full", pin_json_text(pin_when_full_names[when_full])},
-                                   {"heard", pin_json_bool(host->has_daemon)});
+                                   {"heard", pin_json_bool(host->has_daemon)}, {"turn", turn});
     tree_send(pool->world->tree, &(struct frame){FRAME_WORKER_CLAIM, (uint32_t)index,
                                                  (uint32_t)host->asked, .json = must(json)});
+}
+
+static void repeat_claims(void *context)
+{
+    struct pool *pool = context;
+    for (size_t host = 0; host < pool->job->hosts.count; host++) {
+        if (pool->hosts[host].asking)
+            send_claim(pool, host, pool->hosts[host].when_full);
+    }
 }
 
 static void ask(struct pool *pool, size_t host)
@@ -186,9 +203,10 @@ static void start_waiting(struct pool *pool, size_t index)
     } else if (!pool->has_had_cores && !pool->has_waited) {
         pool->has_waited = true;
         timer_start(pool->wait_limit, job->wait_timeout);
-        output_say(pool->ending->output,
-                   "waiting for %s on %s: a task %s; not to wait, use --when-full fail",
-                   job_awaits(job), job->hosts.items[index], host->waits_for);
+        if (!job->detached || !host->is_queued)
+            output_say(pool->ending->output,
+                       "waiting for %s on %s: a task %s; not to wait, use --when-full fail",
+                       job_awaits(job), job->hosts.items[index], host->waits_for);
     }
 }
 
@@ -212,6 +230,18 @@ void pool_grow(struct pool *pool)
         start_waiting(pool, first);
     else
         ending_fail(pool->ending, FAILURE_OF_HOST, pool->refusal_status, "%s", pool->refusal);
+}
+
+void pool_report(const struct pool *pool)
+{
+    const struct pool_host *end = pool->hosts + pool->job->hosts.count;
+    for (const struct pool_host *host = pool->hosts; host < end; host++) {
+        if (host->asking && !host->is_queued && host->held == 0)
+            return;
+    }
+    if (pool->nworkers > 0)
+        steering_report(pool->job->steering,
+                        pool->has_had_cores ? PIN_JOB_RUNNING : PIN_JOB_WAITING);
 }
 
 static void stop_asking(struct pool *pool, size_t number)
@@ -282,6 +312,7 @@ void pool_on_waiting(struct pool *pool, const struct frame *frame)
     if (pool->workers[frame->arg].released)
         return;
     free(host->waits_for);
+    host->is_queued = pin_get(frame->json, "turn") != NULL;
     host->waits_for = xstrdup(pin_get_text(frame->json, "text", NULL));
 }
 

@@ -39,6 +39,9 @@ void pool_grow(struct pool *pool);
 void pool_stop_growing(struct pool *pool);
 void pool_release(struct pool *pool, size_t number);
 
+/* Tells pinctl that the sweep waits or runs, once every host has answered. */
+void pool_report(const struct pool *pool);
+
 /* Whether a worker is left that the end of the sweep has to wait for. */
 bool pool_is_empty(const struct pool *pool);
 

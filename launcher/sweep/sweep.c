@@ -200,6 +200,7 @@ static void on_change(void *context)
     enum values_result result = look(sweep);
     if (result == VALUES_NEXT && has_room(sweep))
         pool_grow(&sweep->pool);
+    pool_report(&sweep->pool);
     if (result == VALUES_END || look(sweep) == VALUES_END) {
         pool_stop_growing(&sweep->pool);
         if (pool_is_empty(&sweep->pool) || sweep->ending->state.stage >= STAGE_OVER)

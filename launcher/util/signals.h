@@ -4,6 +4,8 @@
 #include <signal.h>
 #include <stdbool.h>
 
+#include "libpin/client/control.h"
+
 /* These are messages for the program, as for a checkpoint: each rank gets them, and that is all. */
 #define MESSAGE_SIGNALS \
     SIGUSR1, SIGUSR2, SIGALRM, SIGURG, SIGXCPU, SIGVTALRM, SIGPROF, SIGPWR, SIGABRT
@@ -11,9 +13,7 @@
 /* After a rank or a task has failed: the time until SIGTERM, and from then until SIGKILL. */
 enum { FAILURE_GRACE_MS = 500, FAILURE_TERM_MS = 2500 };
 
-/* After one of these, ranks that stay are killed. */
 static inline bool signal_ends_job(int signal)
 {
-    return signal == SIGINT || signal == SIGTERM || signal == SIGQUIT || signal == SIGHUP ||
-           signal == SIGKILL;
+    return pin_signal_ends_job(signal);
 }

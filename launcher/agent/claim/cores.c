@@ -8,6 +8,7 @@
 
 #include "launcher/agent/claim/delay.h"
 #include "launcher/util/exit.h"
+#include "libpin/client/details.h"
 #include "libpin/sys/cgroup.h"
 
 void cores_init(struct cores *cores, struct event_base *base, const struct jobspec *jobspec,
@@ -86,8 +87,18 @@ void cores_report_grant(const struct cores *cores)
                 must(PIN_OBJECT({"spare_cores", pin_json_int(spare)})));
 }
 
+static void warn_of_old_daemon(const struct cores *cores, json_object *turn)
+{
+    bool has_order = pin_get(cores->ask.turn, "detached") || pin_get(cores->ask.turn, "promoted");
+    if (has_order && turn && !pin_get(turn, "held"))
+        uplink_warn(cores->up, "order",
+                    "the running pind is from before an upgrade, and keeps no order among your "
+                    "jobs; have it restarted with 'pinctl shutdown', which harms no job");
+}
+
 static void report_waiting(struct cores *cores, const char *text, json_object *turn)
 {
+    warn_of_old_daemon(cores, turn);
     cores->has_waited = true;
     uplink_send(cores->up, FRAME_WAITING, cores->attempt,
                 must(PIN_OBJECT({"text", pin_json_text(text)},
@@ -201,6 +212,17 @@ static void keep_to_bound_nodes(struct pin_request *request, const struct job *j
         must(NULL);
 }
 
+static json_object *describe(const struct job *job, const struct segment *segment)
+{
+    struct strings arguments = {segment->argv.items + 1, segment->argv.count - 1};
+    json_object *whole = must(PIN_OBJECT({"name", pin_json_text(job->name)},
+                                         {"arguments", strings_to_json(&arguments)},
+                                         {"directory", pin_json_text(segment->directory)}));
+    json_object *details = must(pin_details_copy(whole));
+    json_object_put(whole);
+    return details;
+}
+
 static void prepare_request(struct cores *cores, struct part *part, const struct frame *frame)
 {
     cores_add_what_was_given(&part->request);
@@ -212,6 +234,8 @@ static void prepare_request(struct cores *cores, struct part *part, const struct
     json_object_put(cores->ask.turn);
     cores->ask.turn = json_object_get(pin_get(frame->json, "turn"));
     cores->ask.command = part->of_rank[0]->segment->argv.items[0];
+    json_object_put(cores->ask.details);
+    cores->ask.details = describe(&cores->jobspec->job, part->of_rank[0]->segment);
     cores->ask.when_full =
         (enum pin_when_full)pin_get_choice(frame->json, "when_full", pin_when_full_names, NULL);
 }
