@@ -107,7 +107,7 @@ struct tolerance {
 };
 
 /* settings.c says where each plain field goes. */
-struct job {
+struct job { /* NOLINT(clang-analyzer-optin.performance.Padding): there are few of them */
     struct segment *segments;
     size_t nsegments;
     struct strings hosts;       /* each name once; this host's if none was given */

@@ -6,8 +6,8 @@ import sys
 import time
 from pathlib import Path
 
-import torch
-import torch.distributed as dist
+import torch  # type: ignore[import-not-found]
+import torch.distributed as dist  # type: ignore[import-not-found]
 
 dist.init_process_group("gloo")
 total = torch.tensor([(dist.get_rank() + 1) * int(sys.argv[2])])
