@@ -1,9 +1,8 @@
-/* Starts agents as tasks of the PBS job. TM starts them, and they connect to the callback port. */
+/* Starts agents as tasks of the PBS job. TM starts them, and they call their parents back. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "launcher/batch/pbs.h"
@@ -12,21 +11,16 @@
 #include "launcher/reach/child.h"
 
 struct pbs_task {
-    struct pbs *pbs;
-    const char *host;
-    const struct start_calls *calls;
-    void (*unavailable)(void *, const char *);
-    void *context;
-    struct ticket *ticket; /* NULL once the task has connected, failed or been cancelled */
-    struct event *deadline;
+    uint32_t host;
+    char *name, *address, *ticket; /* as in its invitation */
 };
 
 /* One child at a time asks TM for the tasks from `first` to `end`, over a single connection. */
 struct pbs {
     struct event_base *base;
     const struct start_settings *settings;
-    struct callback_port *port;
-    struct pbs_task **tasks;
+    const struct invitation_calls *calls;
+    struct pbs_task *tasks;
     size_t ntasks, first, end;
     struct event *start_child;
     pid_t child;
@@ -40,44 +34,6 @@ struct report {
     char why[256];
 };
 
-static void cancel(void *context)
-{
-    struct pbs_task *task = context;
-    ticket_destroy(task->ticket);
-    task->ticket = NULL;
-    event_drop(&task->deadline);
-}
-
-/* Takes over `why`. */
-static void fail(struct pbs_task *task, char *why)
-{
-    cancel(task);
-    task->calls->failed(task->context, why);
-    free(why);
-}
-
-static void on_accepted(void *context, int fd, const char *version)
-{
-    struct pbs_task *task = context;
-    if (strcmp(version, LINK_VERSION) != 0) {
-        close(fd);
-        fail(task, xformat(OTHER_VERSION, version));
-        return;
-    }
-    cancel(task);
-    task->calls->connected(task->context, fd, NULL, NULL);
-}
-
-static void on_deadline(void *context)
-{
-    struct pbs_task *task = context;
-    const struct start_settings *settings = task->pbs->settings;
-    fail(task, xformat("no agent that PBS was to start there connected back within %g s; check "
-                       "that pinrun is at %s there and that TCP passes from there to here (the "
-                       "job's error file may tell), raise PIN_CONNECT_TIMEOUT, or set PIN_RSH=ssh",
-                       (double)settings->connect_timeout / 1000, settings->agent));
-}
-
 static void on_report(void *context)
 {
     struct pbs *pbs = context;
@@ -88,13 +44,8 @@ static void on_report(void *context)
         event_active(pbs->start_child, EV_TIMEOUT, 0);
         return;
     }
-    struct pbs_task *task = pbs->tasks[pbs->first + report.request];
-    if (task->ticket && report.outcome == TM_REFUSED) {
-        fail(task, xstrdup(report.why));
-    } else if (task->ticket) {
-        cancel(task);
-        task->unavailable(task->context, report.why);
-    }
+    pbs->calls->refused(pbs->calls->context, pbs->tasks[pbs->first + report.request].host,
+                        report.why, report.outcome == TM_UNAVAILABLE);
 }
 
 /* The pipe is the child's stdin, since the library prints on the other two streams. */
@@ -110,7 +61,7 @@ static void send_report(size_t request, enum tm_outcome outcome, const char *why
 static struct strings environment_for(const struct pbs_task *task, const char *head)
 {
     struct strings env = {0};
-    ticket_export(task->ticket, &env, head, task->pbs->settings->connect_timeout);
+    env_set(&env, INVITATION_VARIABLE, "%s,%s", task->address ?: head, task->ticket);
     const char *libraries = getenv("LD_LIBRARY_PATH");
     if (libraries)
         env_set(&env, "LD_LIBRARY_PATH", "%s", libraries);
@@ -124,9 +75,8 @@ __attribute__((noreturn)) static void run_child(const struct pbs *pbs)
     size_t count = pbs->end - pbs->first;
     struct tm_request *requests = xcalloc(count, sizeof *requests);
     for (size_t i = 0; i < count; i++) {
-        const struct pbs_task *task = pbs->tasks[pbs->first + i];
-        if (task->ticket)
-            requests[i] = (struct tm_request){task->host, argv, environment_for(task, head)};
+        const struct pbs_task *task = &pbs->tasks[pbs->first + i];
+        requests[i] = (struct tm_request){task->name, argv, environment_for(task, head)};
     }
     tm_start_tasks(requests, count, send_report);
     _exit(EXIT_SUCCESS);
@@ -155,30 +105,21 @@ static void start_child(void *context)
 static void *create(struct event_base *base, const struct start_settings *settings)
 {
     struct pbs *pbs = xcalloc(1, sizeof *pbs);
-    *pbs = (struct pbs){.base = base,
-                        .settings = settings,
-                        .port = callback_port_create(base),
-                        .start_child = timer_new(base, start_child, pbs)};
-    pin_raise_limit(RLIMIT_NOFILE); /* every link ends here */
+    *pbs = (struct pbs){
+        .base = base, .settings = settings, .start_child = timer_new(base, start_child, pbs)};
     return pbs;
 }
 
-static void *start(void *state, const char *host, const struct start_calls *calls,
-                   void (*unavailable)(void *, const char *), void *context)
+static void spawn(void *state, const struct invitation *invitation,
+                  const struct invitation_calls *calls)
 {
     struct pbs *pbs = state;
-    struct pbs_task *task = xcalloc(1, sizeof *task);
-    *task = (struct pbs_task){.pbs = pbs,
-                              .host = host,
-                              .calls = calls,
-                              .unavailable = unavailable,
-                              .context = context,
-                              .ticket = ticket_create(pbs->port, on_accepted, task),
-                              .deadline = timer_new(pbs->base, on_deadline, task)};
-    timer_start(task->deadline, pbs->settings->connect_timeout);
-    event_active(pbs->start_child, EV_TIMEOUT, 0);
+    pbs->calls = calls;
     pbs->tasks = xgrow(pbs->tasks, pbs->ntasks, sizeof *pbs->tasks);
-    return pbs->tasks[pbs->ntasks++] = task;
+    pbs->tasks[pbs->ntasks++] =
+        (struct pbs_task){invitation->host, xstrdup(invitation->name),
+                          xstrdup_unless_empty(invitation->address), xstrdup(invitation->ticket)};
+    event_active(pbs->start_child, EV_TIMEOUT, 0);
 }
 
 static void destroy(void *state)
@@ -189,12 +130,12 @@ static void destroy(void *state)
     event_close(&pbs->reports);
     event_drop(&pbs->start_child);
     for (size_t i = 0; i < pbs->ntasks; i++) {
-        cancel(pbs->tasks[i]);
-        free(pbs->tasks[i]);
+        free(pbs->tasks[i].name);
+        free(pbs->tasks[i].address);
+        free(pbs->tasks[i].ticket);
     }
     free(pbs->tasks);
-    callback_port_destroy(pbs->port);
     free(pbs);
 }
 
-const struct batch_starter pbs_starter = {"PBS", create, destroy, .start = start, .cancel = cancel};
+const struct batch_starter pbs_starter = {"PBS", create, destroy, .spawn = spawn};

@@ -123,9 +123,9 @@ static int start_task(const struct session *session, const struct tm_request *re
                       struct task *task)
 {
     int argc = 0;
-    while (request->host && request->argv[argc])
+    while (request->argv[argc])
         argc++;
-    for (size_t i = 0; request->host && i < session->names.count; i++) {
+    for (size_t i = 0; i < session->names.count; i++) {
         if (pbs_same_host(session->names.items[i], request->host))
             return session->tm.spawn(argc, request->argv, request->env.items, session->nodes[i],
                                      &task->id, &task->event);

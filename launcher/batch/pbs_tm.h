@@ -5,7 +5,7 @@
 #include "launcher/util/alloc.h"
 
 struct tm_request {
-    const char *host; /* NULL if the request has been cancelled */
+    const char *host;
     char **argv;
     struct strings env; /* added to the job's; unlike arguments, other users cannot read it */
 };

@@ -1,7 +1,6 @@
-/* Slurm. Agents are started by srun, as steps of the job. */
+/* Slurm. slurm_start.c starts its agents. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "launcher/batch/slurm.h"
 
@@ -76,65 +75,6 @@ static bool lacks_host(const struct strings *hosts, const struct strings *env)
     return lacks;
 }
 
-/* Stdin goes to every task of a step, so each host gets a step of its own. */
-static const char *const options[] = {"--job-name=pinrun",   "--nodes=1",       "--ntasks=1",
-                                      "--ntasks-per-node=1", "--overlap",       "--whole",
-                                      "--mpi=none",          "--cpu-bind=none", "--export=ALL",
-                                      "--unbuffered",        "--chdir=/",       "--quiet"};
-
-/* What srun and the agent need. The agent's environment counts as its host's own, so this host's
- * name and devices must stay out of it. The ranks get the rest from the head. */
-static const char *const needed[] = {"SLURM_*",   "_SLURM_*",         "SPANK_*", "KRB5*",
-                                     "PIND_*",    "PATH=*",           "HOME=*",  "USER=*",
-                                     "LOGNAME=*", "LD_LIBRARY_PATH=*"};
-
-/* srun reads these as options, but they were meant for ranks. They would start several agents, hide
- * CPUs from the agent, or change its stdin and stdout. */
-static const char *const meant_for_ranks[] = {
-    "SLURM_*_PER_TASK",   "SLURM_NTASKS*",  "SLURM_NPROCS",
-    "SLURM_*_BIND*",      "SLURM_HINT",     "SLURM_THREADS_PER_CORE",
-    "SLURM_CPUS_PER_GPU", "SLURM_EXACT",    "SLURM_EXCLUSIVE",
-    "SLURM_DIST*",        "SLURM_HOSTFILE", "SLURM_ARBITRARY*",
-    "SLURM_LABELIO",      "SLURM_STD*MODE", "SLURM_DEBUG",
-    "SLURM_BCAST*",       "SLURM_GPUS"};
-
-static const struct cure cures[] = {
-    {"expired", "the job is over; if this shell is not in a job, unset SLURM_JOB_ID", false},
-    {"Invalid job id", "if this shell is not in a job, unset SLURM_JOB_ID", false},
-    {"unrecognized option", "this Slurm lacks an option that Pin needs, so set PIN_RSH=ssh", false},
-    {"Resource temporarily unavailable", "end some processes, or raise 'ulimit -u'", true},
-    {"", "check that srun can start a task there, or set PIN_RSH=ssh", false},
-};
-
-static void *find_srun(struct event_base *base, const struct start_settings *settings)
-{
-    (void)base, (void)settings;
-    struct strings env = env_copy_own();
-    char *srun = batch_find_command(&env, "", "srun");
-    strings_clear(&env);
-    return srun;
-}
-
-/* One task on the host, which sees all of the job's CPUs there. */
-static struct shell_command srun_command(void *srun, const char *host)
-{
-    struct shell_command command = {.keeps_words = true, .cures = cures};
-    strings_add(&command.argv, srun);
-    for (size_t i = 0; i < PIN_COUNT(options); i++)
-        strings_add(&command.argv, options[i]);
-    strings_add(&command.argv, "--nodelist");
-    strings_add(&command.argv, host);
-    for (char **assignment = environ; *assignment; assignment++) {
-        if (pin_matches_any(needed, PIN_COUNT(needed), *assignment))
-            strings_add(&command.env, *assignment);
-    }
-    for (size_t i = 0; i < PIN_COUNT(meant_for_ranks); i++)
-        env_unset(&command.env, meant_for_ranks[i]);
-    return command;
-}
-
-static const struct batch_starter starter = {"Slurm", find_srun, free, .command = srun_command};
-
 const struct batch_system slurm_system = {
     .mca_components = "slurm",
     .host_lists = {"SLURM_JOB_NODELIST", "SLURM_NODELIST"},
@@ -143,10 +83,11 @@ const struct batch_system slurm_system = {
     .cpus_per_rank = "SLURM_CPUS_PER_TASK",
     .bind_gpus = slurm_bind_gpus,
     .job_id = "SLURM_JOB_ID",
-    .host_variables = "SLURM@(D_NODENAME|_NODEID|_*_ON_NODE|_TOPOLOGY_ADDR*|_TASK_PID)",
+    .host_variables = "@(SLURMD_NODENAME|SLINGSHOT_@(VNIS|SVC_IDS|DEVICES|TCS)|"
+                      "SLURM_@(NODEID|*_ON_NODE|TOPOLOGY_ADDR*|TASK_PID|JOB_GPUS|STEP_GPUS))",
     .rank = "SLURM_PROCID",
     .local_rank = "SLURM_LOCALID",
-    .starter = &starter,
+    .starter = &slurm_starter,
     .starter_needs = "SLURM_JOB_ID",
     .lacks_host = lacks_host,
 };

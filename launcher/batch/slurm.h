@@ -3,6 +3,8 @@
 
 #include "launcher/batch/system.h"
 
+extern const struct batch_starter slurm_starter;
+
 /* Whether the job's GPUs were asked for by the job or by the task, and not by the host. */
 bool slurm_gpus_are_counted_across_hosts(const struct strings *env);
 

@@ -109,6 +109,8 @@ void world_send_part(const struct world *world, const struct planned_part *part,
                                            {"segment", pin_json_int(part->ranks[i].segment)}));
     json_object *json = PIN_OBJECT({"request", pin_request_to_json(&part->request)},
                                    {"ranks", ranks}, {"alone", pin_json_bool(nhosts == 1)});
+    if (world->local.pid && part->host == world->local.host)
+        pin_json_put(&json, "variables", strings_to_json(tree_step_variables(world->tree)));
     tree_send(world->tree, &(struct frame){FRAME_PART, (uint32_t)part->host, .json = must(json)});
 }
 

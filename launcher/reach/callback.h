@@ -1,6 +1,6 @@
-/* The TCP port to which agents that PBS starts connect back, since PBS gives them no stdin.
- * Each agent gets a ticket with two random keys. It sends the first to be accepted, and trusts only
- * a head that answers with the second. A ticket works once. */
+/* The TCP port to which agents connect back when a batch system starts them without a stdin of
+ * their own. A ticket has two random keys. The caller sends the first to be accepted, and trusts
+ * only a port that answers with the second. */
 #pragma once
 
 #include "launcher/util/loop.h"
@@ -8,20 +8,41 @@
 /* The only argument of such an agent. */
 #define CALLBACK_OPTION "--call-back"
 
+/* "ADDRESSES,TICKET" or, for a task of a step, "ADDRESSES,TICKET,step". Spaces part the addresses,
+ * and $NAME stands for a variable of the task. It is secret. */
+#define INVITATION_VARIABLE "PIN_INVITATION"
+
+/* Begins a line on the stdout of a step's task that gives up. The reason follows. */
+#define TASK_FAILED "pin-task failed: "
+
+enum { CALLBACK_KEY_SIZE = 33 }; /* 128 bits in hexadecimal, and a NUL */
+
+/* The caller's first bytes, in every version. */
+struct callback_hello {
+    char key[CALLBACK_KEY_SIZE];
+    char version[15];
+};
+
+/* Takes the same time whichever byte differs. */
+bool callback_same_key(const char *one, const char *other);
+
 /* The port is open only while there is a ticket. */
 struct callback_port *callback_port_create(struct event_base *base);
 void callback_port_destroy(struct callback_port *port); /* after its tickets */
 
-/* `accepted` takes over `fd`, and learns the agent's LINK_VERSION. It must destroy the ticket. */
+/* `accepted` takes over `fd`, and learns the caller's LINK_VERSION. It may destroy the ticket,
+ * which admits callers until then. */
 struct ticket *ticket_create(struct callback_port *port,
                              void (*accepted)(void *, int fd, const char *version), void *context);
 void ticket_destroy(struct ticket *ticket); /* accepts NULL */
 
-/* Puts the ticket, which is secret, into the agent's environment. `head` is this host's name as the
- * agent's host knows it. */
-void ticket_export(const struct ticket *ticket, struct strings *env, const char *head,
-                   int64_t timeout);
+/* "PORT,TIMEOUT,KEY,KEY", for the caller to free. */
+char *ticket_text(const struct ticket *ticket, int64_t timeout);
 
-/* In the agent: takes the ticket out of the environment, and returns a socket to the head that
- * made it. Otherwise says why not, and exits. */
+/* The address of a TCP socket's own end, or of its peer, for the caller to free. NULL if it has
+ * none that another host could use. */
+char *callback_address_of(int fd, bool of_peer);
+
+/* In the agent: takes the invitation out of the environment, and returns a socket to the process
+ * that is to be its parent in the tree. Otherwise says why not, and exits. */
 int callback_connect(void);

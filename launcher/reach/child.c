@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -52,6 +53,34 @@ pid_t child_run(char **argv, char **envp, int in, int out, int errors)
     execvpe(argv[0], argv, envp);
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], strerror(errno));
     _exit(EXIT_NOT_FOUND);
+}
+
+bool child_read(struct event **pipe, struct evbuffer *text)
+{
+    enum { KEPT_BYTES = 4096 }; /* a login script may print any amount */
+    if (!*pipe)
+        return false;
+    size_t length = evbuffer_get_length(text);
+    evbuffer_drain(text, length - MIN(length, KEPT_BYTES));
+    ssize_t got = buffer_read(text, event_get_fd(*pipe));
+    if (got == 0 || (got < 0 && errno != EAGAIN))
+        event_close(pipe);
+    return got > 0;
+}
+
+/* Its stderr closes when it exits, unless a shared ssh connection lives on with that. */
+void child_await(pid_t pid, struct event **errors, int64_t deadline)
+{
+    enum { POLL_MS = 20 };
+    struct evbuffer *text = must(evbuffer_new());
+    siginfo_t exited = {0};
+    while (*errors && pin_now() < deadline &&
+           waitid(P_PID, (id_t)pid, &exited, WEXITED | WNOHANG | WNOWAIT) == 0 &&
+           exited.si_pid == 0) {
+        poll(&(struct pollfd){.fd = event_get_fd(*errors), .events = POLLIN}, 1, POLL_MS);
+        child_read(errors, text);
+    }
+    evbuffer_free(text);
 }
 
 bool child_signal(pid_t pid, int signal)

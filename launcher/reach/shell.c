@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -13,15 +12,12 @@
 #include "launcher/reach/child.h"
 #include "launcher/reach/greeting.h"
 
-#define NO_AGENT "missing"
-
-/* $0 is pinrun's path. Nothing else of the user's ever passes through a remote shell. */
+/* $0 is pinrun's path and $1 its role. Nothing of the user's ever passes through a remote shell. */
 static const char remote_script[] =
-    "test -x \"$0\" && exec \"$0\" --agent; command -v pinrun >/dev/null && exec pinrun --agent; "
+    "test -x \"$0\" && exec \"$0\" \"$1\"; command -v pinrun >/dev/null && exec pinrun \"$1\"; "
     "printf '\\n" GREETING_WORD NO_AGENT "\\n'";
 
 enum {
-    KEPT_BYTES = 4096, /* a login script may print any amount; only the end of it can matter */
     TICK_MS = 100,
     LONGEST_PAUSE_MS = 1000, /* between two tries, on average */
     SSH_FAILED = 255,
@@ -62,24 +58,13 @@ char *shell_quote(const char *word)
     return text;
 }
 
-static void keep_end(struct evbuffer *buffer)
-{
-    size_t length = evbuffer_get_length(buffer);
-    evbuffer_drain(buffer, length - MIN(length, KEPT_BYTES));
-}
-
 void shell_read_errors(struct shell *shell)
 {
-    if (!shell->errors)
+    if (!child_read(&shell->errors, shell->error_text) || !shell->connected)
         return;
-    ssize_t got = buffer_read(shell->error_text, event_get_fd(shell->errors));
-    if (got == 0 || (got < 0 && errno != EAGAIN))
-        event_close(&shell->errors);
-    if (got > 0 && shell->connected) {
-        shell->calls->printed(shell->context, buffer_bytes(shell->error_text), (size_t)got);
-        evbuffer_drain(shell->error_text, SIZE_MAX);
-    }
-    keep_end(shell->error_text);
+    shell->calls->printed(shell->context, buffer_bytes(shell->error_text),
+                          evbuffer_get_length(shell->error_text));
+    evbuffer_drain(shell->error_text, SIZE_MAX);
 }
 
 static void on_errors(void *shell)
@@ -157,8 +142,7 @@ static void on_tick(void *context)
 static void accept_greeting(struct shell *shell, const struct greeting *greeting)
 {
     if (strcmp(greeting->version, NO_AGENT) == 0) {
-        fail(shell, xformat("Pin is not installed there; put pinrun at %s, or on that host's PATH",
-                            shell->settings->agent));
+        fail(shell, xformat(NOT_INSTALLED, shell->settings->agent));
     } else if (strcmp(greeting->version, LINK_VERSION) != 0) {
         fail(shell, xformat(OTHER_VERSION, greeting->version));
     } else if (!*greeting->mark) {
@@ -232,7 +216,7 @@ static void on_retry(void *context)
         end_try(shell, strerror(errno), true);
 }
 
-struct shell_command shell_login(const struct start_settings *settings, const char *host)
+static struct shell_command login_command(const struct start_settings *settings, const char *host)
 {
     struct strings argv = strings_copy(&settings->command);
     /* ssh takes the first value of an option, so the user's own win over these. */
@@ -244,17 +228,18 @@ struct shell_command shell_login(const struct start_settings *settings, const ch
     return (struct shell_command){.argv = argv, .env = env_copy_own(), .cures = login_cures};
 }
 
-static void add_remote_command(struct shell_command *command, const char *agent)
+void shell_add_pinrun(struct shell_command *command, const char *agent, const char *role)
 {
     if (command->keeps_words) {
-        const char *words[] = {"/bin/sh", "-c", remote_script, agent};
+        const char *words[] = {"/bin/sh", "-c", remote_script, agent, role};
         for (size_t i = 0; i < PIN_COUNT(words); i++)
             strings_add(&command->argv, words[i]);
         return;
     }
     char *script = shell_quote(remote_script), *path = shell_quote(agent);
     /* The usual case, in words that every login shell knows, needs no further sh. */
-    char *line = xformat("test -x %s && exec %s --agent; sh -c %s %s", path, path, script, path);
+    char *line =
+        xformat("test -x %s && exec %s %s; sh -c %s %s %s", path, path, role, script, path, role);
     strings_add(&command->argv, line);
     free(script);
     free(path);
@@ -262,14 +247,14 @@ static void add_remote_command(struct shell_command *command, const char *agent)
 }
 
 struct shell *shell_start(struct event_base *base, const struct start_settings *settings,
-                          struct shell_command *command, const struct start_calls *calls,
-                          void *context)
+                          const char *host, const struct start_calls *calls, void *context)
 {
-    add_remote_command(command, settings->agent);
+    struct shell_command command = login_command(settings, host);
+    shell_add_pinrun(&command, settings->agent, "--agent");
     struct shell *shell = xcalloc(1, sizeof *shell);
     *shell = (struct shell){.base = base,
                             .settings = settings,
-                            .command = *command,
+                            .command = command,
                             .calls = calls,
                             .context = context,
                             .output_text = must(evbuffer_new()),
@@ -287,27 +272,12 @@ pid_t shell_pid(const struct shell *shell)
     return shell->pid;
 }
 
-/* Its stderr closes when it exits, unless a shared ssh connection lives on with that. */
-static void await_exit(struct shell *shell, int64_t deadline)
-{
-    enum { POLL_MS = 20 };
-    siginfo_t exited = {0};
-    while (shell->errors && pin_now() < deadline &&
-           waitid(P_PID, (id_t)shell->pid, &exited, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           exited.si_pid == 0) {
-        poll(&(struct pollfd){.fd = event_get_fd(shell->errors), .events = POLLIN}, 1, POLL_MS);
-        shell_read_errors(shell);
-    }
-}
-
 void shell_destroy(struct shell *shell, int64_t deadline)
 {
     if (!shell)
         return;
-    bool was_connected = shell->connected;
-    shell->connected = false;
-    if (was_connected)
-        await_exit(shell, deadline);
+    if (shell->connected)
+        child_await(shell->pid, &shell->errors, deadline);
     child_end(shell->pid);
     event_close(&shell->output);
     event_close(&shell->errors);

@@ -1,4 +1,4 @@
-/* Starting an agent through a command that carries its stdin and stdout: ssh, rsh or srun. */
+/* Starting an agent through a command that carries its stdin and stdout: ssh or rsh. */
 #pragma once
 
 #include "launcher/reach/shell_errors.h"
@@ -11,14 +11,13 @@ struct shell_command {
     const struct cure *cures;
 };
 
-/* The command that logs in to the host. */
-struct shell_command shell_login(const struct start_settings *settings, const char *host);
+/* Completes the command, so that it runs pinrun with this one argument. */
+void shell_add_pinrun(struct shell_command *command, const char *agent, const char *role);
 
-/* Takes over the command, and runs it again after a temporary fault, until the connect timeout.
+/* Logs in to the host, and tries again after a temporary fault, until the connect timeout.
  * The settings must outlive the result. */
 struct shell *shell_start(struct event_base *base, const struct start_settings *settings,
-                          struct shell_command *command, const struct start_calls *calls,
-                          void *context);
+                          const char *host, const struct start_calls *calls, void *context);
 
 pid_t shell_pid(const struct shell *shell); /* 0 between two tries */
 

@@ -1,129 +1,91 @@
 #include "launcher/reach/starter.h"
 
-#include <signal.h>
 #include <stdlib.h>
 
-#include "launcher/reach/child.h"
+#include "launcher/reach/callback.h"
+#include "launcher/reach/step.h"
 
 struct starters {
     struct event_base *base;
     const struct start_settings *settings;
+    struct invitation_calls calls;
     const struct batch_starter *batch; /* or NULL */
     void *batch_state;
+    struct callback_port *port; /* NULL unless agents are invited */
+    struct step **steps;
+    size_t nsteps;
+    struct strings variables;
 };
 
-struct attempt {
-    struct starters *starters;
-    char *host;
-    const struct start_calls *calls;
-    void *context;
-    void *batch_task;
-    char *batch_problem; /* why the batch system left it to the remote shell, or NULL */
-    struct shell *shell;
-};
-
-struct starters *starters_create(struct event_base *base, const struct start_settings *settings)
+struct starters *starters_create(struct event_base *base, const struct start_settings *settings,
+                                 struct invitation_calls calls)
 {
     const struct batch_starter *batch = settings->batch_starter;
     void *state = batch ? batch->create(base, settings) : NULL;
     struct starters *starters = xcalloc(1, sizeof *starters);
-    *starters = (struct starters){base, settings, state ? batch : NULL, state};
+    *starters =
+        (struct starters){base, settings, calls, state ? batch : NULL, .batch_state = state};
+    if (starters_inviter(starters))
+        starters->port = callback_port_create(base);
     return starters;
 }
 
-void starters_destroy(struct starters *starters)
+void starters_destroy(struct starters *starters, int64_t deadline)
 {
+    for (size_t i = 0; i < starters->nsteps; i++)
+        step_destroy(starters->steps[i], deadline);
     if (starters->batch)
         starters->batch->destroy(starters->batch_state);
+    callback_port_destroy(starters->port);
+    strings_clear(&starters->variables);
+    free(starters->steps);
     free(starters);
 }
 
-bool starters_use_shell(const struct starters *starters)
+const char *starters_inviter(const struct starters *starters)
 {
-    return !starters->batch;
+    return starters->batch ? starters->batch->name : starters->settings->inviter;
 }
 
-static void on_connected(void *context, int fd, struct evbuffer *early, const char *mark)
+void starters_expect(struct starters *starters, const struct strings *hosts, bool with_own)
 {
-    struct attempt *attempt = context;
-    attempt->calls->connected(attempt->context, fd, early, mark);
-}
-
-static void on_failed(void *context, const char *why)
-{
-    struct attempt *attempt = context;
-    char *text = attempt->batch_problem
-                     ? xformat("%s. %s was not used, because %s", why,
-                               attempt->starters->batch->name, attempt->batch_problem)
-                     : xstrdup(why);
-    attempt->calls->failed(attempt->context, pin_make_printable(text));
-    free(text);
-}
-
-static void on_printed(void *context, const char *bytes, size_t length)
-{
-    struct attempt *attempt = context;
-    attempt->calls->printed(attempt->context, bytes, length);
-}
-
-static const struct start_calls forwarded = {on_connected, on_failed, on_printed};
-
-static void start_shell(struct attempt *attempt)
-{
-    const struct starters *starters = attempt->starters;
-    const struct batch_starter *batch = starters->batch;
-    struct shell_command command = batch && batch->command
-                                       ? batch->command(starters->batch_state, attempt->host)
-                                       : shell_login(starters->settings, attempt->host);
-    attempt->shell = shell_start(starters->base, starters->settings, &command, &forwarded, attempt);
-}
-
-static void on_unavailable(void *context, const char *why)
-{
-    struct attempt *attempt = context;
-    attempt->batch_problem = xstrdup(why);
-    start_shell(attempt);
-}
-
-struct attempt *attempt_begin(struct starters *starters, const char *host,
-                              const struct start_calls *calls, void *context)
-{
-    struct attempt *attempt = xcalloc(1, sizeof *attempt);
-    *attempt = (struct attempt){
-        .starters = starters, .host = xstrdup(host), .calls = calls, .context = context};
-    if (starters->batch && starters->batch->start)
-        attempt->batch_task = starters->batch->start(starters->batch_state, attempt->host,
-                                                     &forwarded, on_unavailable, attempt);
-    else
-        start_shell(attempt);
-    return attempt;
-}
-
-bool attempt_has_process(const struct attempt *attempt, pid_t pid)
-{
-    return attempt && attempt->shell && shell_pid(attempt->shell) == pid;
-}
-
-void attempt_read_errors(const struct attempt *attempt)
-{
-    if (attempt && attempt->shell)
-        shell_read_errors(attempt->shell);
-}
-
-void attempt_terminate(const struct attempt *attempt)
-{
-    if (attempt && attempt->shell)
-        child_signal(shell_pid(attempt->shell), SIGTERM);
-}
-
-void attempt_end(struct attempt *attempt, int64_t deadline)
-{
-    if (!attempt)
+    if (!starters->batch || !starters->batch->step || hosts->count == 0)
         return;
-    if (attempt->batch_task)
-        attempt->starters->batch->cancel(attempt->batch_task);
-    shell_destroy(attempt->shell, deadline);
-    free(attempt->batch_problem);
-    free(attempt->host);
-    free(attempt);
+    struct step_settings settings = {.base = starters->base,
+                                     .start = starters->settings,
+                                     .batch_state = starters->batch_state,
+                                     .port = starters->port,
+                                     .calls = &starters->calls,
+                                     .variables = with_own ? &starters->variables : NULL};
+    starters->steps = xgrow(starters->steps, starters->nsteps, sizeof *starters->steps);
+    starters->steps[starters->nsteps++] = step_start(&settings, hosts);
+}
+
+void starters_invite(struct starters *starters, const struct invitation *invitation)
+{
+    if (starters->batch && starters->batch->spawn)
+        starters->batch->spawn(starters->batch_state, invitation, &starters->calls);
+    for (size_t i = starters->nsteps; i-- > 0 && !step_invite(starters->steps[i], invitation);)
+        continue;
+}
+
+const struct strings *starters_variables(const struct starters *starters)
+{
+    return &starters->variables;
+}
+
+bool starters_have_process(const struct starters *starters, pid_t pid)
+{
+    for (size_t i = 0; i < starters->nsteps; i++) {
+        if (step_pid(starters->steps[i]) == pid)
+            return true;
+    }
+    const struct batch_starter *batch = starters->batch;
+    return batch && batch->has_process && batch->has_process(starters->batch_state, pid);
+}
+
+struct attempt_settings starters_attempt_settings(const struct starters *starters)
+{
+    return (struct attempt_settings){starters->base, starters->settings, starters->port,
+                                     starters_inviter(starters)};
 }

@@ -2,40 +2,48 @@
  * and its signals reach them. Elsewhere, and where it cannot, the remote shell does. */
 #pragma once
 
+#include "launcher/reach/attempt.h"
 #include "launcher/reach/shell.h"
 
-/* How a batch system starts agents. It has either `command`, or `start` and `cancel`. */
+/* How a batch system starts agents. It has either `step` or `spawn`. The agents call back over TCP
+ * to their parents in the tree, which send invitations for them to the head. */
 struct batch_starter {
     const char *name;
     /* Returns the `state` for the other calls, or NULL if the remote shell must be used. */
     void *(*create)(struct event_base *base, const struct start_settings *settings);
     void (*destroy)(void *state);
 
-    /* A command that runs a program on the host, and carries its stdin and stdout. */
-    struct shell_command (*command)(void *state, const char *host);
+    /* A command that runs a program once on each host, with the command's environment. */
+    struct shell_command (*step)(void *state, const struct strings *hosts);
+    /* Its tasks' variables. All are optional. */
+    const char *host_variable;    /* names the task's host, as the job's list of hosts does */
+    const char *address_variable; /* by which the task can reach the command's host */
+    const char *step_variables;   /* an extended pattern: those that ranks on every host need */
 
-    /* Returns a task. `host` lasts until cancel(), after which no call is made. `unavailable` is
-     * called instead of `calls` if the remote shell should be tried for this host. */
-    void *(*start)(void *state, const char *host, const struct start_calls *calls,
-                   void (*unavailable)(void *context, const char *why), void *context);
-    void (*cancel)(void *task);
+    /* Starts pinrun CALLBACK_OPTION with this invitation, which it must copy. `calls` lasts. */
+    void (*spawn)(void *state, const struct invitation *invitation,
+                  const struct invitation_calls *calls);
+    bool (*has_process)(void *state, pid_t pid); /* optional: a child that must last for that */
 };
 
 /* The settings must outlive the result, and the result its attempts. */
-struct starters *starters_create(struct event_base *base, const struct start_settings *settings);
-void starters_destroy(struct starters *starters);
+struct starters *starters_create(struct event_base *base, const struct start_settings *settings,
+                                 struct invitation_calls calls);
 
-/* Whether agents are started by the remote shell, so that one can start further ones. */
-bool starters_use_shell(const struct starters *starters);
+/* Lets the batch system's commands end by themselves until `deadline`. */
+void starters_destroy(struct starters *starters, int64_t deadline);
 
-struct attempt *attempt_begin(struct starters *starters, const char *host,
-                              const struct start_calls *calls, void *context);
+/* The batch system's name if it starts the agents, or NULL for the remote shell. */
+const char *starters_inviter(const struct starters *starters);
 
-/* An attempt may have a child, such as ssh, that carries its link. These all accept NULL. */
+/* For the head: these hosts are about to be invited. `with_own` is whether it has an agent too. */
+void starters_expect(struct starters *starters, const struct strings *hosts, bool with_own);
+void starters_invite(struct starters *starters, const struct invitation *invitation);
 
-bool attempt_has_process(const struct attempt *attempt, pid_t pid);
-void attempt_read_errors(const struct attempt *attempt); /* passes on the child's stderr so far */
-void attempt_terminate(const struct attempt *attempt);   /* sends the child SIGTERM */
+/* What the head's own ranks need of a step's environment. It is complete once an agent has called.
+ */
+const struct strings *starters_variables(const struct starters *starters);
 
-/* Lets the child end by itself until `deadline`, kills it, and frees the attempt. */
-void attempt_end(struct attempt *attempt, int64_t deadline);
+bool starters_have_process(const struct starters *starters, pid_t pid);
+
+struct attempt_settings starters_attempt_settings(const struct starters *starters);

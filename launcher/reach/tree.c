@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "launcher/job/job.h"
+#include "launcher/reach/callback.h"
 #include "launcher/reach/heartbeat.h"
 #include "launcher/reach/starter.h"
 
@@ -29,9 +30,10 @@ struct tree {
     struct branch **branches;
     size_t nbranches;
     struct branch **route; /* by host */
+    bool has_own_agent;
 };
 
-static json_object *setup_for(const struct branch *branch)
+static json_object *setup_for(const struct branch *branch, const char *address)
 {
     const struct tree_settings *settings = &branch->tree->settings;
     json_object *indexes = json_object_new_array();
@@ -41,6 +43,8 @@ static json_object *setup_for(const struct branch *branch)
         {"hosts", indexes}, {"names", strings_to_json(&branch->names)},
         {"shell", strings_to_json(&settings->start.command)},
         {"agent", pin_json_text(settings->start.agent)},
+        {"inviter", pin_json_text(starters_inviter(branch->tree->starters) ?: "")},
+        {"address", pin_json_text(address ?: branch->hosts[0].name)},
         {"connect_timeout", pin_json_int(settings->start.connect_timeout)},
         {"link_timeout", pin_json_int(branch->attempt ? settings->link_timeout : 0)},
         {"fanout", pin_json_int(settings->fanout)}, {"nhosts", pin_json_int(settings->nhosts)},
@@ -48,15 +52,40 @@ static json_object *setup_for(const struct branch *branch)
         {"brief", json_object_get(settings->jobspec)}));
 }
 
+/* Calls `handle` with a frame as it would come from a link. Takes over `json`. */
+static void make_frame(enum frame_type type, uint32_t host, json_object *json,
+                       void (*handle)(void *, const struct frame *), void *context)
+{
+    const char *body = must((char *)pin_json_line(must(json)));
+    handle(context, &(struct frame){type, host, .body = body, .length = strlen(body)});
+    json_object_put(json);
+}
+
 static void report_lost(struct branch *branch, size_t which, const char *why)
 {
-    json_object *json = must(PIN_OBJECT({"text", pin_json_text(why)}));
-    const char *body = must((char *)pin_json_line(json));
-    branch->tree->deliver(branch->tree->context, &(struct frame){.type = FRAME_LOST,
-                                                                 .host = branch->hosts[which].index,
-                                                                 .body = body,
-                                                                 .length = strlen(body)});
-    json_object_put(json);
+    make_frame(FRAME_LOST, branch->hosts[which].index, PIN_OBJECT({"text", pin_json_text(why)}),
+               branch->tree->deliver, branch->tree->context);
+}
+
+/* In the head. */
+static void take_invitation(void *context, const struct frame *frame)
+{
+    const struct branch *branch = context;
+    const struct tree_host *host = branch->hosts;
+    const char *address = pin_get_text(frame->json, "address", NULL);
+    while (host->index != frame->host)
+        host++;
+    starters_invite(branch->tree->starters,
+                    &(struct invitation){host->index, host->name, *address ? address : NULL,
+                                         pin_get_text(frame->json, "ticket", NULL)});
+}
+
+/* In the process that sent the invitation. */
+static void take_refusal(void *context, const struct frame *frame)
+{
+    const struct branch *branch = context;
+    attempt_refuse(branch->attempt, pin_get_text(frame->json, "text", NULL),
+                   pin_get_bool(frame->json, "try_shell", NULL));
 }
 
 bool tree_is_echo(const struct frame *frame)
@@ -74,6 +103,8 @@ static void on_received(void *context, const struct frame *frame)
         return;
     if (tree_is_echo(frame) && !tree->settings.is_relay)
         tree_send(tree, frame);
+    else if (frame->type == FRAME_INVITE && !tree->settings.is_relay)
+        frame_dispatch(frame, take_invitation, branch);
     else
         tree->deliver(tree->context, frame);
 }
@@ -121,11 +152,16 @@ static void on_connected(void *context, int fd, struct evbuffer *early, const ch
     if (branch->attempt)
         link_watch_agent(branch->link, tree->settings.start.connect_timeout,
                          tree->settings.link_timeout);
-    link_send(branch->link, &(struct frame){.type = FRAME_SETUP, .json = setup_for(branch)});
+    char *address = callback_address_of(fd, true);
+    link_send(branch->link,
+              &(struct frame){.type = FRAME_SETUP, .json = setup_for(branch, address)});
+    free(address);
     link_send_encoded(branch->link, branch->queued);
     evbuffer_free(branch->queued);
     branch->queued = NULL;
 }
+
+static void start_branches(struct tree *tree, const struct tree_host hosts[], size_t count);
 
 static void on_failed(void *context, const char *why)
 {
@@ -134,7 +170,7 @@ static void on_failed(void *context, const char *why)
     /* The hosts behind it may be fine, and pinctl status --hosts must still ask them. An agent
      * ignores the frames that are for hosts outside its branch. */
     size_t first = tree->nbranches;
-    tree_start(tree, branch->hosts + 1, branch->names.count - 1);
+    start_branches(tree, branch->hosts + 1, branch->names.count - 1);
     for (size_t i = first; i < tree->nbranches; i++)
         evbuffer_add(tree->branches[i]->queued, buffer_bytes(branch->queued),
                      evbuffer_get_length(branch->queued));
@@ -147,6 +183,34 @@ static void on_printed(void *context, const char *bytes, size_t length)
     struct branch *branch = context;
     on_received(branch, &(struct frame){FRAME_SHELL_STDERR, branch->hosts[0].index, 0, bytes,
                                         length, NULL});
+}
+
+static void on_invite(void *context, const char *ticket)
+{
+    struct branch *branch = context;
+    const char *address = branch->tree->settings.start.address;
+    make_frame(
+        FRAME_INVITE, branch->hosts[0].index,
+        PIN_OBJECT({"address", pin_json_text(address ?: "")}, {"ticket", pin_json_text(ticket)}),
+        on_received, branch);
+}
+
+static void send_down(void *tree, const struct frame *frame)
+{
+    tree_send(tree, frame);
+}
+
+static void on_refused(void *tree, uint32_t host, const char *why, bool try_shell)
+{
+    make_frame(FRAME_NO_INVITEE, host,
+               PIN_OBJECT({"text", pin_json_text(why)}, {"try_shell", pin_json_bool(try_shell)}),
+               send_down, tree);
+}
+
+static void on_step_printed(void *context, uint32_t host, const char *bytes, size_t length)
+{
+    const struct tree *tree = context;
+    tree->deliver(tree->context, &(struct frame){FRAME_SHELL_STDERR, host, 0, bytes, length, NULL});
 }
 
 static struct branch *add_branch(struct tree *tree, const struct tree_host hosts[], size_t count)
@@ -166,23 +230,39 @@ static struct branch *add_branch(struct tree *tree, const struct tree_host hosts
 
 static void start_branch(struct tree *tree, const struct tree_host hosts[], size_t count)
 {
-    static const struct start_calls calls = {on_connected, on_failed, on_printed};
+    static const struct start_calls calls = {on_connected, on_failed, on_printed, on_invite};
     struct branch *branch = add_branch(tree, hosts, count);
-    branch->attempt = attempt_begin(tree->starters, hosts[0].name, &calls, branch);
+    branch->attempt =
+        attempt_begin(starters_attempt_settings(tree->starters), hosts[0].name, &calls, branch);
 }
 
-void tree_start(struct tree *tree, const struct tree_host hosts[], size_t count)
+static void start_branches(struct tree *tree, const struct tree_host hosts[], size_t count)
 {
-    size_t nbranches =
-        starters_use_shell(tree->starters) ? MIN(count, tree->settings.fanout) : count;
+    size_t nbranches = MIN(count, tree->settings.fanout);
     for (size_t i = 0; i < nbranches; i++) {
         size_t first = i * count / nbranches, end = (i + 1) * count / nbranches;
         start_branch(tree, hosts + first, end - first);
     }
 }
 
+void tree_start(struct tree *tree, const struct tree_host hosts[], size_t count)
+{
+    struct strings names = {0};
+    for (size_t i = 0; i < count; i++)
+        strings_add(&names, hosts[i].name);
+    starters_expect(tree->starters, &names, tree->has_own_agent);
+    strings_clear(&names);
+    start_branches(tree, hosts, count);
+}
+
+const struct strings *tree_step_variables(const struct tree *tree)
+{
+    return starters_variables(tree->starters);
+}
+
 void tree_adopt(struct tree *tree, struct tree_host host, int socket)
 {
+    tree->has_own_agent = true;
     on_connected(add_branch(tree, &host, 1), socket, NULL, NULL);
 }
 
@@ -196,7 +276,8 @@ struct tree *tree_create(struct event_base *base, struct tree_settings *settings
                           .deliver = deliver,
                           .context = context,
                           .route = xcalloc(settings->nhosts, sizeof *tree->route)};
-    tree->starters = starters_create(base, &tree->settings.start);
+    tree->starters = starters_create(base, &tree->settings.start,
+                                     (struct invitation_calls){on_refused, on_step_printed, tree});
     return tree;
 }
 
@@ -208,7 +289,9 @@ static void send_up(void *up, const struct frame *frame)
 struct tree *tree_continue(struct event_base *base, json_object *setup, struct link *up)
 {
     struct tree_settings settings = {
-        .start = {.command = strings_from_json(setup, "shell"),
+        .start = {.inviter = xstrdup_unless_empty(pin_get_text(setup, "inviter", NULL)),
+                  .address = xstrdup(pin_get_text(setup, "address", NULL)),
+                  .command = strings_from_json(setup, "shell"),
                   .agent = xstrdup(pin_get_text(setup, "agent", NULL)),
                   .connect_timeout = pin_get_int(setup, "connect_timeout", JOB_MAX_TIME, NULL)},
         .link_timeout = pin_get_int(setup, "link_timeout", JOB_MAX_TIME, NULL),
@@ -258,6 +341,8 @@ void tree_send(struct tree *tree, const struct frame *frame)
     struct branch *branch = frame->host < tree->settings.nhosts ? tree->route[frame->host] : NULL;
     if (frame->host == ALL_HOSTS)
         send_to_all(tree, frame);
+    else if (branch && frame->type == FRAME_NO_INVITEE && frame->host == branch->hosts[0].index)
+        frame_dispatch(frame, take_refusal, branch);
     else if (branch && branch->link)
         link_send(branch->link, frame);
     else if (branch && branch->queued)
@@ -280,13 +365,12 @@ bool tree_has_process(const struct tree *tree, pid_t pid)
         if (attempt_has_process(tree->branches[i]->attempt, pid))
             return true;
     }
-    return pid == tree->heartbeat.pid;
+    return pid == tree->heartbeat.pid || starters_have_process(tree->starters, pid);
 }
 
 void tree_dismiss(struct tree *tree)
 {
-    /* A batch system would record the signal as a cancelled step. */
-    for (size_t i = 0; starters_use_shell(tree->starters) && i < tree->nbranches; i++)
+    for (size_t i = 0; i < tree->nbranches; i++)
         attempt_terminate(tree->branches[i]->attempt);
 }
 
@@ -305,7 +389,9 @@ void tree_destroy(struct tree *tree)
         free(branch->hosts);
         free(branch);
     }
-    starters_destroy(tree->starters);
+    starters_destroy(tree->starters, deadline);
+    free(tree->settings.start.inviter);
+    free(tree->settings.start.address);
     strings_clear(&tree->settings.start.command);
     free(tree->settings.start.agent);
     json_object_put(tree->settings.jobspec);

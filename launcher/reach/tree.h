@@ -1,5 +1,5 @@
 /* The agents below the head or below another agent: starts them, and routes frames to and from
- * them. Beyond `fanout` hosts, each one that a remote shell started starts some of the others. */
+ * them. Beyond `fanout` hosts, each of those is the parent of some of the others. */
 #pragma once
 
 #include "launcher/reach/start.h"
@@ -38,6 +38,9 @@ void tree_dismiss(struct tree *tree);
 
 void tree_start(struct tree *tree, const struct tree_host hosts[], size_t count);
 
+/* What the ranks of the adopted agent need of the step that has started the others. */
+const struct strings *tree_step_variables(const struct tree *tree);
+
 /* Adds the agent on this machine, taking over its socket. */
 void tree_adopt(struct tree *tree, struct tree_host host, int socket);
 
@@ -50,5 +53,5 @@ bool tree_is_echo(const struct frame *frame);
 /* Sends what is queued, without waiting for the loop. */
 void tree_flush(struct tree *tree);
 
-/* Whether this child of the caller is one of the remote shells, or their heartbeat. */
+/* Whether this child of the caller is one of the remote shells, their heartbeat, or a step. */
 bool tree_has_process(const struct tree *tree, pid_t pid);

@@ -13,6 +13,7 @@ with_hooks() {
 }
 
 # slurm_start [LINE...]: the lines are added to slurm.conf, as in slurm_start "$(with_hooks)".
+# NODE_HAS is added to the description of each host.
 slurm_start() {
     local name
     [[ -x /usr/sbin/slurmctld && -x /usr/sbin/slurmd && -x /usr/sbin/munged ]] ||
@@ -45,7 +46,7 @@ SelectTypeParameters=CR_Core
 SchedulerParameters=batch_sched_delay=0,sched_min_interval=0,sched_interval=1
 MailProg=/bin/true
 KillWait=5
-NodeName=n[2-3] Sockets=2 CoresPerSocket=6 ThreadsPerCore=1
+NodeName=n[2-3] Sockets=2 CoresPerSocket=6 ThreadsPerCore=1 ${NODE_HAS-}
 PartitionName=all Nodes=ALL Default=YES
 END
     printf '%s\n' "$@"

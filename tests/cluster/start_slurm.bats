@@ -18,7 +18,7 @@ load start
     distinct 8 "$(cpus_on n2 wide.out)"
     distinct 12 "$(cpus_on n3 wide.out small.out)"
     reserved_on n3 "$wide ana 8,$small bo 4"
-    same "$(front squeue --noheader --steps="$wide.0" -o '%j %N')" 'pinrun n3'
+    same "$(front squeue --noheader --steps="$wide.0" -o '%j %N')" 'pinrun n[2-3]'
     empty wide.err
     front scancel "$wide"
     touch stop
