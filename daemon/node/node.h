@@ -21,6 +21,7 @@ struct node {
     hwloc_bitmap_t foreign_gpus; /* scratch for scheduler.c */
     int cgroup;                  /* the subtree for reservations, or -1 */
     struct favour *favour;       /* or NULL; owned by main.c */
+    struct accounts *accounts;   /* the same */
     struct event *patrol;
     struct ledger ledger;
     struct drains drains;

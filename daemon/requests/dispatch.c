@@ -49,6 +49,8 @@ static const struct handler {
     {"end", ROLE_ANY, handle_end},
     {"survey", ROLE_ANY, handle_survey},
     {"status", ROLE_ANY, handle_status},
+    {"used", ROLE_ANY, handle_used},
+    {"usage", ROLE_ANY, handle_usage},
     {"enter", ROLE_ANY, handle_enter},
     {"reserve", ROLE_ROOT, handle_reserve},
     {"release", ROLE_ROOT, handle_release},

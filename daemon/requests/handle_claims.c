@@ -75,6 +75,7 @@ static json_object *claim_reply(struct call *call, const struct claim *claim)
     gpu_report_answer(&reply, claim);
     if (placed) {
         pin_json_put(&reply, "placement", pin_placement_to_json(&claim->placement));
+        usage_describe_claim(&reply, call->node, claim);
         if (claim->memory_cgroup)
             pin_json_put(&reply, "memory_cgroup", pin_json_text(claim->memory_cgroup));
         pin_json_put(&reply, "spare_cores", pin_json_int(scheduler_count_spare(call->node, claim)));

@@ -36,4 +36,9 @@ json_object *handle_release(struct call *call);
 json_object *handle_enter(struct call *call);
 json_object *handle_drain(struct call *call);
 json_object *handle_resume(struct call *call);
+json_object *handle_used(struct call *call);
+json_object *handle_usage(struct call *call);
 json_object *handle_status(struct call *call);
+
+/* Adds to the reply about a placed claim what its agent needs for counting its hours. */
+void usage_describe_claim(json_object **reply, const struct node *node, const struct claim *claim);
