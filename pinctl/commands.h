@@ -13,6 +13,8 @@ int ctl_cancel(char **args);
 int ctl_wait(char **args);
 int ctl_log(char **args);
 int ctl_promote(char **args);
+int ctl_history(char **args);
+int ctl_usage_hours(char **args);
 int ctl_drain(char **args);
 int ctl_resume(char **args);
 int ctl_reserve(char **args);

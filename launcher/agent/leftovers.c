@@ -11,6 +11,13 @@
 
 enum { MOST_NAMED = 8 };
 
+static pid_t exempt;
+
+void leftovers_exempt(pid_t child)
+{
+    exempt = child;
+}
+
 static void add_if_alive(void *context, pid_t process, pid_t thread)
 {
     struct leftovers *found = context;
@@ -30,7 +37,7 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct
         return found;
     pid_t *children = proctree_children();
     for (const pid_t *child = children; *child; child++) {
-        bool is_known = tree && tree_has_process(tree, *child);
+        bool is_known = *child == exempt || (tree && tree_has_process(tree, *child));
         for (size_t i = 0; !is_known && i < nranks; i++)
             is_known = ranks[i] == *child;
         if (!is_known)

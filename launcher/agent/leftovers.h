@@ -13,6 +13,9 @@ struct leftovers {
  * shells of `tree`, which may be NULL. */
 struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct tree *tree);
 
+/* Nor this child, which is Pin's own; 0 for none. */
+void leftovers_exempt(pid_t child);
+
 /* Keeps those that have one of the ranks' outputs open, or whose descriptors are hidden. */
 void leftovers_keep_writers(struct leftovers *leftovers, const struct streams *streams);
 

@@ -26,6 +26,7 @@ void ranks_clean_up(struct ranks *ranks)
         supervisor_kill(&ranks->supervisor);
         remove_files(ranks);
     }
+    counter_stop(&ranks->counter);
     cores_release(ranks->cores);
 }
 
@@ -89,6 +90,7 @@ static void on_exiting(void *context, size_t local_rank)
 static void on_exited(void *context, size_t local_rank, int status, const struct rusage *used)
 {
     struct ranks *ranks = context;
+    counter_add_rank(&ranks->counter, local_rank, used);
     if (ranks->meter)
         meter_send(ranks->meter, local_rank, used, memory_peak(&ranks->memory, local_rank),
                    ranks->follow.moves.ranks[local_rank].moves, ranks->up);
@@ -243,6 +245,8 @@ static void watch_usage(struct ranks *ranks)
     ranks->memory = (struct memory){
         .failures = &ranks->failures, .cores = ranks->cores, .pids = ranks->supervisor.pids};
     memory_watch(&ranks->memory, ranks->base);
+    ranks->counter = (struct counter){.cores = ranks->cores, .memory = &ranks->memory};
+    counter_start(&ranks->counter);
     if (ranks->part->jobspec->job.report)
         ranks->meter = meter_create(ranks->base, ranks->part, cores_claimed(ranks->cores),
                                     ranks->supervisor.pids);
@@ -266,6 +270,7 @@ static void watch_threads(struct ranks *ranks)
 static void on_moved(void *context)
 {
     struct ranks *ranks = context;
+    counter_update(&ranks->counter);
     if (!ranks->thread_watch.placement)
         watch_threads(ranks);
     if (ranks->meter)

@@ -3,6 +3,7 @@
 
 #include "launcher/agent/follow.h"
 #include "launcher/agent/supervisor.h"
+#include "launcher/agent/watch/counter.h"
 #include "launcher/agent/watch/failures.h"
 #include "launcher/agent/watch/memory.h"
 #include "launcher/agent/watch/meter.h"
@@ -28,6 +29,7 @@ struct ranks {
     struct thread_watch thread_watch;
     struct failures failures;
     struct memory memory;
+    struct counter counter;
     struct meter *meter; /* NULL without --report */
 };
 

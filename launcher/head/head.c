@@ -8,11 +8,13 @@
 
 #include "launcher/head/signals.h"
 #include "launcher/head/steering.h"
+#include "launcher/history/recorder.h"
 #include "launcher/job/jobspec.h"
 #include "launcher/util/exit.h"
 
 struct head {
     const struct mode *mode;
+    void *self;            /* the mode's */
     struct event *changed; /* made active by the output, the ending and the mode */
     struct output output;
     bool has_lost_output;
@@ -43,11 +45,18 @@ static void on_change(void *context)
 {
     struct head *head = context;
     if (head->mode->resume)
-        head->mode->resume(head->first.context);
+        head->mode->resume(head->self);
     check_output(head);
     enum stage stage = head->ending.state.stage;
     if (stage == STAGE_ABANDONED || (stage == STAGE_OVER && output_queued(&head->output) == 0))
         event_base_loopbreak(head->first.base);
+}
+
+static void on_frame(void *context, const struct frame *frame)
+{
+    struct head *head = context;
+    head->mode->receive(head->self, frame);
+    recorder_receive(head->first.job->recorder, &head->first, frame);
 }
 
 /* epoll refuses regular files, which any of the standard streams may be. */
@@ -70,7 +79,8 @@ int head_run(struct job *job, const struct mode *mode, void *self)
     }
     struct head head = {
         .mode = mode,
-        .first = {.job = job, .ending = &head.ending, .receive = mode->receive, .context = self}};
+        .self = self,
+        .first = {.job = job, .ending = &head.ending, .receive = on_frame, .context = &head}};
     local_fork(&head.first.local, job);
 
     struct event_base *base = head.first.base = make_loop();
@@ -80,12 +90,16 @@ int head_run(struct job *job, const struct mode *mode, void *self)
     signals_init(&head.signals, base, &head.ending, job->kill_after);
     job->steering = steering_create(job, base, &head.ending);
     world_init(&head.first, jobspec);
+    job->recorder = recorder_create(&head.first);
 
     mode->start(self, &head.first);
     event_base_dispatch(base);
     int status = mode->finish(self, head.ending.state.status);
+    recorder_end(job->recorder, status);
 
     world_clear(&head.first);
+    recorder_destroy(job->recorder);
+    job->recorder = NULL;
     free(head.world_trees.trees);
     steering_destroy(job->steering, status);
     signals_clear(&head.signals);

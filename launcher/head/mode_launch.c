@@ -11,6 +11,7 @@
 #include "launcher/head/names.h"
 #include "launcher/head/report.h"
 #include "launcher/head/spawn.h"
+#include "launcher/history/recorder.h"
 #include "launcher/job/jobspec.h"
 #include "launcher/util/exit.h"
 
@@ -87,6 +88,7 @@ static void receive_of_spawned(void *context, const struct frame *frame)
     struct spawned *spawned = context;
     bool was_running = spawned->launch.phase == LAUNCH_RUNNING;
     receive_of(spawned->worlds, &spawned->launch, frame);
+    recorder_receive(spawned->worlds->first.world->job->recorder, &spawned->world, frame);
     if (!was_running && spawned->launch.phase == LAUNCH_RUNNING)
         requester_answer(&spawned->parent,
                          must(PIN_OBJECT({"world", pin_json_int(spawned->world.info.world)})));

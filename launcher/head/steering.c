@@ -1,10 +1,12 @@
 #include "launcher/head/steering.h"
 
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "launcher/detach/detach.h"
+#include "launcher/history/recorder.h"
 #include "launcher/util/signals.h"
 #include "libpin/sys/user.h"
 
@@ -32,6 +34,7 @@ static void send_signal(struct steering *steering, json_object *request)
         world_trees_signal(ending->world_trees, signal);
         return;
     }
+    recorder_note_cancel(steering->job->recorder);
     output_say(ending->output, "the job was cancelled by %s", pin_user_name(uid).text);
     ending_interrupt(ending, signal, signal == SIGKILL ? 0 : steering->job->kill_after);
     if (signal == SIGKILL && ending->state.stage == STAGE_SIGNALLED)
@@ -69,6 +72,10 @@ static void announce(void *context)
         timer_start(steering->announcement, 1);
         return;
     }
+    struct pin_error err;
+    if (recorder_flush(steering->job->recorder, &err) < 0)
+        fprintf(stderr, "pinrun: warning: the job's status may be lost: %s\n",
+                pin_make_printable(err.text));
     detach_announce(steering->job->detached, steering->state);
 }
 

@@ -152,8 +152,8 @@ void writer_post(struct writer *writer, const struct pin_record *record, bool is
     writer->posted.host = writer->posted.boot = "";
     size_t length = pin_record_format(&writer->posted, writer->texts);
     pin_record_parse(&writer->posted, writer->texts, length - 1); /* so it has texts of its own */
+    writer->is_durable = is_durable || (writer->is_posted && writer->is_durable);
     writer->is_posted = true;
-    writer->is_durable = is_durable;
     if (!writer->has_thread) /* the user may have no more */
         write_posted(writer);
     pthread_mutex_unlock(&writer->lock);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/watch/counter.h"
 #include "launcher/agent/watch/threads.h"
 #include "launcher/sweep/runner.h"
 #include "launcher/util/signals.h"
@@ -22,6 +23,7 @@ struct worker {
     struct cores cores;
     struct runner runner;
     struct thread_watch thread_watch;
+    struct counter counter;
     struct task next; /* its value is NULL if there is none */
     bool has_worked, leaving;
     struct event *idle, *overdue, *settled;
@@ -38,6 +40,7 @@ static void leave(void *context)
         return;
     event_drop(&worker->thread_watch.timer);
     event_del(worker->cores.granted);
+    counter_stop(&worker->counter);
     cores_release(&worker->cores);
     uplink_send(&worker->up, FRAME_WORKER_LEAVING, 0, NULL);
 }
@@ -138,6 +141,9 @@ static void on_granted(void *context)
         thread_watch_start(&worker->thread_watch, base);
     }
     report_grant(worker);
+    worker->counter = (struct counter){.cores = &worker->cores};
+    counter_start(&worker->counter);
+    counter_update(&worker->counter); /* the head counts the workers that run at a time */
     go_on(worker);
 }
 

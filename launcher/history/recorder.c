@@ -1,0 +1,175 @@
+#include "launcher/history/recorder.h"
+
+#include <limits.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/history/command_line.h"
+#include "launcher/history/totals.h"
+#include "launcher/history/writer.h"
+#include "launcher/util/exit.h"
+
+/* The record is rewritten so often that a head that is killed loses a small part of its time. */
+enum { FIRST_MS = 50, MIN_INTERVAL_MS = 1000, MAX_INTERVAL_MS = 60000 };
+
+/* For a file server. Nobody waits for a detached job's head, and its record is all that is left. */
+enum { PATIENCE_MS = 1000, DETACHED_PATIENCE_MS = 30000 };
+
+/* The end of a longer job is worth a wait for the disk, as are both ends of a detached one. */
+enum { DURABLE_MS = 30000 };
+
+struct recorder {
+    const struct world *world;
+    struct writer *writer;
+    struct event *timer;
+    struct totals totals;
+    char *id, *command, *directory, *output, *errors;
+    int64_t submitted;      /* the date */
+    int64_t began, started; /* by pin_now(); the second is 0 while it waits */
+    bool is_detached, is_cancelled, has_posted;
+};
+
+static char *file_of(int fd)
+{
+    char link[] = "/proc/self/fd/0", path[PATH_MAX];
+    struct stat info;
+    link[strlen(link) - 1] = (char)('0' + fd);
+    bool is_file = fstat(fd, &info) == 0 && S_ISREG(info.st_mode) && info.st_nlink > 0;
+    ssize_t length = is_file ? readlink(link, path, sizeof path - 1) : 0;
+    path[MAX(length, 0)] = '\0';
+    return xstrdup(path);
+}
+
+/* Where the ranks have files of their own, it is the pattern of their names. */
+static char *destination_of(const struct recorder *recorder, int fd)
+{
+    const struct job *job = recorder->world->job;
+    const char *pattern = job->output.files[fd == STDERR_FILENO];
+    if (!pattern || job->detach)
+        return file_of(fd);
+    return *pattern == '/' ? xstrdup(pattern) : xformat("%s/%s", recorder->directory, pattern);
+}
+
+static void post(struct recorder *recorder, enum pin_cause cause, int status, const char *message)
+{
+    const struct job *job = recorder->world->job;
+    int64_t now = pin_now(), started = recorder->started;
+    char *hosts = totals_hosts(&recorder->totals);
+    struct pin_record record = {.id = recorder->id,
+                                .name = job->name ?: "",
+                                .cause = cause,
+                                .message = message,
+                                .status = status,
+                                .submitted = recorder->submitted,
+                                .wait_ms = (started ?: now) - recorder->began,
+                                .run_ms = started ? now - started : PIN_UNKNOWN,
+                                .detached = recorder->is_detached,
+                                .ranks = (int64_t)recorder->world->plan.size,
+                                .command = recorder->command,
+                                .sweep = job->sweep.values ?: "",
+                                .directory = recorder->directory,
+                                .hosts = hosts,
+                                .output = recorder->output,
+                                .errors = recorder->errors};
+    totals_fill(&recorder->totals, &record);
+    bool is_durable = pin_record_has_ended(&record)
+                          ? recorder->is_detached || now - recorder->began >= DURABLE_MS
+                          : recorder->is_detached && !recorder->has_posted;
+    writer_post(recorder->writer, &record, is_durable);
+    recorder->has_posted = true;
+    free(hosts);
+}
+
+static void post_progress(void *context)
+{
+    struct recorder *recorder = context;
+    post(recorder, recorder->started ? PIN_CAUSE_RUNNING : PIN_CAUSE_WAITING, PIN_UNKNOWN, "");
+    int64_t age = pin_now() - (recorder->started ?: recorder->began);
+    timer_start(recorder->timer, MIN(MAX(age / 8, MIN_INTERVAL_MS), MAX_INTERVAL_MS));
+}
+
+struct recorder *recorder_create(const struct world *first)
+{
+    struct writer *writer = first->job->is_recorded ? writer_create() : NULL;
+    if (!writer)
+        return NULL;
+    struct recorder *recorder = xcalloc(1, sizeof *recorder);
+    *recorder =
+        (struct recorder){.world = first,
+                          .writer = writer,
+                          .timer = timer_new(first->base, post_progress, recorder),
+                          .id = xstrdup(pin_get_text(first->jobspec, "id", NULL)),
+                          .command = command_line_of(first->job),
+                          .directory = xstrdup(pin_get_text(first->jobspec, "directory", NULL)),
+                          .submitted = pin_record_clock(),
+                          .began = pin_now(),
+                          .is_detached = first->job->detach};
+    recorder->output = destination_of(recorder, STDOUT_FILENO);
+    recorder->errors = destination_of(recorder, STDERR_FILENO);
+    post_progress(recorder);
+    return recorder;
+}
+
+void recorder_receive(struct recorder *recorder, const struct world *world,
+                      const struct frame *frame)
+{
+    if (!recorder)
+        return;
+    if (frame->type == FRAME_TALLY)
+        totals_add(&recorder->totals, world, frame);
+    if (!recorder->started && world->ending->state.stage == STAGE_RUNNING) {
+        recorder->started = pin_now();
+        timer_start(recorder->timer, FIRST_MS);
+    }
+}
+
+void recorder_note_cancel(struct recorder *recorder)
+{
+    if (recorder)
+        recorder->is_cancelled = true;
+}
+
+int recorder_flush(struct recorder *recorder, struct pin_error *err)
+{
+    return recorder ? writer_flush(recorder->writer, PATIENCE_MS, err) : 0;
+}
+
+static enum pin_cause cause_of(const struct recorder *recorder, int status)
+{
+    int interrupt = recorder->world->ending->state.interrupt;
+    if (recorder->is_cancelled)
+        return PIN_CAUSE_CANCELLED;
+    if (status == EXIT_SUCCESS)
+        return PIN_CAUSE_SUCCEEDED;
+    if (status == EXIT_TIMEOUT && interrupt == SIGTERM)
+        return PIN_CAUSE_TIMEOUT;
+    if (interrupt)
+        return PIN_CAUSE_INTERRUPTED;
+    return status == EXIT_FULL && !recorder->started ? PIN_CAUSE_NO_ROOM : PIN_CAUSE_FAILED;
+}
+
+void recorder_end(struct recorder *recorder, int status)
+{
+    if (!recorder)
+        return;
+    event_drop(&recorder->timer);
+    post(recorder, cause_of(recorder, status), status, recorder->world->ending->reason);
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    writer_flush(recorder->writer, recorder->is_detached ? DETACHED_PATIENCE_MS : PATIENCE_MS,
+                 NULL);
+    writer_destroy(recorder->writer);
+    totals_clear(&recorder->totals);
+    char *texts[] = {recorder->id, recorder->command, recorder->directory, recorder->output,
+                     recorder->errors};
+    for (size_t i = 0; i < PIN_COUNT(texts); i++)
+        free(texts[i]);
+    free(recorder);
+}
