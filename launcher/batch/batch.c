@@ -11,10 +11,12 @@
 #include "launcher/reach/child.h"
 
 /* Sites set one system's variables under another, for old scripts. So each question goes to every
- * system, and the first that has an answer wins. */
-extern const struct batch_system pbs_system, slurm_system, lsf_system, grid_engine_system;
-static const struct batch_system *const systems[] = {&pbs_system, &slurm_system, &lsf_system,
-                                                     &grid_engine_system};
+ * system, and the first that has an answer wins. Flux is first, as it also runs
+ * inside the others' jobs. */
+extern const struct batch_system flux_system, pbs_system, slurm_system, lsf_system,
+    grid_engine_system;
+static const struct batch_system *const systems[] = {&flux_system, &pbs_system, &slurm_system,
+                                                     &lsf_system, &grid_engine_system};
 
 static const char *value_of(const struct strings *env, const char *name)
 {
