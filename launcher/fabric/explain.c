@@ -67,12 +67,23 @@ static const struct status_words *status_in_words(uint32_t status)
 {
     static const struct status_words unknown = {"unknown error",
                                                 "this release of Pin has no words for it", driver};
+    static const struct status_words untold = {
+        "a message failed", "libfabric prints the status only with FI_LOG_LEVEL=warn", path};
+    if (status == STATUS_UNTOLD)
+        return &untold;
     return status < PIN_COUNT(statuses) && statuses[status].name ? &statuses[status] : &unknown;
 }
 
-/* How much an outcome says about the cause. When one side fails, the other only times out, or is
- * told that its peer refused. */
-static int significance(const struct outcome *outcome)
+uint32_t status_named(const char *text)
+{
+    for (uint32_t status = 0; status < PIN_COUNT(statuses); status++) {
+        if (statuses[status].name && strcasestr(text, statuses[status].name))
+            return status;
+    }
+    return IBV_WC_SUCCESS;
+}
+
+int outcome_significance(const struct outcome *outcome)
 {
     switch (outcome->ending) {
     case END_PASSED:
@@ -80,7 +91,7 @@ static int significance(const struct outcome *outcome)
     case END_STALLED:
         return outcome->sending ? 2 : 1;
     case END_COMPLETION:
-        if (outcome->detail == IBV_WC_WR_FLUSH_ERR)
+        if (outcome->detail == IBV_WC_WR_FLUSH_ERR || outcome->detail == STATUS_UNTOLD)
             return 3;
         return outcome->sending ? 4 : 5;
     default:
@@ -91,8 +102,8 @@ static int significance(const struct outcome *outcome)
 static enum side side_with_cause(const struct link_record *link)
 {
     const struct outcome *caller = &link->outcomes[CALLER], *echo = &link->outcomes[ECHO];
-    if (significance(caller) != significance(echo))
-        return significance(caller) > significance(echo) ? CALLER : ECHO;
+    if (outcome_significance(caller) != outcome_significance(echo))
+        return outcome_significance(caller) > outcome_significance(echo) ? CALLER : ECHO;
     /* The earlier failure caused the later, and at each size the echo receives first. */
     return caller->size < echo->size ? CALLER : ECHO;
 }
@@ -105,7 +116,7 @@ uint32_t link_failing_size(const struct link_record *link)
     return failed_to_receive ? MAX(cause->size, link->outcomes[CALLER].size) : cause->size;
 }
 
-static void print_outcome(FILE *out, const char *host, const struct outcome *outcome)
+void outcome_print(FILE *out, const char *host, const struct outcome *outcome)
 {
     const struct status_words *words = status_in_words(outcome->detail);
     if (outcome->ending == END_PASSED)
@@ -120,12 +131,14 @@ static void print_outcome(FILE *out, const char *host, const struct outcome *out
     else if (outcome->ending == END_CORRUPT)
         fprintf(out, ": no error was signalled, but the data is wrong from byte %u\n",
                 outcome->detail);
+    else if (outcome->detail == STATUS_UNTOLD)
+        fprintf(out, ": %s: %s\n", words->name, words->meaning);
     else
         fprintf(out, ": %s (status %u, vendor code %#x): %s\n", words->name, outcome->detail,
                 outcome->vendor_error, words->meaning);
 }
 
-static const char *advice_on(const struct outcome *outcome)
+const char *outcome_advice(const struct outcome *outcome)
 {
     switch (outcome->ending) {
     case END_REFUSED:
@@ -168,9 +181,9 @@ void link_explain(FILE *out, const struct link_record *link)
         fprintf(out, "Fault: messages from %s to %s fail at %s%s.\n", link->hosts[sender]->name,
                 link->hosts[!sender]->name, pin_size_text(size).text,
                 size > 1 ? "; smaller ones pass" : "");
-    print_outcome(out, link->hosts[side]->name, cause);
-    if (significance(&link->outcomes[!side]) > 1)
-        print_outcome(out, link->hosts[!side]->name, &link->outcomes[!side]);
+    outcome_print(out, link->hosts[side]->name, cause);
+    if (outcome_significance(&link->outcomes[!side]) > 1)
+        outcome_print(out, link->hosts[!side]->name, &link->outcomes[!side]);
     print_mtus(out, link);
-    fprintf(out, "  Look at %s.\n", advice_on(cause));
+    fprintf(out, "  Look at %s.\n", outcome_advice(cause));
 }

@@ -1,10 +1,9 @@
 #include "launcher/fabric/ports.h"
 
+#include <arpa/inet.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-#include "launcher/util/alloc.h"
 
 static bool is_admitted(const struct pin_port *port, const char *wanted)
 {
@@ -96,4 +95,31 @@ uint8_t port_best_gid(const struct pin_port *port)
         }
     }
     return (uint8_t)best;
+}
+
+static void add_addresses(struct strings *addresses, const struct pin_port *port)
+{
+    char file[PIN_PORT_TEXT], text[PIN_PORT_TEXT], address[PIN_PORT_TEXT + 4];
+    pin_port_attribute(port, "lid", text);
+    snprintf(address, sizeof address, "LID %lu", strtoul(text, NULL, 0));
+    strings_add(addresses, address);
+    for (unsigned index = 0; index <= UINT8_MAX; index++) {
+        struct in6_addr gid;
+        snprintf(file, sizeof file, "gids/%u", index);
+        pin_port_attribute(port, file, text);
+        if (inet_pton(AF_INET6, text, &gid) != 1 || IN6_IS_ADDR_UNSPECIFIED(&gid))
+            continue;
+        snprintf(address, sizeof address, "GID %s", inet_ntop(AF_INET6, &gid, text, sizeof text));
+        strings_add(addresses, address);
+    }
+}
+
+struct strings ports_addresses(void)
+{
+    struct pin_ports ports = pin_ports_read();
+    struct strings addresses = {0};
+    for (size_t i = 0; i < ports.count; i++)
+        add_addresses(&addresses, &ports.items[i]);
+    free(ports.items);
+    return addresses;
 }
