@@ -11,6 +11,7 @@ check check_stacked, check_overloaded, check_cramped, check_escaped; /* check_co
 check check_strays, check_shared_users, check_unmoved;               /* check_sharing.c */
 check check_polling, check_paging, check_far_memory, check_stopped;  /* check_jobs.c */
 check check_interrupts, check_quota, check_ports, check_memlock;     /* check_node.c */
+check check_shm, check_cma;                                          /* check_messages.c */
 check check_unpinned;                                                /* check_load.c */
 check check_growing;                                                 /* check_memory.c */
 check check_idle_gpus, check_shared_gpus;                            /* check_gpus.c */

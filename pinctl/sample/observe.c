@@ -91,6 +91,8 @@ static int follow_from(struct baseline *baseline, struct sample *sample, struct 
         struct process *process = &sample->processes[i];
         baseline->totals[i] = procfs_totals(process);
         process->memlock = procfs_memlock(process);
+        if (process_is_rank(process))
+            process->shm = procfs_shm(process);
         if (process->job && procfs_find_escapes(process, process->escaped_to) < 0)
             return pin_fail_memory(err);
     }
@@ -172,6 +174,8 @@ static int read_fabric(struct sample *sample, struct pin_error *err)
     getrlimit(RLIMIT_MEMLOCK, &limit);
     sample->memlock = limit_in_bytes(limit.rlim_cur);
     sample->most_memlock = limit_in_bytes(limit.rlim_max);
+    sample->shm = pin_shm_read("/dev/shm");
+    sample->cma_ban = pin_cma_probe();
 
     struct pin_ports ports = pin_ports_read();
     sample->ports = calloc(ports.count + 1, sizeof *sample->ports);

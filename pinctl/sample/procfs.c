@@ -131,3 +131,10 @@ int procfs_locate_memory(const struct sample *sample, struct process *process)
     fclose(maps);
     return 0;
 }
+
+struct pin_shm procfs_shm(const struct process *process)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/root/dev/shm", process->pid);
+    return pin_shm_read(path);
+}

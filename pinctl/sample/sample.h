@@ -3,6 +3,7 @@
 
 #include "libpin/sys/cgroup.h"
 #include "libpin/sys/cputime.h"
+#include "libpin/sys/sharing.h"
 #include "libpin/sys/user.h"
 #include "libpin/topo/ports.h"
 #include "libpin/topo/topo.h"
@@ -87,8 +88,9 @@ struct process {
     struct usage usage;
     struct cpu_use load;
     struct memory_growth growth;
-    int64_t *memory; /* bytes of its own on each of sample->nnuma; NULL if unknown */
-    int64_t memlock; /* its soft limit in bytes */
+    int64_t *memory;    /* bytes of its own on each of sample->nnuma; NULL if unknown */
+    int64_t memlock;    /* its soft limit in bytes */
+    struct pin_shm shm; /* as it sees /dev/shm; only for ranks */
 };
 
 /* The device that interrupted a CPU most. */
@@ -123,6 +125,8 @@ struct sample {
     uid_t caller;
     int64_t memlock; /* the caller's soft limit in bytes, and its hard one */
     int64_t most_memlock;
+    struct pin_shm shm;
+    enum pin_cma_ban cma_ban;
     bool partial; /* /proc hides others' processes */
     bool system;  /* the daemon serves all users */
     bool pretend; /* the daemon's machine is not this one, so only its jobs were looked at */

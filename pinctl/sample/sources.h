@@ -50,6 +50,8 @@ struct usage procfs_usage(const struct process *process, const struct usage *bef
 /* Its soft limit on locked memory, in bytes. */
 int64_t procfs_memlock(const struct process *process);
 
+struct pin_shm procfs_shm(const struct process *process);
+
 /* Adds to `cpus` the masks of its threads that reach outside its job's CPUs. */
 int procfs_find_escapes(const struct process *process, hwloc_bitmap_t cpus);
 
