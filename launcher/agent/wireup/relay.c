@@ -2,6 +2,7 @@
 
 #include <event2/bufferevent.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -29,9 +30,11 @@ static void read_handshake(struct connection *connection)
                     *handshake = connection->handshake;
     if (connection->number >= 0 || evbuffer_get_length(handshake) >= MAX_HANDSHAKE)
         return;
-    evbuffer_add(handshake, buffer_bytes(input), evbuffer_get_length(input));
-    connection->number =
-        connection->relay->identify(buffer_bytes(handshake), evbuffer_get_length(handshake));
+    size_t fresh = evbuffer_get_length(input), length = evbuffer_get_length(handshake) + fresh;
+    evbuffer_add(handshake, buffer_bytes(input), fresh);
+    char *bytes = (char *)evbuffer_pullup(handshake, -1);
+    connection->number = connection->relay->identify(bytes, length);
+    memcpy(evbuffer_pullup(input, -1), bytes + length - fresh, fresh);
 }
 
 static void on_bytes(struct bufferevent *side, void *context)

@@ -8,8 +8,8 @@ struct relay {
     /* Asked for each of the user's own connections. It may answer -1 to refuse it. */
     int (*port)(void *context);
     /* Sees a connection's first bytes before the server does, and again as more of them come.
-     * Returns the client's number once they tell it, and until then -1. */
-    int (*identify)(const char *bytes, size_t length);
+     * Returns the client's number once they tell it, and until then -1. It may change them. */
+    int (*identify)(char *bytes, size_t length);
     /* That client's connection is over, and the server has read all of it. */
     void (*closed)(size_t client);
     void *context;

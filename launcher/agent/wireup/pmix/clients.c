@@ -2,6 +2,7 @@
  * late and differently in each release, so this goes by the connections that are relayed to it. */
 #include <arpa/inet.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "launcher/agent/wireup/pmix/server.h"
 
@@ -42,8 +43,19 @@ void clients_on_event(const struct mpi_event *event)
     notify(event);
 }
 
+/* A client states its user and group, and the library refuses any but the job's. In a rootless
+ * container they have other numbers. The relay has already asked the kernel who calls. */
+static void translate_ids(char *bytes, size_t length)
+{
+    static const char mark[] = {'n', 'a', 't', 'i', 'v', 'e', 0, /* and their size: */ 0, 0, 0, 8};
+    const uint32_t ids[] = {geteuid(), getegid()};
+    char *found = memmem(bytes, length, mark, sizeof mark);
+    if (found && (size_t)(found - bytes) + sizeof mark + sizeof ids <= length)
+        memcpy(found + sizeof mark, ids, sizeof ids);
+}
+
 /* In every release the handshake has the namespace, a NUL, and the rank in network order. */
-int pmix_client_identify(const char *bytes, size_t length)
+int pmix_client_identify(char *bytes, size_t length)
 {
     pmix_proc_t proc = server_own_proc(0);
     size_t name_size = strlen(proc.nspace) + 1;
@@ -51,6 +63,7 @@ int pmix_client_identify(const char *bytes, size_t length)
     uint32_t rank;
     if (!name || (size_t)(name - bytes) + name_size + sizeof rank > length)
         return -1;
+    translate_ids(bytes, (size_t)(name - bytes));
     memcpy(&rank, name + name_size, sizeof rank);
     int local_rank = server_local_rank(ntohl(rank));
     if (local_rank >= 0)

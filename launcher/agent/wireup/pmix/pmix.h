@@ -33,7 +33,7 @@ int pmix_start(const struct pmix_config *config, struct pin_error *err);
 
 /* After the start, for each connection to that port. The first takes the bytes that it has sent so
  * far, and returns its local rank if they tell it, or else -1. */
-int pmix_client_identify(const char *bytes, size_t length);
+int pmix_client_identify(char *bytes, size_t length);
 void pmix_client_closed(size_t local_rank);
 
 /* Passes on to the listener whatever the library's thread has received so far. */

@@ -1,0 +1,11 @@
+/* Ranks whose command starts a container: pin-containers(7) has the rules. */
+#pragma once
+
+#include "launcher/agent/setup/part.h"
+
+/* Lets wire-up and the other ranks reach the container. `env` is the rank's, and complete. Returns
+ * the command to run in place of the segment's, or an empty list; the caller clears it. */
+struct strings container_prepare(const struct program *program, struct strings *env);
+
+/* Whether podman runs it, so that the container is no descendant of the rank. */
+bool container_is_podman(const struct program *program);
