@@ -28,6 +28,9 @@ static const struct library libfabric = {
     {"FI_PROVIDER", "I_MPI_OFI_PROVIDER"},
     {[FABRIC_TCP] = {"tcp", "tcp"}, [FABRIC_VERBS] = {"verbs", "verbs"}}};
 
+static const struct library intel_provider = {{"I_MPI_OFI_PROVIDER", "FI_PROVIDER"},
+                                              {[FABRIC_VERBS] = {"verbs"}}};
+
 static const struct library ucx = {
     {"UCX_TLS"},
     {[FABRIC_SHM] = {"self,sm"}, [FABRIC_TCP] = {"self,sm,tcp"}, [FABRIC_VERBS] = {"self,sm,ib"}}};
@@ -74,6 +77,8 @@ static void set_fabric(struct strings *env, const struct config_files *config,
 {
     configure(env, config, ucx_library(choice), choice);
     configure(env, config, &intel_mpi, choice);
+    /* Left alone, Intel MPI may take psm3 or tcp. */
+    configure(env, config, &intel_provider, choice);
     /* Left alone, these take shared memory and the card by themselves. Told to, Open MPI would fail
      * to spawn or if built without UCX, and libfabric would miss the card's faster provider. */
     if (choice->is_preference && choice->fabric != FABRIC_TCP)
