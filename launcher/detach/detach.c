@@ -100,11 +100,22 @@ static int await_head(const struct job *job, struct detached *detached, pid_t he
     }
 }
 
+/* Other jobs' connections would run through this one's ssh, and be cut when it ends. A master that
+ * the user has is still used, since a new login may need a second factor. */
+static void keep_connections_private(struct strings *remote_shell)
+{
+    if (remote_shell->count == 0)
+        strings_add(remote_shell, "ssh");
+    if (strcmp(basename(remote_shell->items[0]), "ssh") == 0)
+        strings_add(remote_shell, "-oControlMaster=no");
+}
+
 static int become_head(struct job *job, struct detached *detached, char **argv,
                        struct pin_error *err)
 {
     setsid();
     job->detached = detached;
+    keep_connections_private(&job->remote_shell);
     pin_job_id(detached->id);
     int output = descriptors_open_output(job->detach_file, detached->id, detached->output, err);
     if (output < 0)

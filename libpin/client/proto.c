@@ -21,7 +21,7 @@ void pin_job_id(char id[PIN_NAME_SIZE])
     struct stat space;
     bool contained = stat("/proc/self/ns/pid", &space) == 0 && space.st_ino >= first_made;
     long long which = contained ? (long long)(space.st_ino - first_made) + 1 : 0;
-    snprintf(id, PIN_NAME_SIZE, "%s.%lld", host, which * 10000000 + getpid());
+    snprintf(id, PIN_NAME_SIZE, "%s.%lld", host, which * PIN_JOB_ID_PIDS + getpid());
 }
 
 json_object *pin_message(json_object *fields)

@@ -22,7 +22,9 @@ enum pin_when_full {
 };
 extern const char *const pin_when_full_names[]; /* ends with NULL */
 
-/* The id of a job that this process heads: HOST.PID. */
+/* The id of a job that this process heads: HOST.PID. In a container, a multiple of PIN_JOB_ID_PIDS
+ * is added to the pid. */
+enum { PIN_JOB_ID_PIDS = 10000000 };
 void pin_job_id(char id[PIN_NAME_SIZE]);
 
 /* Adds the version to a message, and takes it over. */

@@ -15,12 +15,11 @@ static long number_of(json_object *object, const char *key)
     return (long)pin_get_int(object, key, INT32_MAX, NULL);
 }
 
-/* An absolute path would fill the column before it came to the program's name. */
-static void put_command(struct table_row *row, json_object *job)
+const char *short_command(json_object *job)
 {
     const char *command = text_of(job, "command");
     const char *slash = *command == '/' ? memrchr(command, '/', strcspn(command, " ")) : NULL;
-    table_put(row, "%s", slash ? slash + 1 : command);
+    return slash ? slash + 1 : command;
 }
 
 static void put_age(struct table_row *row, json_object *job)
@@ -107,9 +106,11 @@ static void put_note(struct table_row *row, const struct snapshot *snapshot, jso
 }
 
 static const struct table_column job_columns[] = {
-    {"", TABLE_WORD},        {"JOB", TABLE_NAME},    {"USER", TABLE_TEXT},
-    {"RANKS", TABLE_NUMBER}, {"TIME", TABLE_NUMBER}, {"CPUS", TABLE_TEXT},
-    {"COMMAND", TABLE_TEXT}, {"NOTE", TABLE_TEXT},   {0},
+    {"", TABLE_WORD},        {"JOB", TABLE_NAME},
+    {"NAME", TABLE_TEXT},    {"USER", TABLE_TEXT},
+    {"RANKS", TABLE_NUMBER}, {"TIME", TABLE_NUMBER},
+    {"CPUS", TABLE_TEXT},    {"COMMAND", TABLE_TEXT},
+    {"NOTE", TABLE_TEXT},    {0},
 };
 
 static size_t list_jobs(struct table_row rows[], const struct snapshot *snapshot,
@@ -122,11 +123,12 @@ static size_t list_jobs(struct table_row rows[], const struct snapshot *snapshot
         rows[i].style = label.style;
         table_put(&rows[i], "%s", label.text);
         table_put(&rows[i], "%s", text_of(job, "job"));
+        table_put(&rows[i], "%s", text_of(job, "name"));
         table_put(&rows[i], "%s", text_of(job, "user"));
         table_put(&rows[i], is_reservation(job) ? "-" : "%zu", pin_get_length(job, "ranks", err));
         put_age(&rows[i], job);
         table_put(&rows[i], "%s", *cpus ? cpus : "none");
-        put_command(&rows[i], job);
+        table_put(&rows[i], "%s", short_command(job));
         put_note(&rows[i], snapshot, job);
     }
     return snapshot->njobs;
@@ -190,9 +192,11 @@ static size_t list_foreign(struct table_row rows[], const struct snapshot *snaps
 }
 
 static const struct table_column waiter_columns[] = {
-    {"", TABLE_NUMBER},      {"WAITING JOB", TABLE_NAME}, {"USER", TABLE_TEXT},
-    {"CORES", TABLE_NUMBER}, {"MEMORY", TABLE_NUMBER},    {"WAITED", TABLE_NUMBER},
-    {"COMMAND", TABLE_TEXT}, {"NOTE", TABLE_WORD},        {0},
+    {"", TABLE_NUMBER},       {"WAITING JOB", TABLE_NAME},
+    {"NAME", TABLE_TEXT},     {"USER", TABLE_TEXT},
+    {"CORES", TABLE_NUMBER},  {"MEMORY", TABLE_NUMBER},
+    {"WAITED", TABLE_NUMBER}, {"COMMAND", TABLE_TEXT},
+    {"NOTE", TABLE_WORD},     {0},
 };
 
 static size_t list_waiters(struct table_row rows[], const struct snapshot *snapshot,
@@ -203,13 +207,15 @@ static size_t list_waiters(struct table_row rows[], const struct snapshot *snaps
         json_object *waiter = pin_get_item(snapshot->status, "waiting", i);
         table_put(&rows[i], "%zu", i + 1);
         table_put(&rows[i], "%s", text_of(waiter, "job"));
+        table_put(&rows[i], "%s", text_of(waiter, "name"));
         table_put(&rows[i], "%s", text_of(waiter, "user"));
         table_put(&rows[i], "%ld", number_of(waiter, "cores"));
         int64_t memory = memory_of(waiter, "memory");
         table_put(&rows[i], "%s", memory ? pin_size_text(memory).text : "");
         put_age(&rows[i], waiter);
-        put_command(&rows[i], waiter);
-        table_put(&rows[i], "%s", pin_get_bool(waiter, "stopped", err) ? "stopped" : "");
+        table_put(&rows[i], "%s", short_command(waiter));
+        const char *note = pin_get_bool(waiter, "promoted", err) ? "promoted" : "";
+        table_put(&rows[i], "%s", pin_get_bool(waiter, "stopped", err) ? "stopped" : note);
     }
     return count;
 }
@@ -243,6 +249,7 @@ static const struct section *const sections[] = {
     &gpu_section,
     &(const struct section){drain_columns, list_drains},
     &(const struct section){waiter_columns, list_waiters},
+    &details_section,
 };
 
 static size_t most_rows(const struct snapshot *snapshot)

@@ -3,7 +3,7 @@
 
 #include "pinctl/display/screen.h"
 
-enum { TABLE_MAX_COLUMNS = 8, TABLE_CELL_SIZE = 160 };
+enum { TABLE_MAX_COLUMNS = 10, TABLE_CELL_SIZE = 160 };
 
 enum table_kind {
     TABLE_TEXT,   /* cut at its end */

@@ -50,13 +50,19 @@ static int send_request(const struct live_job *job, int signal, struct pin_error
     return stays_stopped ? 0 : live_job_signal(job, SIGCONT, err);
 }
 
-/* A head that does not answer is killed as a last resort, and its agents then kill the ranks. */
-static void await_end(struct live_job *job, int signal, int64_t deadline)
+static bool await_end(struct live_job *job, int64_t deadline)
 {
-    while (live_job_update(job) && pin_now() < deadline)
+    while (live_job_update(job)) {
+        if (pin_now() >= deadline)
+            return false;
         usleep(LOOK_MICROSECONDS);
-    if (!live_job_update(job))
-        return;
+    }
+    return true;
+}
+
+/* A head that does not answer is killed as a last resort, and its agents then kill the ranks. */
+static void give_up_on(const struct live_job *job, int signal)
+{
     if (signal == SIGKILL)
         live_job_signal(job, SIGKILL, NULL);
     else
@@ -65,32 +71,39 @@ static void await_end(struct live_job *job, int signal, int64_t deadline)
                 job->id);
 }
 
-/* Those that wait come first, the latest at the front, or one would start as another leaves. */
+/* From the back of the queue to its front, and then those that run; or one would start as another
+ * leaves. */
 static int by_urgency(const void *left, const void *right)
 {
     const struct live_job *one = left, *other = right;
     return PIN_COMPARE(one->state, other->state)
-               ?: PIN_COMPARE(other->started, one->started) ?: PIN_COMPARE(other->pid, one->pid);
+               ?: PIN_COMPARE(one->promoted, other->promoted)
+                      ?: PIN_COMPARE(other->started, one->started)
+                             ?: PIN_COMPARE(other->pid, one->pid);
 }
 
 static int cancel_all(struct live_job jobs[], size_t count, int signal)
 {
     struct pin_error err;
     int status = 0;
+    int64_t patience = pin_signal_ends_job(signal) ? PATIENCE_MS : 0;
+    int64_t deadline = pin_now() + patience;
     qsort(jobs, count, sizeof *jobs, by_urgency);
-    for (size_t i = 0; i < count; i++) {
-        bool is_repeated = i > 0 && jobs[i].pid == jobs[i - 1].pid;
-        if (!is_repeated && send_request(&jobs[i], signal, &err) == 0)
-            continue;
-        if (!is_repeated)
+    for (struct live_job *job = jobs; job < jobs + count; job++) {
+        if (job > jobs && job->pid == job[-1].pid) { /* it was named twice */
+            live_job_close(job);
+        } else if (send_request(job, signal, &err) < 0) {
             status = ctl_refuse(&err);
-        live_job_close(&jobs[i]);
+            live_job_close(job);
+        } else if (job->state != PIN_JOB_RUNNING) {
+            await_end(job, deadline);
+        }
     }
-    int64_t deadline = pin_now() + PATIENCE_MS;
-    for (size_t i = 0; i < count; i++) {
-        if (pin_signal_ends_job(signal))
-            await_end(&jobs[i], signal, deadline);
-        live_job_close(&jobs[i]);
+    deadline = pin_now() + patience;
+    for (struct live_job *job = jobs; job < jobs + count; job++) {
+        if (patience > 0 && !await_end(job, deadline))
+            give_up_on(job, signal);
+        live_job_close(job);
     }
     return status;
 }

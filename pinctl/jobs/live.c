@@ -141,13 +141,26 @@ static void consider(struct matches *matches, struct live_job *job, const char *
     live_job_close(job);
 }
 
+/* Spares a command with a thousand ids as many looks at every process. */
+static bool open_by_id(struct live_job *job, int proc, const char *word)
+{
+    const char *dot = strrchr(word, '.');
+    if (!dot || !open_job(job, proc, (pid_t)(strtoll(dot + 1, NULL, 10) % PIN_JOB_ID_PIDS)))
+        return false;
+    if (match(job, word) != MATCH_ID)
+        live_job_close(job);
+    return job->control >= 0;
+}
+
 int live_job_find(struct live_job *job, const char *word, struct pin_error *err)
 {
     struct matches matches = {.first.control = -1};
     DIR *proc = opendir("/proc");
     if (!proc)
         return pin_fail_errno(err, "cannot list /proc");
-    for (pid_t pid; (pid = pin_proc_next(proc));) {
+    if (open_by_id(job, dirfd(proc), word))
+        consider(&matches, job, word);
+    for (pid_t pid; matches.kind != MATCH_ID && (pid = pin_proc_next(proc));) {
         if (open_job(job, dirfd(proc), pid))
             consider(&matches, job, word);
     }
