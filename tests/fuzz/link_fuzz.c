@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/setup/part.h"
-#include "launcher/agent/wireup/pmi/pmi.h"
+#include "launcher/agent/wireup/pmi/mapping.h"
 #include "launcher/head/collective.h"
 #include "launcher/head/names.h"
 #include "launcher/head/remarks.h"
@@ -56,7 +56,8 @@ static void read_layout(const struct frame *frame)
     struct layout layout;
     if (layout_from_json(&layout, frame->json, &err) == 0) {
         assert(layout_run_of(&layout, layout.size - 1)->node_id < layout.names.count);
-        pmi_destroy(pmi_create(&(struct pmi_config){.layout = &layout}));
+        free(mapping_spell_out(&layout));
+        free(mapping_of_pattern(&layout));
     }
     layout_clear(&layout);
 }

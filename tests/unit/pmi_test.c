@@ -53,6 +53,13 @@ static void on_event(void *context, const struct mpi_event *event)
     host->code = event->code;
 }
 
+static bool is_intel;
+
+static bool is_intel_mpi(void)
+{
+    return is_intel;
+}
+
 static void start(struct host *host, const struct layout *layout, const int ranks[], size_t nranks)
 {
     *host = (struct host){0};
@@ -64,7 +71,8 @@ static void start(struct host *host, const struct layout *layout, const int rank
                                                 .reply = on_reply,
                                                 .barrier = on_barrier,
                                                 .ask = on_ask,
-                                                .context = host});
+                                                .context = host,
+                                                .is_intel_mpi = is_intel_mpi});
 }
 
 /* A byte at a time, as a socket may deliver them. Frees `bytes`. */
@@ -120,7 +128,23 @@ static void the_mapping_covers_every_rank_or_is_left_out(void **state)
     char long_one[401] = "";
     for (size_t i = 0; i < 400; i++)
         long_one[i] = "01"[i % 2];
+    is_intel = true;
     assert_mapping(long_one, "cmd=get_result rc=-1 msg=key_not_found\n");
+}
+
+static void a_mapping_that_is_too_long_is_a_repeating_pattern_where_there_is_one(void **state)
+{
+    (void)state;
+    char hosts[801] = "";
+    is_intel = false;
+    for (size_t i = 0; i < 800; i++)
+        hosts[i] = "012"[i % 3];
+    assert_mapping(hosts, "cmd=get_result rc=0 value=(vector,(0,3,1))\n");
+    for (size_t i = 0; i < 800; i++)
+        hosts[i] = "00122"[i % 5];
+    assert_mapping(hosts, "cmd=get_result rc=0 value=(vector,(0,1,2),(1,1,1),(2,1,2))\n");
+    hosts[799] = '0';
+    assert_mapping(hosts, "cmd=get_result rc=-1 msg=key_not_found\n");
 }
 
 static const struct layout two_hosts = {
@@ -289,6 +313,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_mapping_covers_every_rank_or_is_left_out),
+        cmocka_unit_test(a_mapping_that_is_too_long_is_a_repeating_pattern_where_there_is_one),
         cmocka_unit_test(a_barrier_carries_puts_to_other_hosts),
         cmocka_unit_test(a_rank_joins_once_for_each_program),
         cmocka_unit_test(a_group_waits_only_for_its_members),

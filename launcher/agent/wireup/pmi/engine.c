@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_MAPPING = 900 };
+#include "launcher/agent/wireup/pmi/mapping.h"
+
+#define MAPPING_KEY "PMI_process_mapping"
 
 /* What one host's ranks may store. Each entry counts OVERHEAD bytes more than its text. */
 enum { MAX_STORED_BYTES = 64 << 20, OVERHEAD = 128 };
@@ -16,41 +18,23 @@ static void store(json_object *table, const char *key, const char *value)
     must(table);
 }
 
-/* Counts the consecutive ranks on a host from the run *next on, and moves past them. */
-static size_t count_ranks_on(const struct layout *layout, size_t *next, size_t node_id)
-{
-    size_t count = 0;
-    for (; *next < layout->nruns && layout->runs[*next].node_id == node_id; ++*next)
-        count += layout->runs[*next].count;
-    return count;
-}
-
-/* "(vector,(first host,hosts,ranks each),...)", spelt out to the last rank: Intel MPI misreads a
- * pattern that is meant to repeat. Without it, every library goes by host names. */
+/* MPICH repeats a pattern that ends before the last rank, but Intel MPI puts the other ranks on the
+ * first host. Which of them asks is known only once one does. */
 static void store_mapping(struct pmi *pmi)
 {
-    const struct layout *layout = pmi->config.layout;
-    struct evbuffer *text = must(evbuffer_new());
-    evbuffer_add_printf(text, "(vector");
-    for (size_t next = 0; next < layout->nruns && evbuffer_get_length(text) < MAX_MAPPING;) {
-        size_t first = layout->runs[next].node_id, hosts = 1;
-        size_t each = count_ranks_on(layout, &next, first);
-        for (size_t ahead = next; count_ranks_on(layout, &ahead, first + hosts) == each;
-             next = ahead)
-            hosts++;
-        evbuffer_add_printf(text, ",(%zu,%zu,%zu)", first, hosts, each);
-    }
-    bool fits = evbuffer_get_length(text) < MAX_MAPPING;
-    evbuffer_add(text, ")", sizeof ")");
-    if (fits)
-        store(pmi->kvs, "PMI_process_mapping", buffer_bytes(text));
-    evbuffer_free(text);
+    const struct pmi_config *config = &pmi->config;
+    char *mapping = mapping_spell_out(config->layout);
+    if (!mapping && config->is_intel_mpi && !config->is_intel_mpi())
+        mapping = mapping_of_pattern(config->layout);
+    if (mapping)
+        store(pmi->kvs, MAPPING_KEY, mapping);
+    free(mapping);
+    pmi->has_tried_mapping = true;
 }
 
 static void store_job_attributes(struct pmi *pmi)
 {
     const struct world_info *world_info = &pmi->config.layout->world_info;
-    store_mapping(pmi);
     /* MPICH asks for this on SIGUSR1, and its older releases abort without it. */
     store(pmi->kvs, "PMI_dead_processes", "");
     char *universe = xformat("%zu", world_info->universe);
@@ -233,6 +217,8 @@ const char *pmi_get(const struct pmi_client *client, const char *key)
     const struct pmi_config *config = &client->pmi->config;
     if (strcmp(key, "PMI_hwloc_xmlfile") == 0 && config->topology_file)
         return config->topology_file(config->context);
+    if (strcmp(key, MAPPING_KEY) == 0 && !client->pmi->has_tried_mapping)
+        store_mapping(client->pmi);
     return json_object_get_string(pin_get(client->pmi->kvs, key));
 }
 

@@ -32,6 +32,7 @@ struct pmi {
     json_object *kvs;        /* as a hash table */
     json_object *new_keys;   /* what was put since the last barrier of the whole world */
     json_object *attributes; /* of this host, which only PMI-2 has */
+    bool has_tried_mapping;
     struct pmi_client *clients;
     ptrdiff_t stored_bytes; /* bytes of keys, and of barriers and spawns that are under way */
 };

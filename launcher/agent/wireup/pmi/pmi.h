@@ -22,7 +22,8 @@ struct pmi_config {
     /* The path of this host's topology, or NULL. Not every rank asks, and it takes time to make. */
     const char *(*topology_file)(void *context);
     void *context;
-    const char *memory_kinds; /* that the user has asked MPI to support, or NULL */
+    bool (*is_intel_mpi)(void); /* of the running ranks; NULL if that cannot be known */
+    const char *memory_kinds;   /* that the user has asked MPI to support, or NULL */
 };
 
 struct pmi;

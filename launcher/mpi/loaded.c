@@ -1,0 +1,74 @@
+#include "launcher/mpi/loaded.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/util/alloc.h"
+#include "libpin/sys/proc.h"
+
+struct search {
+    struct strings seen;
+    bool found;
+};
+
+/* Only its version text tells it from MPICH in every release, and in a static program. */
+static bool has_intel_mpi(const char *path)
+{
+    static const char text[] = "Intel(R) MPI Library";
+    struct stat info = {0};
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    size_t size = fd >= 0 && fstat(fd, &info) == 0 ? (size_t)info.st_size : 0;
+    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    pin_close(&fd);
+    if (bytes == MAP_FAILED)
+        return false;
+    bool found = memmem(bytes, size, text, strlen(text));
+    munmap(bytes, size);
+    return found;
+}
+
+/* By the process's own root, as it may be in a container. */
+static void examine(struct search *search, pid_t process, const char *path)
+{
+    for (size_t i = 0; i < search->seen.count; i++) {
+        if (strcmp(search->seen.items[i], path) == 0)
+            return;
+    }
+    strings_add(&search->seen, path);
+    char *inside = xformat("/proc/%d/root%s", process, path);
+    search->found |= has_intel_mpi(inside);
+    free(inside);
+}
+
+static void look_at(void *search, pid_t process, pid_t thread)
+{
+    char name[32], program[PATH_MAX], *line = NULL;
+    snprintf(name, sizeof name, "/proc/%d/maps", process);
+    FILE *maps = thread == process && process != getpid() ? fopen(name, "re") : NULL;
+    if (!maps)
+        return;
+    if (pin_proc_program(process, program) == 0)
+        examine(search, process, program);
+    for (size_t size = 0; getline(&line, &size, maps) > 0;) {
+        line[strcspn(line, "\n")] = '\0';
+        const char *path = strchrnul(line, '/');
+        if (fnmatch("libmpi*.so*", basename(path), 0) == 0)
+            examine(search, process, path);
+    }
+    free(line);
+    fclose(maps);
+}
+
+bool loaded_intel_mpi(void)
+{
+    struct search search = {0};
+    pin_proc_walk(getpid(), look_at, &search);
+    strings_clear(&search.seen);
+    return search.found;
+}
