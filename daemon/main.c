@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/accounts/accounts.h"
 #include "daemon/host/gpu_use.h"
 #include "daemon/inherited.h"
 #include "daemon/ledger/store.h"
@@ -87,13 +88,25 @@ static void on_stop_signal(evutil_socket_t signal, short what, void *base)
     event_base_loopbreak(base);
 }
 
-static int loop(struct event_base *base, struct pin_error *err)
+/* The accounts look at the ledger each time the daemon is about to sleep, so no change escapes. */
+static int dispatch(struct node *node)
 {
+    int result;
+    do {
+        accounts_follow(node->accounts);
+        result = event_base_loop(node->base, EVLOOP_ONCE);
+    } while (result == 0 && !event_base_got_break(node->base) && !event_base_got_exit(node->base));
+    return result;
+}
+
+static int loop(struct node *node, struct pin_error *err)
+{
+    struct event_base *base = node->base;
     struct event *stops[] = {evsignal_new(base, SIGTERM, on_stop_signal, base),
                              evsignal_new(base, SIGINT, on_stop_signal, base)};
     int result = 0;
     if (!stops[0] || !stops[1] || event_add(stops[0], NULL) < 0 || event_add(stops[1], NULL) < 0 ||
-        event_base_dispatch(base) < 0)
+        dispatch(node) < 0)
         result = pin_fail_errno(err, "the event loop failed");
     for (size_t i = 0; i < PIN_COUNT(stops); i++) {
         if (stops[i])
@@ -115,7 +128,7 @@ static int serve_node(struct node *node, int dir, struct pin_error *err)
         LOG("serving %zu %s%s", ncores, node->backend->core_noun, PIN_PLURAL(ncores));
         if (node->config.on_demand)
             inherited_log_remains();
-        result = loop(node->base, err) ?: server_check(server, err);
+        result = loop(node, err) ?: server_check(server, err);
     }
     server_destroy(server);
     return result;
@@ -129,9 +142,14 @@ static int serve(const struct config *config, struct event_base *base, int dir,
         return -1;
     struct node node;
     int result = node_init(&node, base, topo, config, dir, err);
+    if (result == 0 && config->system) {
+        node.accounts = accounts_create(base, &node.ledger, dir, config->state_dir ?: ".", err);
+        result = node.accounts ? 0 : -1;
+    }
     if (result == 0)
         result = (node.favour = favour_create(&node, dir, err)) ? serve_node(&node, dir, err) : -1;
     favour_destroy(node.favour);
+    accounts_destroy(node.accounts);
     node_clear(&node);
     return result;
 }

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <time.h>
+
+#include "libpin/sys/clock.h"
 
 #define VERSION "1"
 #define CUT "..."
@@ -47,9 +48,7 @@ bool pin_record_has_ended(const struct pin_record *record)
 
 int64_t pin_record_clock(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+    return pin_microseconds_of_day() / 1000;
 }
 
 int64_t pin_record_end(const struct pin_record *record)
