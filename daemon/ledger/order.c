@@ -2,9 +2,14 @@
 
 #include <string.h>
 
+#include "libpin/client/ask.h"
+
 /* A job that has been granted may yet give its cores back, to wait for another host. Its word that
  * it has started can get lost, so it is not awaited for longer than this. */
 enum { STARTING_MS = 2000 };
+
+/* Waiters come to a daemon that has no record of them in any order, each when it next asks. */
+enum { RETURNING_MS = PIN_ASK_AGAIN_MS + 1000 };
 
 /* A job in the foreground is passed only by a promotion that it has seen, and if it waits at all.
  */
@@ -61,13 +66,18 @@ static struct claim *list_firsts(const struct ledger *ledger, int64_t now)
     return firsts;
 }
 
+static bool awaits_others(const struct claim *waiter, int64_t now)
+{
+    return waiter->turn.detached && waiter->turn.was_queued && now - waiter->since < RETURNING_MS;
+}
+
 bool order_review(struct ledger *ledger, int64_t now)
 {
     struct claim *firsts = list_firsts(ledger, now), *waiter;
     bool has_changed = false;
     TAILQ_FOREACH (waiter, &ledger->waiting, link) {
         const struct claim *first = *find_first(&firsts, waiter);
-        bool is_held = first && order_precedes(first, waiter);
+        bool is_held = (first && order_precedes(first, waiter)) || awaits_others(waiter, now);
         has_changed |= is_held != waiter->turn.advice.held;
         turn_set_held(&waiter->turn, is_held);
     }
@@ -80,5 +90,6 @@ const struct claim *order_first(const struct ledger *ledger, const struct claim 
                                 int64_t now)
 {
     struct claim *firsts = list_firsts(ledger, now);
-    return *find_first(&firsts, waiter);
+    const struct claim *first = *find_first(&firsts, waiter);
+    return first && order_precedes(first, waiter) ? first : NULL;
 }

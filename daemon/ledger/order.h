@@ -14,6 +14,6 @@ bool order_precedes(const struct claim *one, const struct claim *other);
 /* Works out which waiters are held. Returns whether that has changed. */
 bool order_review(struct ledger *ledger, int64_t now);
 
-/* The job that a held waiter waits for. */
+/* The job that a held waiter waits for, or NULL. */
 const struct claim *order_first(const struct ledger *ledger, const struct claim *waiter,
                                 int64_t now);

@@ -33,6 +33,7 @@ void turn_read(struct turn *turn, json_object *json, struct pin_error *err)
 {
     read_launchers_fields(turn, json, err);
     turn->passes = turn->stored_passes = pin_get_int(json, "passes", MOST, err);
+    turn->was_queued = pin_get_bool(json, "was_queued", err);
     turn->promoted_before = pin_get_int(json, "promoted_before", MOST, err);
     turn->kept_ms = pin_get_int(json, "kept_ms", MOST, err);
     turn->advice.overdue = pin_get_int(json, "overdue", MOST, err);

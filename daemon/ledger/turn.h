@@ -19,6 +19,7 @@ struct turn {
     bool suspended;     /* the user has stopped it */
     bool standby;       /* it waits on another host */
     bool spans_hosts;
+    bool was_queued; /* when it arrived, a daemon had queued it before */
     bool obstructed_elsewhere;
     int64_t overdue_elsewhere;
     int64_t detached, promoted; /* when, in microseconds of the time of day; or 0 */

@@ -115,6 +115,7 @@ static int become_head(struct job *job, struct detached *detached, char **argv,
 {
     setsid();
     job->detached = detached;
+    job->share_after = NO_LIMIT; /* it is meant to wait, also under the name mpirun */
     keep_connections_private(&job->remote_shell);
     pin_job_id(detached->id);
     int output = descriptors_open_output(job->detach_file, detached->id, detached->output, err);

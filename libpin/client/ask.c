@@ -76,6 +76,7 @@ static json_object *make_message(const struct pin_ask *ask, const char *verb)
         {"timeout", pin_json_int(ask->timeout)}, {"paused", pin_json_bool(ask->paused)},
         {ask->turn ? "turn" : NULL, json_object_get(ask->turn)}, requirements(ask->request),
         {ask->details ? "details" : NULL, json_object_get(ask->details)},
+        {"was_queued", pin_json_bool(ask->reply.fds[PIN_FD_LIFELINE] >= 0)},
         {"shape_only", pin_json_bool(ask->shape_only)}, pin_gpu_check_field(&ask->gpus),
         {"inside_job", pin_json_text(getenv("PIN_JOB"))},
         {"inside_batch", pin_json_text(ask->batch_job)},
