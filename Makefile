@@ -31,7 +31,7 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-
 includes = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $1))
 libraries = $(shell pkg-config --libs $1)
 
-PIN_CPPFLAGS := -I. -D_GNU_SOURCE $(call includes,hwloc json-c libevent_core pmix)
+PIN_CPPFLAGS := -I. -D_GNU_SOURCE $(call includes,hwloc json-c libevent_core pmix libdw)
 PIN_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
 LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt -pthread
 
@@ -49,7 +49,8 @@ LIBRARY = $(BUILD)/lib/libpin.so.0
 
 all: $(PROGRAMS) $(LIBRARY)
 
-NEEDED = 'hwloc >= 2.1' 'hwloc < 3' 'json-c >= 0.13' 'libevent_core >= 2.1.8' 'pmix >= 4' ncursesw
+NEEDED = 'hwloc >= 2.1' 'hwloc < 3' 'json-c >= 0.13' 'libevent_core >= 2.1.8' 'pmix >= 4' ncursesw \
+	libdw
 $(BUILD)/obj/libraries-found:
 	@pkg-config --print-errors --exists $(NEEDED) || { echo "Pin needs $(NEEDED):" \
 		"install their development packages, or name their folders in PKG_CONFIG_PATH" >&2; exit 1; }
@@ -195,7 +196,7 @@ $(TEST_PROGRAMS) $(BENCH_PROGRAMS) $(DIFF_PROGRAMS): $(BUILD)/%: $(BUILD)/obj/%.
 	$(CC) $(CFLAGS) $(call openmp,$*.c) $(LDFLAGS) -o $@ $^ $(LIBS)
 
 .PHONY: mpi-probes e2e-programs check-e2e test-programs
-mpi-probes: $(call mpi_builds,probe) $(call mpi_builds,dynamic)
+mpi-probes: $(call mpi_builds,probe) $(call mpi_builds,dynamic) $(call mpi_builds,stuck)
 
 check: check-e2e
 

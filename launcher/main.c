@@ -23,6 +23,7 @@
 #include "launcher/sweep/sweep.h"
 #include "launcher/sweep/task_job.h"
 #include "launcher/sweep/workers.h"
+#include "launcher/unwind/unwinder.h"
 #include "launcher/util/exit.h"
 
 /* A closed one would be taken by the next file that is opened. */
@@ -128,6 +129,8 @@ int main(int argc, char **argv)
     }
     if (strcmp(role, TASK_OPTION) == 0)
         return task_job_run();
+    if (strcmp(role, UNWINDER_OPTION) == 0)
+        unwinder_run();
     if (strcmp(role, "--fabric-probe") == 0)
         return fabric_probe_main();
     if (argc > 3 && strcmp(argv[1], "--pinctl-on") == 0) {

@@ -7,6 +7,7 @@ int ctl_free(char **args);
 int ctl_top(char **args);
 int ctl_metrics(char **args);
 int ctl_doctor(char **args);
+int ctl_stacks(char **args);
 int ctl_repin(char **args);
 int ctl_run(char **args);
 int ctl_cancel(char **args);

@@ -20,6 +20,8 @@ static const struct command {
     {"free", "", "Print the CPUs of the free cores as a list, like 0-3,8.", ctl_free},
     {"doctor", " [--json] [--hosts LIST]", "Say what slows jobs down on this node, and what to do.",
      ctl_doctor},
+    {"stacks", " [--full] JOB", "Show where each rank of a job is, with file and line.",
+     ctl_stacks},
     {"repin", " [--dry-run] [--watch] [PID...]",
      "Move other launchers' ranks that share a core onto free ones.", ctl_repin},
     {"run",

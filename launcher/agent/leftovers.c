@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/stacks/capture.h"
 #include "launcher/util/proctree.h"
 #include "libpin/sys/proc.h"
 
@@ -37,7 +38,8 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct
         return found;
     pid_t *children = proctree_children();
     for (const pid_t *child = children; *child; child++) {
-        bool is_known = *child == exempt || (tree && tree_has_process(tree, *child));
+        bool is_known = *child == exempt || (tree && tree_has_process(tree, *child)) ||
+                        stack_captures_have_process(*child);
         for (size_t i = 0; !is_known && i < nranks; i++)
             is_known = ranks[i] == *child;
         if (!is_known)

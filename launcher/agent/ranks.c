@@ -6,6 +6,7 @@
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/torch.h"
+#include "launcher/agent/stacks/rank_stacks.h"
 #include "launcher/batch/batch.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
@@ -237,6 +238,7 @@ static void supervise(struct ranks *ranks)
         .subject = "the ranks",
         .shows_prompts = jobspec->has_terminal || rules->line_buffered || rules->as_mpirun};
     supervisor_init(&ranks->supervisor);
+    rank_stacks_init(ranks->cores, ranks->supervisor.pids, NULL);
     supervisor_begin(&ranks->supervisor);
 }
 
@@ -309,6 +311,8 @@ void ranks_receive(struct ranks *ranks, const struct frame *frame)
         disown_leftovers(ranks);
     else if (frame->type == FRAME_PEER_GONE)
         failures_on_peer_gone(&ranks->failures, frame);
+    else if (frame->type == FRAME_GET_STACKS)
+        rank_stacks_answer(frame);
     else if (frame->type == FRAME_INPUT)
         streams_input(ranks->supervisor.streams, frame->body, frame->length);
     else if (frame->type == FRAME_CREDIT)

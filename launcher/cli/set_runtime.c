@@ -110,6 +110,16 @@ int check_forwarded_signals(struct parser *p, const char *value)
     return set_each(p, value, check_signal);
 }
 
+static int set_stacks_at_timeout(struct parser *p, const char *value)
+{
+    return read_switch(value, &p->job->stacks_at_timeout, p->err);
+}
+
+static int set_stack_traces(struct parser *p, const char *value)
+{
+    return read_switch(value, &p->job->get_stack_traces, p->err);
+}
+
 /* A row that neither sets nor refuses is ignored. */
 static const struct variable directives[] = {
     {{"error-nonzero-status", "abort-nonzero-status"}, .set = set_status_is_fatal},
@@ -120,8 +130,10 @@ static const struct variable directives[] = {
     {{"exec-agent"}, .set = set_exec_agent},
     {{"default-exec-agent"}, set_exec_agent, .preset = ""},
     {{"output-proctable"}, .set = set_report},
-    {.names = {"show-progress", "report-state-on-timeout", "get-stack-traces",
-               "report-child-jobs-separately", "aggregate-help-messages", "fwd-environment"}},
+    {{"report-state-on-timeout"}, .set = set_stacks_at_timeout},
+    {{"get-stack-traces"}, .set = set_stack_traces},
+    {.names = {"show-progress", "report-child-jobs-separately", "aggregate-help-messages",
+               "fwd-environment"}},
     {{"stop-on-exec", "stop-in-init", "stop-in-app"}, .refusal = HINT_TOOL_FIRST},
     {{"notifyerrors", "autorestart", "continuous", "max-restarts"}, .refusal = HINT_OWN_LAUNCHER},
 };

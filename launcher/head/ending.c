@@ -3,6 +3,9 @@
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
+
+enum { STACKS_MS = 20000 }; /* the most by which stacks put off a time limit */
 
 static void carry_out(struct ending *ending, struct ending_step step)
 {
@@ -44,6 +47,7 @@ void ending_init(struct ending *ending, struct event_base *base, struct world_tr
 
 void ending_clear(struct ending *ending)
 {
+    stack_queries_clear(&ending->stacks);
     event_drop(&ending->timer);
 }
 
@@ -71,6 +75,28 @@ void ending_interrupt(struct ending *ending, int signal, int64_t kill_after)
 void ending_kill(struct ending *ending)
 {
     carry_out(ending, ending_state_kill(&ending->state, pin_now()));
+}
+
+static void on_stacks(void *context, const char *text, bool is_complete)
+{
+    (void)is_complete;
+    struct ending *ending = context;
+    if (*text)
+        output_say(ending->output, "its stacks, innermost call first:");
+    output_add_remark(ending->output, text, strlen(text));
+    if (ending->state.stage < STAGE_OVER)
+        ending_interrupt(ending, SIGTERM, ending->kill_after);
+}
+
+void ending_time_out(struct ending *ending, const struct job *job, bool is_mpi)
+{
+    bool is_wanted = job->stacks_at_timeout;
+    (void)is_mpi;
+    ending->kill_after = job->kill_after;
+    if (is_wanted && ending->state.stage == STAGE_RUNNING)
+        stack_query_start(&ending->stacks, false, STACKS_MS, on_stacks, ending);
+    else
+        ending_interrupt(ending, SIGTERM, job->kill_after);
 }
 
 void ending_complete(struct ending *ending)

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "launcher/head/signals.h"
+#include "launcher/head/stack_server.h"
 #include "launcher/head/steering.h"
 #include "launcher/history/recorder.h"
 #include "launcher/job/jobspec.h"
@@ -21,6 +22,7 @@ struct head {
     struct world_trees world_trees;
     struct ending ending;
     struct signals signals;
+    struct stack_server stack_server;
     struct world first;
 };
 
@@ -87,6 +89,10 @@ int head_run(struct job *job, const struct mode *mode, void *self)
     head.changed = timer_new(base, on_change, &head);
     output_init(&head.output, base, head.changed);
     ending_init(&head.ending, base, &head.world_trees, &head.output, head.changed);
+    head.ending.stacks =
+        (struct stack_queries){base, &head.output, mode->ask_for_stacks, .mode = self};
+    if (mode->ask_for_stacks)
+        stack_server_start(&head.stack_server, &head.ending.stacks);
     signals_init(&head.signals, base, &head.ending, job->kill_after);
     job->steering = steering_create(job, base, &head.ending);
     world_init(&head.first, jobspec);
@@ -102,6 +108,7 @@ int head_run(struct job *job, const struct mode *mode, void *self)
     job->recorder = NULL;
     free(head.world_trees.trees);
     steering_destroy(job->steering, status);
+    stack_server_clear(&head.stack_server);
     signals_clear(&head.signals);
     ending_clear(&head.ending);
     output_clear(&head.output);

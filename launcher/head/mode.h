@@ -2,6 +2,7 @@
  * give it a line in main.c. */
 #pragma once
 
+#include "launcher/head/stack_queries.h"
 #include "launcher/head/world.h"
 
 /* `self` is the mode's own state. The mode ends the job, by ending_complete() or ending_fail(). */
@@ -12,6 +13,8 @@ struct mode {
     void (*resume)(void *self);
     /* The loop has ended. Takes the job's exit status, and returns pinrun's. */
     int (*finish)(void *self, int status);
+    /* Calls stack_query_send() for whatever runs ranks or a task. May be NULL. */
+    void (*ask_for_stacks)(void *self, struct stack_query *query);
 };
 
 /* These run a job in a mode, and return pinrun's exit status. Sweeps are in sweep/sweep.h. */

@@ -75,7 +75,7 @@ static int finish(void *self, int status)
 
 int mode_dry_run(struct job *job)
 {
-    static const struct mode mode = {start, receive, NULL, finish};
+    static const struct mode mode = {start, receive, NULL, finish, NULL};
     if (!job->topology)
         return head_run(job, &mode, &(struct dry_run){0});
     setenv("HWLOC_PLUGINS_PATH", "", 1); /* they are slow to load, and Pin uses none */

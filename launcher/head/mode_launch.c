@@ -212,6 +212,7 @@ static void receive_of(struct worlds *worlds, struct launch *launch, const struc
     const struct world *world = launch->world;
     struct pin_error err;
     int result = 0;
+    stack_queries_receive(&world->ending->stacks, world, frame);
     if (frame->type == FRAME_REQUEST)
         result = answer(worlds, launch, frame, &err);
     else if (frame->type == FRAME_COLLECT)
@@ -271,6 +272,23 @@ static void resume(void *self)
         ending_complete(worlds->first.world->ending);
 }
 
+static void ask_hosts_of(const struct launch *launch, struct stack_query *query)
+{
+    hwloc_const_bitmap_t hosts = launch->running.busy_hosts;
+    if (launch->phase != LAUNCH_RUNNING)
+        return;
+    for (int host = -1; (host = hwloc_bitmap_next(hosts, host)) >= 0;)
+        stack_query_send(query, launch->world, (uint32_t)host, 0);
+}
+
+static void ask_for_stacks(void *self, struct stack_query *query)
+{
+    const struct worlds *worlds = self;
+    ask_hosts_of(&worlds->first, query);
+    for (const struct spawned *each = worlds->spawned; each; each = each->next)
+        ask_hosts_of(&each->launch, query);
+}
+
 /* Returns the job's status, or pinrun's own if that was 0 and the report is lost. */
 static int deliver_report(struct report *report, const struct world *world, int status)
 {
@@ -303,7 +321,7 @@ static int finish(void *self, int status)
 
 int mode_launch_run_pinrun(struct job *job, bool (*is_explained)(const struct frame *))
 {
-    static const struct mode mode = {start, receive, resume, finish};
+    static const struct mode mode = {start, receive, resume, finish, ask_for_stacks};
     struct pin_error err;
     if (job->report_file && report_check_file(job->report_file, &err) < 0) {
         fprintf(stderr, "pinrun: %s\n", err.text);

@@ -50,6 +50,6 @@ static int finish(void *self, int status)
 
 int mode_status_run(struct job *job)
 {
-    static const struct mode mode = {start, receive, NULL, finish};
+    static const struct mode mode = {start, receive, NULL, finish, NULL};
     return head_run(job, &mode, &(struct status){0});
 }

@@ -23,8 +23,8 @@ static void on_time_limit(void *context)
     struct running *running = context;
     if (running->ending->state.stage >= STAGE_OVER) /* only its reader is late */
         return;
-    ending_interrupt(running->ending, SIGTERM, running->job->kill_after);
-    ending_fail(running->ending, FAILURE_ON_PURPOSE, EXIT_TIMEOUT,
+    ending_time_out(running->ending, running->job, running->most_joined > 0);
+    ending_fail(running->ending, FAILURE_TOLERATED, EXIT_TIMEOUT,
                 "the job ran past its --timeout of %g s, and is being ended",
                 (double)running->job->timeout / 1000);
 }

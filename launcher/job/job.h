@@ -156,6 +156,8 @@ struct job { /* NOLINT(clang-analyzer-optin.performance.Padding): there are few 
 
     struct output_rules output;
     int stdin_rank;
+    bool get_stack_traces;  /* of ranks that crash */
+    bool stacks_at_timeout; /* even if it is no MPI job */
     bool report_bindings;
     bool report;
     char *report_file; /* with `report`: for JSON, in place of the table; or NULL */

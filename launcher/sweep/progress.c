@@ -1,4 +1,5 @@
 #include "launcher/sweep/progress.h"
+#include "launcher/util/signals.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -79,8 +80,9 @@ void progress_add(struct progress *progress, const struct task *task, const char
                                                 strsignal(outcome->signal))
                                       : xformat("exited with status %d", outcome->status);
     progress_hide(progress, STDERR_FILENO);
-    output_say(progress->output, "task %zu (%.80s) on %s %s", task->number, task->value, host,
-               fate);
+    bool hints = signal_is_crash(outcome->signal) && !progress->has_stack_traces;
+    output_say(progress->output, "task %zu (%.80s) on %s %s%s", task->number, task->value, host,
+               fate, hints ? HINT_STACK_TRACES : "");
     free(fate);
 }
 

@@ -18,6 +18,7 @@ struct progress {
 
     bool has_terminal; /* on which progress can be shown */
     bool shows;
+    bool has_stack_traces; /* so a crash needs no hint at them */
 };
 
 void progress_init(struct progress *progress, struct output *output);

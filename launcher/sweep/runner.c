@@ -10,6 +10,7 @@
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/stacks/rank_stacks.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
@@ -146,6 +147,7 @@ void runner_init(struct runner *runner, const struct part *part, struct cores *c
         .over = over,
         .deadline = timer_new(cores->base, on_deadline, runner)};
     supervisor_init(&runner->supervisor);
+    rank_stacks_init(cores, runner->supervisor.pids, &runner->number);
     enum contention contention = cores_warn(cores);
     if (placement)
         join_domains(&runner->whole, placement);
@@ -275,6 +277,7 @@ void runner_start(struct runner *runner, const struct task *task)
     runner->outcome = (struct outcome){.start = task_clock(), .status = EXIT_LAUNCHER};
     runner->has_failed = runner->is_overdue = false;
     runner->ended_by = 0;
+    runner->number = task->number;
     runner->began = pin_now();
     if (cores_binding(runner->cores))
         lost_time_begin(&runner->lost_time, &runner->whole);

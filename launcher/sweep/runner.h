@@ -15,6 +15,7 @@ struct runner {
     struct event *over, *deadline;
     bool has_disowned; /* processes live on below the worker, which can thus run no other task */
 
+    size_t number;
     char subject[32];
     struct outcome outcome;
     struct lost_time lost_time;

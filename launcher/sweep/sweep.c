@@ -394,6 +394,7 @@ static void receive(void *self, const struct frame *frame)
     const struct pool_worker *worker =
         frame->arg < sweep->pool.nworkers ? &sweep->pool.workers[frame->arg] : NULL;
     world_take_message(sweep->world, frame);
+    stack_queries_receive(&sweep->ending->stacks, sweep->world, frame);
     if (sweep->concluded)
         return;
     if (frame->type == FRAME_LOST)
@@ -437,11 +438,21 @@ static void on_time_limit(void *context)
     progress_hide(&sweep->progress, STDERR_FILENO);
     if (sweep->concluded)
         return;
-    ending_interrupt(sweep->ending, SIGTERM, sweep->job->kill_after);
-    ending_fail(sweep->ending, FAILURE_ON_PURPOSE, EXIT_TIMEOUT,
+    sweep->halted = true;
+    ending_time_out(sweep->ending, sweep->job, sweep->job->sweep.task_is_job);
+    ending_fail(sweep->ending, FAILURE_TOLERATED, EXIT_TIMEOUT,
                 "the sweep ran past its --timeout of %g s, and is being ended; --task-timeout "
                 "limits each task",
                 (double)sweep->job->timeout / 1000);
+}
+
+static void ask_for_stacks(void *self, struct stack_query *query)
+{
+    const struct sweep *sweep = self;
+    for (uint32_t number = 0; number < sweep->ndispatched; number++) {
+        if (sweep->dispatched[number].ntasks > 0)
+            stack_query_send(query, sweep->world, sweep->pool.workers[number].host, number);
+    }
 }
 
 static void start(void *self, struct world *world)
@@ -457,6 +468,7 @@ static void start(void *self, struct world *world)
     sweep->readable =
         watch_once(base, sweep->task_queue.values.reader.fd, EV_READ, on_values, sweep);
     progress_init(&sweep->progress, world->ending->output);
+    sweep->progress.has_stack_traces = sweep->job->get_stack_traces;
     pool_init(&sweep->pool, world, sweep->changed);
     on_change(sweep);
 }
@@ -484,7 +496,7 @@ static int finish(void *self, int status)
 
 int sweep_run(struct job *job)
 {
-    static const struct mode mode = {start, receive, on_change, finish};
+    static const struct mode mode = {start, receive, on_change, finish, ask_for_stacks};
     struct sweep sweep = {.job = job};
     struct pin_error err;
     int status = EXIT_LAUNCHER;

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/stacks/rank_stacks.h"
 #include "launcher/agent/watch/counter.h"
 #include "launcher/agent/watch/threads.h"
 #include "launcher/sweep/runner.h"
@@ -171,6 +172,8 @@ static void receive(void *context, const struct frame *frame)
     struct worker *worker = context;
     if (frame->type == FRAME_SIGNAL)
         take_signal(worker, (int)frame->arg);
+    else if (frame->type == FRAME_GET_STACKS)
+        rank_stacks_answer(frame);
     else if (frame->type == FRAME_WORKER_RELEASE)
         leave(worker);
     else if (frame->type == FRAME_WORKER_CREDIT)

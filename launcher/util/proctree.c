@@ -39,8 +39,7 @@ bool proctree_waits_for_input(pid_t pid)
     return found;
 }
 
-/* For a process that has left its rank's group, or outlived the rank. SIZE_MAX if it has none. */
-static size_t rank_in_environment(pid_t pid, const char *job)
+struct strings proctree_environment(pid_t pid)
 {
     char path[32], *entry = NULL;
     snprintf(path, sizeof path, "/proc/%d/environ", pid);
@@ -48,12 +47,19 @@ static size_t rank_in_environment(pid_t pid, const char *job)
     struct strings env = {0};
     for (size_t size = 0; file && getdelim(&entry, &size, '\0', file) > 0;)
         strings_add(&env, entry);
-    const char *its_job = env_get(&env, "PIN_JOB"), *rank = env_get(&env, "PIN_LOCAL_RANK");
-    size_t found = its_job && rank && !strcmp(its_job, job) ? strtoul(rank, NULL, 10) : SIZE_MAX;
-    strings_clear(&env);
     free(entry);
     if (file)
         fclose(file);
+    return env;
+}
+
+/* For a process that has left its rank's group, or outlived the rank. SIZE_MAX if it has none. */
+static size_t rank_in_environment(pid_t pid, const char *job)
+{
+    struct strings env = proctree_environment(pid);
+    const char *its_job = env_get(&env, "PIN_JOB"), *rank = env_get(&env, "PIN_LOCAL_RANK");
+    size_t found = its_job && rank && !strcmp(its_job, job) ? strtoul(rank, NULL, 10) : SIZE_MAX;
+    strings_clear(&env);
     return found;
 }
 

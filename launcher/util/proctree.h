@@ -1,6 +1,7 @@
 /* All that descends from a rank. */
 #pragma once
 
+#include "launcher/util/alloc.h"
 #include "libpin/sys/proc.h"
 
 /* This process's own children. The caller frees the list, which ends in 0. */
@@ -8,6 +9,9 @@ pid_t *proctree_children(void);
 
 /* Whether the process, or a descendant, is blocked in a read of its stdin. */
 bool proctree_waits_for_input(pid_t pid);
+
+/* The one that it was started with. The caller clears it. */
+struct strings proctree_environment(pid_t pid);
 
 /* A process that a rank started, and that has fallen to the agent. */
 struct orphan {

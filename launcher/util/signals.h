@@ -17,3 +17,12 @@ static inline bool signal_ends_job(int signal)
 {
     return pin_signal_ends_job(signal);
 }
+
+/* A process that dies of one of these has a stack that is worth seeing. */
+static inline bool signal_is_crash(int signal)
+{
+    return signal == SIGSEGV || signal == SIGBUS || signal == SIGFPE || signal == SIGABRT ||
+           signal == SIGILL;
+}
+
+#define HINT_STACK_TRACES "; to see where, run it again with --get-stack-traces"

@@ -86,6 +86,10 @@ enum frame_type {
     FRAME_TASK_ENDED,     /* {start, milliseconds, status, signal, timed_out, lost_ms} */
     FRAME_TASK_RETURNED,  /* the one that was sent ahead had better run elsewhere */
 
+    /* Between the head and an agent that has launched, or the worker arg. */
+    FRAME_GET_STACKS, /* {query, full} */
+    FRAME_STACKS,     /* {query, ...} as in unwind/unwinder.h; query is 0 if ranks have crashed */
+
     FRAME_TYPES
 };
 

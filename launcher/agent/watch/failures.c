@@ -7,6 +7,7 @@
 
 #include "launcher/util/exit.h"
 #include "launcher/util/proctree.h"
+#include "launcher/util/signals.h"
 #include "libpin/sys/proc.h"
 
 /* A script whose MPI program has died may be saving its results. It is left alone until it exits,
@@ -39,6 +40,11 @@ void failures_blame(struct failures *failures, size_t local_rank, enum failure k
     free(text);
 }
 
+static const char *hint(const struct failures *failures, bool has_crashed)
+{
+    return has_crashed && !failures->part->jobspec->job.get_stack_traces ? HINT_STACK_TRACES : "";
+}
+
 /* Whether others may wait for it for ever, if it ends now. */
 static bool is_awaited(const struct failures *failures, const struct mpi_state *rank)
 {
@@ -54,8 +60,9 @@ static void report_vanished(struct failures *failures, size_t local_rank)
         return;
     rank->is_watched = false;
     char *text = describe(failures, local_rank,
-                          xstrdup("ran an MPI program that crashed, or ended without calling "
-                                  "MPI_Finalize, for which the others would wait for ever"));
+                          xformat("ran an MPI program that crashed, or ended without calling "
+                                  "MPI_Finalize, for which the others would wait for ever%s",
+                                  hint(failures, true)));
     if (failures->is_connected)
         report(failures, FAILURE_ON_PURPOSE, EXIT_FAILURE, text);
     else
@@ -172,16 +179,20 @@ void failures_on_exit(struct failures *failures, size_t local_rank, int status)
         failures_blame(failures, local_rank,
                        tolerates->signal && !awaited ? FAILURE_TOLERATED : FAILURE_OF_RANK,
                        EXIT_SIGNAL + signal,
-                       xformat("was killed by signal %d (%s)%s", signal, strsignal(signal),
-                               WCOREDUMP(status) ? " and dumped core" : ""));
+                       xformat("was killed by signal %d (%s)%s%s", signal, strsignal(signal),
+                               WCOREDUMP(status) ? " and dumped core" : "",
+                               hint(failures, signal_is_crash(signal))));
     } else if (WEXITSTATUS(status) != 0 && tolerates->status && !tolerates->signal &&
                !awaited) { /* Open MPI then calls it a normal end */
         uplink_warn(failures->up, "status", "rank %d exited with status %d, which is to be ignored",
                     failures->part->ranks[local_rank], WEXITSTATUS(status));
     } else if (WEXITSTATUS(status) != 0) {
         bool is_tolerated = has_finalized || (tolerates->status && !awaited);
-        failures_blame(failures, local_rank, is_tolerated ? FAILURE_TOLERATED : FAILURE_OF_RANK,
-                       WEXITSTATUS(status), xformat("exited with status %d", WEXITSTATUS(status)));
+        bool has_crashed = signal_is_crash(WEXITSTATUS(status) - EXIT_SIGNAL); /* in a script */
+        failures_blame(
+            failures, local_rank, is_tolerated ? FAILURE_TOLERATED : FAILURE_OF_RANK,
+            WEXITSTATUS(status),
+            xformat("exited with status %d%s", WEXITSTATUS(status), hint(failures, has_crashed)));
     } else if (awaited && rank->went_on) {
         report_vanished(failures, local_rank);
         failures_blame(failures, local_rank, FAILURE_TOLERATED, EXIT_FAILURE,

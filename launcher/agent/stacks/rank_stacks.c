@@ -1,0 +1,139 @@
+#include "launcher/agent/stacks/rank_stacks.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "launcher/agent/stacks/capture.h"
+#include "launcher/agent/stacks/tracer.h"
+#include "launcher/util/proctree.h"
+
+enum { CRASHES_MS = 20 }; /* for others to crash in the same way, and share an entry */
+
+static struct {
+    const struct cores *cores;
+    const pid_t *pids;
+    const size_t *task;
+    size_t nranks;
+} ranks;
+
+void rank_stacks_init(const struct cores *cores, const pid_t pids[], const size_t *task)
+{
+    ranks.cores = cores;
+    ranks.pids = pids;
+    ranks.task = task;
+    ranks.nranks = task ? 1 : cores->part->nranks;
+}
+
+static json_object *describe_owner(size_t local_rank, pid_t process)
+{
+    struct pin_proc info = {.command = "?"};
+    pin_proc_read(process, &info);
+    size_t number = ranks.task ? *ranks.task : (size_t)ranks.cores->part->ranks[local_rank];
+    return must(PIN_OBJECT({"noun", pin_json_text(ranks.task ? "task" : "rank")},
+                           {"number", pin_json_int(number)},
+                           {"command", pin_json_text(info.command)}));
+}
+
+static void send_answer(json_object *request, json_object *answer)
+{
+    pin_json_put(&answer, "query", pin_json_int(pin_get_int(request, "query", INT64_MAX, NULL)));
+    uplink_send(ranks.cores->up, FRAME_STACKS, 0, must(answer));
+}
+
+/* `query` is 0 for crashes. */
+static struct stack_capture *create_capture(int64_t query, bool is_full)
+{
+    const struct job *job = &ranks.cores->jobspec->job;
+    json_object *request =
+        PIN_OBJECT({"query", pin_json_int(query)}, {"full", pin_json_bool(is_full)},
+                   {"nested", pin_json_bool(ranks.task || job->no_wireup)});
+    return stack_capture_create(ranks.cores->base, must(request), send_answer);
+}
+
+struct walk {
+    struct stack_capture *capture;
+    size_t local_rank;
+};
+
+static void add_process(void *context, pid_t process, pid_t thread)
+{
+    const struct walk *walk = context;
+    if (process == thread)
+        stack_capture_add(walk->capture, process, 0, describe_owner(walk->local_rank, process));
+}
+
+static struct orphan *find_orphans(void)
+{
+    return proctree_orphans(ranks.pids, ranks.nranks, ranks.cores->jobspec->id);
+}
+
+void rank_stacks_answer(const struct frame *frame)
+{
+    struct stack_capture *capture =
+        create_capture(pin_get_int(frame->json, "query", INT64_MAX, NULL),
+                       pin_get_bool(frame->json, "full", NULL));
+    for (size_t i = 0; i < ranks.nranks; i++) {
+        if (ranks.pids[i])
+            pin_proc_walk(ranks.pids[i], add_process, &(struct walk){capture, i});
+    }
+    struct orphan *orphans = find_orphans();
+    for (const struct orphan *orphan = orphans; orphan->pid; orphan++)
+        pin_proc_walk(orphan->pid, add_process, &(struct walk){capture, orphan->local_rank});
+    free(orphans);
+    stack_capture_start(capture, 0);
+}
+
+/* ranks.nranks if it is of none. */
+static size_t find_local_rank(pid_t process)
+{
+    for (pid_t parent; (parent = pin_proc_parent(process)) > 0 && parent != getpid();)
+        process = parent;
+    size_t found = 0;
+    while (found < ranks.nranks && ranks.pids[found] != process)
+        found++;
+    if (found < ranks.nranks)
+        return found;
+    struct orphan *orphans = find_orphans();
+    for (const struct orphan *orphan = orphans; orphan->pid; orphan++)
+        found = orphan->pid == process ? orphan->local_rank : found;
+    free(orphans);
+    return found;
+}
+
+static void on_crash(pid_t thread, int signal)
+{
+    pid_t process = tracer_process_of(thread);
+    size_t local_rank = find_local_rank(process);
+    if (local_rank == ranks.nranks)
+        return;
+    struct stack_capture *capture = stack_capture_of_crashes();
+    if (!capture)
+        stack_capture_start(capture = create_capture(0, false), CRASHES_MS);
+    json_object *owner = describe_owner(local_rank, process);
+    pin_json_put(&owner, "signal", pin_json_int(signal));
+    stack_capture_add(capture, process, thread, must(owner));
+}
+
+/* A task that is a job has an agent of its own. */
+bool rank_stacks_are_followed(void)
+{
+    const struct job *job = &ranks.cores->jobspec->job;
+    return job->get_stack_traces && !job->sweep.task_is_job;
+}
+
+void rank_stacks_follow(pid_t pid)
+{
+    int problem = tracer_follow(pid, on_crash);
+    if (!problem)
+        return;
+    char *why = tracer_explain(pid, problem);
+    uplink_warn(ranks.cores->up, "ptrace", "a crash will show no stack: %s", why);
+    free(why);
+}
+
+void rank_stacks_stop(void)
+{
+    stack_captures_cancel();
+    tracer_detach_all();
+}
