@@ -13,6 +13,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "launcher/util/conmon.h"
 #include "libpin/client/proto.h"
 #include "libpin/sys/proc.h"
 
@@ -57,9 +58,11 @@ static size_t kill_children(const struct tree *tree)
 void cleanup_kill(const struct tree *tree)
 {
     /* Each round orphans the next generation onto the caller. */
-    while (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0 &&
-           kill_children(tree) > 0)
-        continue;
+    while (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) == 0) {
+        conmon_end_containers();
+        if (kill_children(tree) == 0)
+            return;
+    }
 }
 
 char *cleanup_folder(const char *token, size_t nth)
