@@ -50,7 +50,7 @@ static void look_at(void *search, pid_t process, pid_t thread)
 {
     char name[32], program[PATH_MAX], *line = NULL;
     snprintf(name, sizeof name, "/proc/%d/maps", process);
-    FILE *maps = thread == process && process != getpid() ? fopen(name, "re") : NULL;
+    FILE *maps = thread == process ? fopen(name, "re") : NULL;
     if (!maps)
         return;
     if (pin_proc_program(process, program) == 0)
@@ -68,6 +68,9 @@ static void look_at(void *search, pid_t process, pid_t thread)
 bool loaded_intel_mpi(void)
 {
     struct search search = {0};
+    char *own = xown_program();
+    strings_add(&search.seen, own); /* which has that text for its --version */
+    free(own);
     pin_proc_walk(getpid(), look_at, &search);
     strings_clear(&search.seen);
     return search.found;
