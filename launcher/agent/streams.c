@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "launcher/util/proctree.h"
+#include "launcher/util/tail.h"
 
 enum {
     MAX_LINE = 4 << 20,        /* a longer one is passed on in pieces */
@@ -31,6 +32,7 @@ struct output {
     const pid_t *reader; /* the rank's process if it reads stdin, or NULL */
     struct event *readable;
     struct evbuffer *unfinished;
+    struct tail tail;
     bool is_pty;
     bool ends_block; /* that line was cut where a buffer was full, so its writer means no prompt */
     bool redraws;    /* that line has a carriage return, as a progress bar has */
@@ -129,6 +131,7 @@ static size_t read_output(struct output *output)
             close_output(output);
         return 0;
     }
+    tail_add(&output->tail, chunk, (size_t)got);
     const char *newline = memrchr(chunk, '\n', (size_t)got);
     size_t whole = newline ? (size_t)(newline + 1 - chunk) : 0, rest = (size_t)got - whole;
     if (newline) {
@@ -331,6 +334,12 @@ void streams_catch_up(struct streams *streams, size_t local_rank)
     drain(&streams->outputs[2 * local_rank + 1]);
 }
 
+char *streams_last_output(const struct streams *streams, size_t local_rank)
+{
+    const struct output *pair = &streams->outputs[2 * local_rank];
+    return tails_text(&pair[0].tail, &pair[1].tail);
+}
+
 bool streams_are_closed(const struct streams *streams)
 {
     return streams->nopen == 0;
@@ -360,5 +369,6 @@ void streams_finish(struct streams *streams)
         drain(&streams->outputs[i]);
         if (streams->outputs[i].readable)
             close_output(&streams->outputs[i]);
+        tail_clear(&streams->outputs[i].tail);
     }
 }

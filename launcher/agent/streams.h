@@ -22,6 +22,9 @@ void streams_credit(struct streams *streams, size_t bytes);
 /* Sends what a rank has written so far, so that it comes before any word about that rank. */
 void streams_catch_up(struct streams *streams, size_t local_rank);
 
+/* The end of its stdout and of its stderr, for the caller to free. */
+char *streams_last_output(const struct streams *streams, size_t local_rank);
+
 bool streams_are_closed(const struct streams *streams);
 
 /* Whether a link in /proc/PID/fd with this target leads to one of the open outputs. */
