@@ -11,6 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "launcher/agent/guard.h"
 #include "launcher/cli/cli.h"
 #include "launcher/detach/detach.h"
 #include "launcher/fabric/probe.h"
@@ -133,6 +134,8 @@ int main(int argc, char **argv)
         unwinder_run();
     if (strcmp(role, "--fabric-probe") == 0)
         return fabric_probe_main();
+    if (argc == 5 && strcmp(argv[1], GUARD_OPTION) == 0)
+        return guard_main(argv + 2);
     if (argc > 3 && strcmp(argv[1], "--pinctl-on") == 0) {
         argv[1] = (char *)"-hosts";
         return parse_and_run(argc, argv, run_status);

@@ -14,7 +14,7 @@ static void exec_pinrun(const struct ctl_option options[], size_t noptions, char
     char path[PATH_MAX];
     if (ctl_find_pinrun(path, err) < 0)
         return;
-    const char *const start[] = {path, "--no-wireup", "-n", "1"};
+    const char *const start[] = {path, "--no-wireup", "--pty=auto", "-n", "1"};
     size_t nwords = 0, at = PIN_COUNT(start);
     while (command[nwords])
         nwords++;
@@ -35,6 +35,18 @@ static void exec_pinrun(const struct ctl_option options[], size_t noptions, char
     free(argv);
 }
 
+/* Python's os.cpu_count() ignores the mask. The agent corrects both variables to the number of CPUs
+ * that the command gets; the second tells it, and any launch inside, that the first is Pin's. */
+static int mark_python_cpu_count(const char *cores, struct pin_error *err)
+{
+    const char *given = getenv("PYTHON_CPU_COUNT");
+    if (given && *given)
+        return 0;
+    if (setenv("PYTHON_CPU_COUNT", cores, 1) < 0 || setenv("PIN_PYTHON_CPU_COUNT", cores, 1) < 0)
+        return pin_fail_memory(err);
+    return 0;
+}
+
 int ctl_run(char **args)
 {
     enum { CORES, GPUS, MEMORY };
@@ -49,6 +61,8 @@ int ctl_run(char **args)
         {.name = "--timeout", .takes_value = true},
         {.name = "--kill-after", .takes_value = true},
         {.name = "--oversubscribe"},
+        {.name = "--detach", .may_take_value = true},
+        {.name = "--name", .takes_value = true},
     };
     char **command;
     int status = ctl_parse(args, options, PIN_COUNT(options), &command);
@@ -67,6 +81,7 @@ int ctl_run(char **args)
     options[GPUS].name = "--gpus-per-rank";
     options[MEMORY].name = "--mem-per-rank";
     struct pin_error err;
-    exec_pinrun(options, PIN_COUNT(options), command, &err);
+    if (mark_python_cpu_count(options[CORES].value, &err) == 0)
+        exec_pinrun(options, PIN_COUNT(options), command, &err);
     return ctl_refuse(&err);
 }

@@ -161,6 +161,8 @@ __attribute__((noreturn)) static void serve(int in, int out, const char *mark, b
     if (remote)
         watchdog_fork(out, mark);
     setpgid(0, 0); /* so that it outlives a kill of its parent's group, and clears up */
+    if (!remote)
+        rank_terminal_keep_streams();
     leave_standard_streams();
     pin_raise_limit(RLIMIT_NOFILE);
     if (mark && greeting_send(out, mark) < 0)

@@ -9,9 +9,10 @@ struct leftovers {
     size_t count;
 };
 
-/* The living children of this process, with their descendants; but not `ranks`, nor the remote
- * shells of `tree`, which may be NULL. */
-struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct tree *tree);
+/* The living children of this process, with their descendants; but not `ranks`, `guard`, or the
+ * remote shells of `tree`, which may be NULL. */
+struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, pid_t guard,
+                                const struct tree *tree);
 
 /* Nor this child, which is Pin's own; 0 for none. */
 void leftovers_exempt(pid_t child);

@@ -5,6 +5,7 @@
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/setup/tool.h"
 #include "launcher/agent/setup/torch.h"
 #include "launcher/agent/stacks/rank_stacks.h"
 #include "launcher/batch/batch.h"
@@ -109,8 +110,8 @@ static void on_wants_terminal(void *context, size_t local_rank)
     const struct ranks *ranks = context;
     uplink_warn(ranks->up, "terminal",
                 "rank %d is stopped, as it wants the terminal itself, perhaps for a password; "
-                "ranks have only stdin, so end the job and give it its input there",
-                ranks->part->ranks[local_rank]);
+                "ranks have only stdin, so end the job and start it with --pty=%d",
+                ranks->part->ranks[local_rank], ranks->part->ranks[local_rank]);
 }
 
 static void complete_environment(struct ranks *ranks, struct strings *env, size_t local_rank)
@@ -135,6 +136,19 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
         devices_export_cards(env, domain);
 }
 
+static int start_with_tool(struct ranks *ranks, size_t local_rank, struct exec exec)
+{
+    int rank = ranks->part->ranks[local_rank], result = -1;
+    struct tool tool;
+    if (!tool_init(&tool, exec.program, &exec.jobspec->job, rank))
+        return supervisor_start(&ranks->supervisor, local_rank, rank, &exec);
+    exec.program = &tool.program;
+    if (part_find_program(&tool.program, ranks->up) == 0)
+        result = supervisor_start(&ranks->supervisor, local_rank, rank, &exec);
+    tool_clear(&tool);
+    return result;
+}
+
 static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_placement *bound)
 {
     const struct part *part = ranks->part;
@@ -154,7 +168,7 @@ static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_p
     if (ranks->wireup && exec.pmi < 0)
         exec_refuse_descriptors(ranks->up);
     else
-        result = supervisor_start(&ranks->supervisor, local_rank, part->ranks[local_rank], &exec);
+        result = start_with_tool(ranks, local_rank, exec);
     pin_close(&exec.pmi);
     strings_clear(&program.env);
     return result;
@@ -223,7 +237,7 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
     }
 }
 
-static void supervise(struct ranks *ranks)
+static void supervise(struct ranks *ranks, json_object *layout)
 {
     static const struct supervisor_calls calls = {on_exiting, on_exited, on_wants_terminal,
                                                   on_over};
@@ -236,6 +250,7 @@ static void supervise(struct ranks *ranks)
         .calls = &calls,
         .context = ranks,
         .subject = "the ranks",
+        .terminal = rank_terminal_create(ranks->base, layout, jobspec, ranks->up),
         .shows_prompts = jobspec->has_terminal || rules->line_buffered || rules->as_mpirun};
     supervisor_init(&ranks->supervisor);
     rank_stacks_init(ranks->cores, ranks->supervisor.pids, NULL);
@@ -290,7 +305,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     ranks->node_id = layout_run_of(&ranks->layout, (size_t)ranks->part->ranks[0])->node_id;
     follow_catch_up(ranks->cores);
     const struct pin_placement *bound = cores_binding(ranks->cores);
-    supervise(ranks);
+    supervise(ranks, layout);
     prepare(ranks, bound);
     watch_usage(ranks);
     bool started = start_all(ranks, bound) == 0;
@@ -317,6 +332,8 @@ void ranks_receive(struct ranks *ranks, const struct frame *frame)
         streams_input(ranks->supervisor.streams, frame->body, frame->length);
     else if (frame->type == FRAME_CREDIT)
         streams_credit(ranks->supervisor.streams, frame->arg);
+    else if (frame->type == FRAME_KEYS || frame->type == FRAME_RESIZE)
+        rank_terminal_receive(ranks->supervisor.terminal, frame);
     else if (ranks->wireup)
         wireup_receive(ranks->wireup, frame);
 }

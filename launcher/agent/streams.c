@@ -13,6 +13,7 @@
 
 #include "launcher/util/proctree.h"
 #include "launcher/util/tail.h"
+#include "launcher/util/tty.h"
 
 enum {
     MAX_LINE = 4 << 20,        /* a longer one is passed on in pieces */
@@ -54,7 +55,7 @@ struct streams {
     const struct uplink *up;
     struct event *closed;
 
-    struct output *outputs; /* two a rank */
+    struct output *outputs; /* two a rank, and last the screen of a rank's terminal */
     size_t noutputs, nopen;
     int64_t credit;
     TAILQ_HEAD(, output) queue; /* of those that have bytes, while there is no credit */
@@ -132,6 +133,10 @@ static size_t read_output(struct output *output)
         return 0;
     }
     tail_add(&output->tail, chunk, (size_t)got);
+    if (output->type == FRAME_SCREEN) {
+        pass_on(output, chunk, (size_t)got);
+        return (size_t)got;
+    }
     const char *newline = memrchr(chunk, '\n', (size_t)got);
     size_t whole = newline ? (size_t)(newline + 1 - chunk) : 0, rest = (size_t)got - whole;
     if (newline) {
@@ -187,18 +192,24 @@ static void drain(struct output *output)
 
 static int open_pty(const struct jobspec *jobspec, int ends[2])
 {
-    struct termios raw;
-    ends[0] = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
-    if (ends[0] >= 0 && unlockpt(ends[0]) == 0 && tcgetattr(ends[0], &raw) == 0) {
-        cfmakeraw(&raw); /* bytes unchanged */
-        tcsetattr(ends[0], TCSANOW, &raw);
-        ioctl(ends[0], TIOCSWINSZ,
-              &(struct winsize){.ws_row = jobspec->rows, .ws_col = jobspec->columns});
-        if ((ends[1] = ioctl(ends[0], TIOCGPTPEER, O_RDWR | O_NOCTTY | O_CLOEXEC)) >= 0)
-            return 0;
-    }
-    pin_close(&ends[0]);
-    return -1;
+    if (tty_open_pty(ends) < 0)
+        return -1;
+    struct termios raw = {0};
+    tcgetattr(ends[0], &raw);
+    cfmakeraw(&raw); /* bytes unchanged */
+    tcsetattr(ends[0], TCSANOW, &raw);
+    ioctl(ends[0], TIOCSWINSZ,
+          &(struct winsize){.ws_row = jobspec->rows, .ws_col = jobspec->columns});
+    return 0;
+}
+
+static void watch_output(struct streams *streams, struct output *output, int fd)
+{
+    output->unfinished = must(evbuffer_new());
+    output->readable = watch_new(streams->base, fd, EV_READ, on_output, output);
+    output->prompt = timer_new(streams->base, on_prompt, output);
+    event_add(output->readable, NULL);
+    streams->nopen++;
 }
 
 /* Returns the rank's end. A machine has only so many ptys, and a pipe will do after that. */
@@ -208,12 +219,13 @@ static int open_output(struct streams *streams, struct output *output, bool pty)
     if (!(pty && open_pty(streams->jobspec, ends) == 0) && pipe2(ends, O_CLOEXEC) < 0)
         return -1;
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
-    output->unfinished = must(evbuffer_new());
-    output->readable = watch_new(streams->base, ends[0], EV_READ, on_output, output);
-    output->prompt = timer_new(streams->base, on_prompt, output);
-    event_add(output->readable, NULL);
-    streams->nopen++;
+    watch_output(streams, output, ends[0]);
     return ends[1];
+}
+
+static struct output *screen_of(struct streams *streams)
+{
+    return &streams->outputs[streams->noutputs - 1];
 }
 
 static void acknowledge_input(struct streams *streams)
@@ -271,8 +283,8 @@ struct streams *streams_create(struct event_base *base, const struct jobspec *jo
                                 .jobspec = jobspec,
                                 .up = up,
                                 .closed = closed,
-                                .outputs = xcalloc(2 * nranks, sizeof *streams->outputs),
-                                .noutputs = 2 * nranks,
+                                .outputs = xcalloc(2 * nranks + 1, sizeof *streams->outputs),
+                                .noutputs = 2 * nranks + 1,
                                 .credit = OUTPUT_WINDOW,
 
                                 .shows_prompts = shows_prompts,
@@ -292,11 +304,25 @@ int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty,
     pair[0].is_pty = pty;
     if (reads_input(streams, rank))
         pair[0].reader = pair[1].reader = &streams->pids[local_rank];
-    ends[0] = open_input(streams, rank);
-    ends[1] = open_output(streams, &pair[0], pty);
-    ends[2] = streams->jobspec->job.output.merge_stderr ? fcntl(ends[1], F_DUPFD_CLOEXEC, 0)
-                                                        : open_output(streams, &pair[1], false);
+    if (ends[0] < 0)
+        ends[0] = open_input(streams, rank);
+    if (ends[1] < 0)
+        ends[1] = open_output(streams, &pair[0], pty);
+    if (ends[2] < 0 && streams->jobspec->job.output.merge_stderr)
+        ends[2] = fcntl(ends[1], F_DUPFD_CLOEXEC, 0);
+    else if (ends[2] < 0)
+        ends[2] = open_output(streams, &pair[1], false);
     return ends[0] < 0 || ends[1] < 0 || ends[2] < 0 ? -1 : 0;
+}
+
+int streams_add_screen(struct streams *streams, int master)
+{
+    int fd = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    if (fd < 0)
+        return -1;
+    *screen_of(streams) = (struct output){.streams = streams, .type = FRAME_SCREEN};
+    watch_output(streams, screen_of(streams), fd);
+    return 0;
 }
 
 void streams_input(struct streams *streams, const char *bytes, size_t length)
@@ -332,6 +358,7 @@ void streams_catch_up(struct streams *streams, size_t local_rank)
 {
     drain(&streams->outputs[2 * local_rank]);
     drain(&streams->outputs[2 * local_rank + 1]);
+    drain(screen_of(streams));
 }
 
 char *streams_last_output(const struct streams *streams, size_t local_rank)

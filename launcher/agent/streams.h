@@ -12,8 +12,11 @@ struct streams *streams_create(struct event_base *base, const struct jobspec *jo
                                const pid_t pids[], size_t nranks, bool shows_prompts,
                                const struct uplink *up, struct event *closed);
 
-/* Makes a rank's streams. The caller closes its three ends, whatever the result. */
+/* Makes those of a rank's three ends that are -1. The caller closes all, whatever the result. */
 int streams_open(struct streams *streams, size_t local_rank, int rank, bool pty, int ends[3]);
+
+/* Sends all that comes from the master of a rank's terminal, at once and as it is. */
+int streams_add_screen(struct streams *streams, int master);
 
 /* Each answers the head's frame of the same name. */
 void streams_input(struct streams *streams, const char *bytes, size_t length);

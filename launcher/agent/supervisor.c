@@ -1,16 +1,19 @@
 #include "launcher/agent/supervisor.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "launcher/reach/cleanup.h"
+#include "launcher/util/exit.h"
+#include "launcher/util/proctree.h"
 #include "launcher/util/signals.h"
-#include "libpin/sys/proc.h"
 
 enum {
     LINGER_MS = 250,  /* for a filter that a signal has not reached, to pass on its last lines */
@@ -32,8 +35,13 @@ static void signal_groups(const struct supervisor *supervisor, int signal)
     bool is_for_all = signal_ends_job(signal) || signal == SIGTSTP || signal == SIGCONT;
     for (size_t i = 0; i < supervisor->nranks; i++) {
         pid_t pid = supervisor->pids[i], group = supervisor->groups[i];
-        if (pid > 0 || (is_for_all && has_members(group)))
-            kill(-group, signal);
+        if (pid == 0 && !(is_for_all && has_members(group)))
+            continue;
+        if (i == supervisor->terminal_owner) {
+            rank_terminal_signal(supervisor->terminal, group, signal);
+            continue;
+        }
+        kill(-group, signal);
         if (pid > 0 && getpgid(pid) != group)
             kill(pid, signal);
     }
@@ -42,18 +50,18 @@ static void signal_groups(const struct supervisor *supervisor, int signal)
 static void continue_if_stopped(void *context, pid_t process, pid_t thread)
 {
     (void)context;
-    struct pin_proc info;
-    if (process == thread && pin_proc_read(process, &info) == 0 && info.state == 'T')
+    if (process == thread && proctree_is_stopped(process))
         kill(process, SIGCONT);
 }
 
 /* SIGCONT to a group misses a process that SIGTSTP met in fork() or as it left the group, and one
- * whose handler had yet to stop it, such as a nested pinrun. */
+ * whose handler had yet to stop it, such as a nested pinrun. At a terminal, stops are the user's.
+ */
 static void on_resume(void *context)
 {
     struct supervisor *supervisor = context;
     for (size_t i = 0; i < supervisor->nranks; i++) {
-        if (supervisor->pids[i] > 0)
+        if (supervisor->pids[i] > 0 && i != supervisor->terminal_owner)
             pin_proc_walk(supervisor->pids[i], continue_if_stopped, NULL);
     }
     if ((supervisor->resume_ms *= 2) <= MAX_RESUME_MS)
@@ -62,7 +70,8 @@ static void on_resume(void *context)
 
 static struct leftovers find_leftovers(const struct supervisor *supervisor)
 {
-    return leftovers_find(supervisor->pids, supervisor->nranks, supervisor->tree);
+    pid_t guard = supervisor->terminal ? supervisor->terminal->guard.pid : 0;
+    return leftovers_find(supervisor->pids, supervisor->nranks, guard, supervisor->tree);
 }
 
 static bool has_leftovers(const struct supervisor *supervisor)
@@ -107,8 +116,10 @@ static void conclude(void *context)
     supervisor->is_over = true;
     event_del(supervisor->linger);
     event_del(supervisor->notice);
-    supervisor->calls->over(supervisor->context,
-                            supervisor->phase == SUPERVISOR_WORKING && has_leftovers(supervisor));
+    bool may_live_on =
+        supervisor->phase == SUPERVISOR_WORKING &&
+        !(supervisor->terminal && rank_terminal_hides_leftovers(supervisor->terminal));
+    supervisor->calls->over(supervisor->context, may_live_on && has_leftovers(supervisor));
 }
 
 /* A wrapper script dies of SIGTERM at once, while its solver may have a checkpoint to write. */
@@ -146,6 +157,8 @@ static void reap(struct supervisor *supervisor, size_t local_rank)
     if (--supervisor->nrunning == 0 && supervisor->phase == SUPERVISOR_WORKING)
         timer_start(supervisor->notice, NOTICE_MS);
     streams_catch_up(supervisor->streams, local_rank);
+    if (local_rank == supervisor->terminal_owner)
+        rank_terminal_on_exit(supervisor->terminal, status);
     supervisor->calls->exited(supervisor->context, local_rank, status, &used);
 }
 
@@ -157,6 +170,16 @@ static bool peek_at_child(siginfo_t *child)
            child->si_pid > 0;
 }
 
+static void note_stop(struct supervisor *supervisor, size_t local_rank, const siginfo_t *child)
+{
+    if (local_rank != supervisor->terminal_owner) {
+        if (child->si_status == SIGTTIN || child->si_status == SIGTTOU)
+            supervisor->calls->wants_terminal(supervisor->context, local_rank);
+    } else if (child->si_code == CLD_STOPPED) {
+        rank_terminal_on_stop(supervisor->terminal);
+    }
+}
+
 static void on_child(void *context)
 {
     struct supervisor *supervisor = context;
@@ -166,8 +189,8 @@ static void on_child(void *context)
             i++;
         bool is_rank = i < supervisor->nranks;
         bool stopped = child.si_code == CLD_STOPPED || child.si_code == CLD_TRAPPED;
-        if (is_rank && stopped && (child.si_status == SIGTTIN || child.si_status == SIGTTOU))
-            supervisor->calls->wants_terminal(supervisor->context, i);
+        if (is_rank && stopped)
+            note_stop(supervisor, i, &child);
         if (is_rank && !stopped)
             reap(supervisor, i);
         else
@@ -184,6 +207,7 @@ void supervisor_init(struct supervisor *supervisor)
     supervisor->kill_sockets = xcalloc(supervisor->nranks, sizeof *supervisor->kill_sockets);
     for (size_t i = 0; i < supervisor->nranks; i++)
         supervisor->kill_sockets[i][0] = supervisor->kill_sockets[i][1] = -1;
+    supervisor->terminal_owner = SIZE_MAX;
     supervisor->changed = timer_new(cores->base, on_change, supervisor);
     supervisor->linger = timer_new(cores->base, conclude, supervisor);
     supervisor->notice = timer_new(cores->base, on_notice, supervisor);
@@ -206,13 +230,9 @@ void supervisor_begin(struct supervisor *supervisor)
 static int connect_rank(struct supervisor *supervisor, size_t local_rank, int rank,
                         struct exec *exec)
 {
-    int input = exec->stdio[0], *kill_socket = supervisor->kill_sockets[local_rank];
-    int result = streams_open(supervisor->streams, local_rank, rank, exec->pty, exec->stdio);
-    if (input >= 0) {
-        pin_close(&exec->stdio[0]);
-        exec->stdio[0] = input;
-    }
-    if (result < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0)
+    int *kill_socket = supervisor->kill_sockets[local_rank];
+    if (streams_open(supervisor->streams, local_rank, rank, exec->pty, exec->stdio) < 0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0)
         return -1;
     exec->kill_socket = kill_socket[1];
     exec->ask = &supervisor->cores->ask;
@@ -223,16 +243,30 @@ static int connect_rank(struct supervisor *supervisor, size_t local_rank, int ra
 int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec)
 {
     const struct uplink *up = supervisor->cores->up;
+    struct rank_terminal *terminal = supervisor->terminal;
+    bool has_terminal = terminal && terminal->rank == rank;
     pid_t pid = -1;
-    if (connect_rank(supervisor, local_rank, rank, exec) < 0)
+    if (has_terminal && rank_terminal_connect(terminal, supervisor->streams, exec) < 0)
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER,
+                    "cannot open a terminal for rank %d: %s; check that /dev/pts is mounted, or "
+                    "run it without one",
+                    rank, strerror(errno));
+    else if (connect_rank(supervisor, local_rank, rank, exec) < 0)
         exec_refuse_descriptors(up);
     else
         pid = exec_rank(exec, up);
     for (size_t i = 0; i < PIN_COUNT(exec->stdio); i++)
         pin_close(&exec->stdio[i]);
+    if (has_terminal && pid < 0)
+        rank_terminal_close(terminal);
     if (pid < 0)
         return -1;
-    supervisor->pids[local_rank] = supervisor->groups[local_rank] = pid;
+    supervisor->pids[local_rank] = pid;
+    supervisor->groups[local_rank] = exec->group ?: pid;
+    if (has_terminal) {
+        supervisor->terminal_owner = local_rank;
+        terminal->pid = pid;
+    }
     supervisor->nrunning++;
     return 0;
 }
@@ -255,6 +289,8 @@ void supervisor_signal(struct supervisor *supervisor, int signal)
         name_what_is_ended(supervisor);
     }
     signal_groups(supervisor, signal);
+    if (supervisor->terminal && (signal == SIGTSTP || signal == SIGCONT))
+        supervisor->terminal->is_suspended = signal == SIGTSTP;
     if (signal == SIGTSTP)
         event_del(supervisor->resume);
     if (signal == SIGCONT)
@@ -286,6 +322,8 @@ static void let_go(struct supervisor *supervisor)
     event_del(supervisor->notice);
     event_del(supervisor->resume);
     streams_finish(supervisor->streams);
+    if (supervisor->terminal)
+        rank_terminal_close(supervisor->terminal);
 }
 
 void supervisor_kill(struct supervisor *supervisor)
@@ -296,6 +334,8 @@ void supervisor_kill(struct supervisor *supervisor)
         name_what_is_ended(supervisor);
     signal_groups(supervisor, SIGKILL);
     cleanup_kill(supervisor->tree);
+    if (supervisor->terminal && supervisor->terminal->pid)
+        rank_terminal_restore(supervisor->terminal);
     let_go(supervisor);
 }
 

@@ -11,6 +11,7 @@
 #include "launcher/agent/leftovers.h"
 #include "launcher/agent/setup/exec.h"
 #include "launcher/agent/streams.h"
+#include "launcher/agent/terminal.h"
 
 struct supervisor_calls {
     void (*exiting)(void *context, size_t local_rank); /* it is still in /proc; may be NULL */
@@ -38,11 +39,13 @@ struct supervisor {
     void *context;
     const char *subject; /* of messages: "the ranks", or "task 3" */
     bool shows_prompts;  /* somebody may be watching, so unfinished lines are passed on */
+    struct rank_terminal *terminal; /* of one of the ranks; or NULL */
 
     struct streams *streams;
     pid_t *pids;            /* by local rank; 0 unless it is running */
     pid_t *groups;          /* by local rank: its process group, which may have emptied; or 0 */
     int (*kill_sockets)[2]; /* by local rank: this end, and a copy of the rank's */
+    size_t terminal_owner;  /* its local rank, once that has started; else SIZE_MAX */
     size_t nrunning;
     enum supervisor_phase phase;
     bool is_over, has_named_leftovers;

@@ -192,7 +192,7 @@ static int finish_job(struct parser *p)
         free(job->output.label);
         job->output.label = label;
     }
-    if (remote_resolve(p) < 0)
+    if (remote_resolve(p) < 0 || debugging_resolve(p) < 0)
         return -1;
     if (job->check_fabric)
         reduce_to_fabric_check(job);
@@ -209,6 +209,7 @@ static void parser_clear(struct parser *p)
     host_names_clear(&p->known);
     strings_clear(&p->env_excluded);
     strings_clear(&p->genv_excluded);
+    strings_clear(&p->gtools);
     free(p->exec_agent);
     free(p->default_hosts.file);
     free(p->default_hosts.list);

@@ -17,7 +17,7 @@ void mca_load_files(struct parser *p);
 int sweep_options_check(struct parser *p);
 
 /* What to do instead of a setting that is refused. */
-#define HINT_TOOL_FIRST "put the tool before the program, as in: -n 2 gdb -batch -ex run ./program"
+#define HINT_TOOL_FIRST "put the tool before the program, as with --tool '3:gdb --args' --pty=3"
 #define HINT_USE_VARIABLES "give the settings with --mca or as variables"
 #define HINT_OWN_LAUNCHER "run that launcher itself under 'pinctl run'"
 #define HINT_NAME_HOSTS "name the hosts, in the order wanted, with -hosts"

@@ -199,6 +199,8 @@ static const struct option options[] = {
      .help = "pin=, domain=, order=, cell=, map=; or as --bind-to"},
     {{"-gwdir"}, "DIR", FOR_LEADING, set_directory, .help = "-wdir for every segment"},
     {{"-gpath"}, "DIRS", FOR_LEADING, set_path, .help = "-path for every segment"},
+    {{"-gtool"}, "COMMAND:RANKS", FOR_JOB, set_gtool, .help = "as --tool; put ';' between several"},
+    {{"-gtoolfile"}, "FILE", FOR_JOB, set_gtool_file, .help = "the same, a tool a line"},
     {{"-print-rank-map"}, .flag = JOB_FLAG(report_bindings), .help = "--report-bindings"},
 
     {{"-cpu-bind"}, "list:CPUS|N", FOR_LEADING, .set = set_domain},
@@ -217,7 +219,7 @@ static const struct option options[] = {
     {{"-branch-count", "-tree-width", "-pmi-connect", "-use-app-topology"}, .operands = "VALUE"},
 
     {{"-gdb", "-gdba", "-gdb-args", "-gdb-ia", "-idb", "-tva"}, .refusal = HINT_TOOL_FIRST},
-    {{"-gtool", "-gtoolfile", "-aps", "-mps"}, .refusal = HINT_TOOL_FIRST},
+    {{"-aps", "-mps"}, .refusal = HINT_TOOL_FIRST},
     {{"-trace-pt2pt", "-trace-collectives"},
      .refusal = "name the tracer's filter with -genv VT_CONFIG"},
     {{"-IB", "-DAPL", "-RDMA"}, .refusal = "use --fabric shm:verbs"},
@@ -245,6 +247,7 @@ static const struct variable variables[] = {
     {{"I_MPI_JOB_STARTUP_TIMEOUT"}, set_connect_timeout, .neutral = "0 -1"},
     {{"I_MPI_HYDRA_HOSTS_GROUP"}, set_default_hosts, .top_level = true},
     {{"I_MPI_PIN_RESPECT_CPUSET"}, set_respect_for_mask, .top_level = true},
+    {{"I_MPI_GTOOL"}, set_gtool, .top_level = true},
     {{"I_MPI_FAULT_CONTINUE"}, set_keep_going, .preset = "yes"},
 
     {{"I_MPI_PIN_GRAIN", "I_MPI_PIN_SHIFT", "I_MPI_PIN_OFFSET"}, .refusal = HINT_NAME_CPUS},
@@ -258,7 +261,6 @@ static const struct variable variables[] = {
     {{"MPIEXEC_TIMEOUT_SIGNAL", "I_MPI_JOB_TIMEOUT_SIGNAL", "I_MPI_JOB_ABORT_SIGNAL"},
      .neutral = "0 9 15",
      .refusal = "ranks get SIGTERM and then SIGKILL; for another signal, use timeout -s"},
-    {{"I_MPI_GTOOL"}, .refusal = HINT_TOOL_FIRST},
     {{"I_MPI_HYDRA_NAMESERVER", "I_MPI_FAULT_NODE_CONTINUE"}, .refusal = HINT_OWN_LAUNCHER},
     {.names = {NULL}},
 };

@@ -174,7 +174,8 @@ static int check_autotune(const struct parser *p)
 static void apply_sweep_defaults(struct job *job)
 {
     job->sweep.task_is_job = job->nsegments > 1 || job->segments->group.nranks > 0 ||
-                             job->mem_limit > 0 || job->mem_per_rank > 0 || job->torch;
+                             job->mem_limit > 0 || job->mem_per_rank > 0 || job->torch ||
+                             job->tools.count > 0;
     job->no_wireup |= !job->sweep.task_is_job;
     job->stdin_rank = STDIN_NONE;
     for (size_t i = 0; i < job->nsegments; i++) {

@@ -67,7 +67,9 @@ struct parser {
     /* The job, until it is complete. */
     const char *genv_list;
     struct strings genv_excluded;
-    char *exec_agent; /* a command to put before each program */
+    char *exec_agent;      /* a command to put before each program */
+    struct strings gtools; /* Intel's tools, in the form of job->tools */
+    bool gtools_are_typed;
     struct host_names known;
     struct default_hosts default_hosts;
     bool ignores_batch_hosts;

@@ -14,6 +14,13 @@ setter set_optional_hostfile; /* a default that may name no host, as Open MPI in
 
 setter set_detach_file, set_name;
 
+/* set_debugging.c */
+
+setter set_pty, set_tool, set_gtool, set_gtool_file;
+
+/* Completes job->tools, and refuses the modes that have no use for a terminal or a tool. */
+int debugging_resolve(struct parser *p);
+
 /* set_environment.c */
 
 setter define_for_job, define_for_segment; /* NAME=VALUE, or a name and p->second */

@@ -4,9 +4,7 @@
 #include <unistd.h>
 
 #include "launcher/util/timed_io.h"
-
-/* No signal tells a background job that it has come to the foreground. */
-enum { BACKGROUND_MS = 200 };
+#include "launcher/util/tty.h"
 
 static bool is_in_background(void)
 {
@@ -20,13 +18,20 @@ static void on_retry(void *context)
     event_add(input->readable, NULL);
 }
 
+static void send_piece(const struct input *input, const char *piece, size_t length)
+{
+    PIN_FOREACH (host, input->readers)
+        tree_send(input->tree,
+                  &(struct frame){FRAME_INPUT, (uint32_t)host, .body = piece, .length = length});
+}
+
 static void on_readable(void *context)
 {
     struct input *input = context;
     if (hwloc_bitmap_iszero(input->readers))
         return;
     if (is_in_background()) {
-        timer_start(input->retry, BACKGROUND_MS);
+        timer_start(input->retry, TTY_BACKGROUND_MS);
         return;
     }
     static char piece[1 << 16];
@@ -35,15 +40,13 @@ static void on_readable(void *context)
         event_add(input->readable, NULL);
         return;
     }
-    PIN_FOREACH (host, input->readers)
-        tree_send(input->tree, &(struct frame){FRAME_INPUT, (uint32_t)host, .body = piece,
-                                               .length = (size_t)MAX(got, 0)});
+    send_piece(input, piece, (size_t)MAX(got, 0));
     if (got > 0)
         hwloc_bitmap_copy(input->behind, input->readers);
 }
 
 void input_start(struct input *input, struct event_base *base, struct tree *tree,
-                 const struct plan *plan, int stdin_rank)
+                 const struct plan *plan, int stdin_rank, bool is_lent)
 {
     *input = (struct input){.tree = tree,
                             .readers = must(hwloc_bitmap_alloc()),
@@ -56,7 +59,10 @@ void input_start(struct input *input, struct event_base *base, struct tree *tree
                 hwloc_bitmap_set(input->readers, (unsigned)part->host);
         }
     }
-    event_add(input->readable, NULL);
+    if (is_lent)
+        send_piece(input, "", 0);
+    else
+        event_add(input->readable, NULL);
 }
 
 void input_clear(struct input *input)

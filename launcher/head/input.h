@@ -10,8 +10,9 @@ struct input {
     struct event *readable, *retry;
 };
 
+/* If `is_lent`, a rank reads that terminal itself, and the others' input is empty. */
 void input_start(struct input *input, struct event_base *base, struct tree *tree,
-                 const struct plan *plan, int stdin_rank);
+                 const struct plan *plan, int stdin_rank, bool is_lent);
 void input_clear(struct input *input); /* also of a zeroed one */
 
 /* The host has taken the last piece. */

@@ -10,6 +10,7 @@
 
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
+#include "launcher/util/proctree.h"
 
 void (*local_agent_main)(int link);
 
@@ -31,11 +32,17 @@ bool local_is_named(const struct job *job, size_t host)
            (strlen(name) == stem && strncasecmp(name, system.nodename, stem) == 0);
 }
 
+uint32_t local_first_host(const struct job *job)
+{
+    uint32_t host = 0;
+    while (host < job->hosts.count && !local_is_named(job, host))
+        host++;
+    return host;
+}
+
 static void fork_agent(struct local *local, const struct job *job, void (*run)(int link))
 {
-    *local = (struct local){.socket = -1};
-    while (local->host < job->hosts.count && !local_is_named(job, local->host))
-        local->host++;
+    *local = (struct local){.socket = -1, .host = local_first_host(job)};
     if (local->host == job->hosts.count)
         return;
     /* Children from before an exec, such as a shell's `>(tee)`, are not pinrun's to kill. */
@@ -85,9 +92,7 @@ void local_finish(struct local *local, const struct tree *tree)
     if (local->pid <= 0)
         return;
     /* Clearing up after another world's agent may have reaped this one. */
-    if (waitpid(local->pid, NULL, WNOHANG) == 0 && kill(local->pid, SIGKILL) == 0)
-        waitpid(local->pid, NULL, 0);
-    local->pid = 0;
+    proctree_end_child(&local->pid);
     if (!local->has_ranks)
         return;
     if (local->adopts_orphans)

@@ -17,6 +17,9 @@ struct local {
 
 bool local_is_named(const struct job *job, size_t host);
 
+/* The host whose agent the head forks; job->hosts.count if there is none. */
+uint32_t local_first_host(const struct job *job);
+
 /* Call it before there is an event loop or a signal handler to inherit. */
 void local_fork(struct local *local, const struct job *job);
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "launcher/util/timed_io.h"
+#include "launcher/util/tty.h"
 
 /* At its usual size, writer and reader of a pipe would take turns. */
 static void widen_pipe(struct sink *sink)
@@ -42,24 +43,39 @@ static void on_writable(void *context)
         event_active(sink->output->changed, EV_TIMEOUT, 0);
 }
 
+static struct sink *add_sink(struct output *output, struct event_base *base, int fd)
+{
+    struct sink *sink = &output->sinks[output->nsinks++];
+    *sink = (struct sink){.output = output,
+                          .is_terminal = isatty(fd),
+                          .queue = must(evbuffer_new()),
+                          .writable = watch_once(base, fd, EV_WRITE, on_writable, sink)};
+    return sink;
+}
+
 void output_init(struct output *output, struct event_base *base, struct event *changed)
 {
     struct stat out, err;
     bool one_file = fstat(STDOUT_FILENO, &out) == 0 && fstat(STDERR_FILENO, &err) == 0 &&
                     out.st_dev == err.st_dev && out.st_ino == err.st_ino;
     *output = (struct output){.changed = changed, .errors = &output->sinks[one_file ? 0 : 1]};
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        struct sink *sink = &output->sinks[fd - 1];
-        *sink = (struct sink){.output = output,
-                              .is_terminal = isatty(fd),
-                              .queue = must(evbuffer_new()),
-                              .writable = watch_once(base, fd, EV_WRITE, on_writable, sink)};
-    }
+    add_sink(output, base, STDOUT_FILENO);
+    add_sink(output, base, STDERR_FILENO);
+}
+
+void output_use_terminal(struct output *output, int fd)
+{
+    if (tty_is_controlling(STDOUT_FILENO))
+        output->terminal = &output->sinks[0];
+    else if (tty_is_controlling(STDERR_FILENO))
+        output->terminal = output->errors;
+    else
+        output->terminal = add_sink(output, event_get_base(output->changed), fd);
 }
 
 void output_clear(struct output *output)
 {
-    for (size_t i = 0; i < PIN_COUNT(output->sinks); i++) {
+    for (size_t i = 0; i < output->nsinks; i++) {
         evbuffer_free(output->sinks[i].queue);
         event_drop(&output->sinks[i].writable);
     }
@@ -68,14 +84,15 @@ void output_clear(struct output *output)
 
 size_t output_queued(const struct output *output)
 {
-    return evbuffer_get_length(output->sinks[0].queue) +
-           evbuffer_get_length(output->sinks[1].queue);
+    size_t queued = 0;
+    for (size_t i = 0; i < output->nsinks; i++)
+        queued += evbuffer_get_length(output->sinks[i].queue);
+    return queued;
 }
 
 int output_failure(const struct output *output)
 {
-    for (const struct sink *sink = output->sinks; sink < output->sinks + PIN_COUNT(output->sinks);
-         sink++) {
+    for (const struct sink *sink = output->sinks; sink < output->sinks + output->nsinks; sink++) {
         if (sink->has_lost_output && !(sink->is_terminal && sink->problem == EIO))
             return sink->problem;
     }
@@ -84,8 +101,7 @@ int output_failure(const struct output *output)
 
 void output_check(struct output *output)
 {
-    for (struct sink *sink = output->sinks; sink < output->sinks + PIN_COUNT(output->sinks);
-         sink++) {
+    for (struct sink *sink = output->sinks; sink < output->sinks + output->nsinks; sink++) {
         if (sink->is_unchecked && !sink->problem &&
             pin_check_writes(event_get_fd(sink->writable)) < 0) {
             sink->problem = errno;
@@ -106,18 +122,56 @@ static void enqueue(struct sink *sink, struct evbuffer *bytes)
     event_add(sink->writable, NULL);
 }
 
+/* In a raw terminal, each line would start where the one before it has ended. */
+static bool needs_carriage_returns(const struct sink *sink)
+{
+    struct termios settings;
+    return sink->output->terminal && sink->is_terminal &&
+           tcgetattr(event_get_fd(sink->writable), &settings) == 0 &&
+           (settings.c_oflag & (OPOST | ONLCR)) != (OPOST | ONLCR);
+}
+
+static void add_carriage_returns(struct evbuffer *bytes)
+{
+    struct evbuffer *lines = must(evbuffer_new());
+    for (ssize_t length; (length = evbuffer_search(bytes, "\n", 1, NULL).pos) >= 0;) {
+        evbuffer_remove_buffer(bytes, lines, (size_t)length);
+        evbuffer_drain(bytes, 1);
+        evbuffer_add(lines, "\r\n", 2);
+    }
+    evbuffer_prepend_buffer(bytes, lines);
+    evbuffer_free(lines);
+}
+
+static void enqueue_lines(struct sink *sink, struct evbuffer *bytes)
+{
+    if (needs_carriage_returns(sink))
+        add_carriage_returns(bytes);
+    enqueue(sink, bytes);
+}
+
 void output_add(struct output *output, int fd, struct evbuffer *bytes)
 {
     struct sink *sink = fd == STDERR_FILENO ? output->errors : &output->sinks[0];
     sink->has_job_output |= evbuffer_get_length(bytes) > 0;
-    enqueue(sink, bytes);
+    enqueue_lines(sink, bytes);
+}
+
+void output_add_screen(struct output *output, const char *bytes, size_t length)
+{
+    if (!output->terminal)
+        return;
+    struct evbuffer *buffer = must(evbuffer_new());
+    evbuffer_add(buffer, bytes, length);
+    enqueue(output->terminal, buffer);
+    evbuffer_free(buffer);
 }
 
 void output_add_remark(struct output *output, const char *bytes, size_t length)
 {
     struct evbuffer *buffer = must(evbuffer_new());
     evbuffer_add(buffer, bytes, length);
-    enqueue(output->errors, buffer);
+    enqueue_lines(output->errors, buffer);
     evbuffer_free(buffer);
 }
 

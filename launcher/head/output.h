@@ -16,14 +16,19 @@ struct sink {
 };
 
 struct output {
-    struct sink sinks[2];
+    struct sink sinks[3]; /* the last is for a lent terminal that is neither of the two */
+    size_t nsinks;
     struct sink *errors;
+    struct sink *terminal; /* NULL unless a rank has it, and may have made it raw */
     struct event *changed; /* borrowed; made active when a queue empties or a write fails */
     struct strings warned;
 };
 
 void output_init(struct output *output, struct event_base *base, struct event *changed);
 void output_clear(struct output *output);
+
+/* From now on a rank has the controlling terminal, which `fd` is and stays. */
+void output_use_terminal(struct output *output, int fd);
 
 size_t output_queued(const struct output *output);
 
@@ -37,7 +42,10 @@ void output_check(struct output *output);
 /* Moves the job's bytes into the queue for descriptor 1 or 2. */
 void output_add(struct output *output, int fd, struct evbuffer *bytes);
 
-/* The same for stderr, and bytes whose loss is no failure of the job. */
+/* What that rank's pty shows. */
+void output_add_screen(struct output *output, const char *bytes, size_t length);
+
+/* For stderr: bytes whose loss is no failure of the job. */
 void output_add_remark(struct output *output, const char *bytes, size_t length);
 
 /* A line of pinrun's own, on stderr. */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "launcher/head/terminal.h"
 #include "launcher/job/layout.h"
 #include "launcher/util/exit.h"
 
@@ -54,16 +55,19 @@ void running_start(struct running *running, struct event_base *base, const struc
         hwloc_bitmap_set(running->busy_hosts, (unsigned)plan->parts[i].host);
     running->nbusy = plan->nparts;
     ending_state_launch(&ending->state);
-    tree_send(running->tree,
-              &(struct frame){FRAME_LAUNCH, ALL_HOSTS, .json = layout_to_json(plan, job)});
+    json_object *layout = layout_to_json(plan, job);
+    bool lends_stdin = terminal_lend(base, job, plan, ending, &layout);
+    tree_send(running->tree, &(struct frame){FRAME_LAUNCH, ALL_HOSTS, .json = must(layout)});
     tree_send(running->tree,
               &(struct frame){FRAME_CREDIT, ALL_HOSTS, .arg = (uint32_t)share_of_window(plan)});
-    input_start(&running->input, base, running->tree, plan, job->stdin_rank);
+    input_start(&running->input, base, running->tree, plan, job->stdin_rank, lends_stdin);
     timer_start(running->time_limit, job->timeout);
 }
 
 void running_clear(struct running *running)
 {
+    if (running->job && running->job->pty.when != PTY_NEVER)
+        terminal_take_back();
     redirect_destroy(running->redirect);
     if (running->scratch)
         evbuffer_free(running->scratch);
@@ -107,6 +111,15 @@ static void lose_output(struct running *running, const struct pin_error *err)
     ending_fail(running->ending, FAILURE_OF_HOST, EXIT_LAUNCHER, NULL);
 }
 
+static void acknowledge_output(struct running *running, const struct frame *frame)
+{
+    running->owed[frame->host] += frame->length;
+    if (has_room(running))
+        grant_credit(running, frame->host);
+    else
+        running->held_back = true;
+}
+
 static void take_output(struct running *running, const struct frame *frame, int fd)
 {
     struct pin_error err;
@@ -117,11 +130,7 @@ static void take_output(struct running *running, const struct frame *frame, int 
                        running->scratch, &err) < 0)
         lose_output(running, &err);
     output_add(output, fd, running->scratch);
-    running->owed[frame->host] += frame->length;
-    if (has_room(running))
-        grant_credit(running, frame->host);
-    else
-        running->held_back = true;
+    acknowledge_output(running, frame);
 }
 
 static void check_mpi_entries(struct running *running, const struct frame *frame)
@@ -171,10 +180,16 @@ static void host_is_done(struct running *running, uint32_t host)
 
 void running_receive(struct running *running, const struct frame *frame)
 {
+    if (running->job->pty.when != PTY_NEVER)
+        terminal_receive(frame);
     switch (frame->type) {
     case FRAME_STDOUT:
     case FRAME_STDERR:
         take_output(running, frame, frame->type == FRAME_STDOUT ? STDOUT_FILENO : STDERR_FILENO);
+        break;
+    case FRAME_SCREEN:
+        output_add_screen(running->ending->output, frame->body, frame->length);
+        acknowledge_output(running, frame);
         break;
     case FRAME_INPUT_TAKEN:
         input_taken(&running->input, frame->host, frame->arg);

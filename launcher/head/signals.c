@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "launcher/head/terminal.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
 
@@ -11,12 +12,14 @@ enum { ECHO_MS = 20 };
 
 static void stop_with_ranks(const struct ending *ending)
 {
+    terminal_suspend();
     world_trees_signal(ending->world_trees, SIGTSTP);
     world_trees_flush(ending->world_trees);
     struct sigaction handler;
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &handler);
     raise(SIGTSTP);
     sigaction(SIGTSTP, &handler, NULL);
+    terminal_resume();
     world_trees_signal(ending->world_trees, SIGCONT);
 }
 
@@ -82,8 +85,8 @@ void signals_pass_on_interrupt(const struct signals *signals, int status)
 {
     bool at_terminal =
         tcgetpgrp(STDIN_FILENO) == getpgrp() || tcgetpgrp(STDERR_FILENO) == getpgrp();
-    if (!signals->had_interrupt || status != EXIT_SIGNAL + SIGINT || !at_terminal ||
-        getsid(0) == getpid())
+    bool was_interrupted = signals->had_interrupt || terminal_was_interrupted();
+    if (!was_interrupted || status != EXIT_SIGNAL + SIGINT || !at_terminal || getsid(0) == getpid())
         return;
     signal(SIGINT, SIG_DFL);
     raise(SIGINT);

@@ -87,6 +87,12 @@ struct output_rules {
     bool files_copy; /* what goes into a file shows on pinrun's own stream too */
 };
 
+/* Which rank gets pinrun's terminal. */
+struct pty_rule {
+    enum { PTY_NEVER, PTY_IN_FOREGROUND, PTY_ALWAYS } when;
+    int rank;
+};
+
 /* The job is run once for each value. launcher/job/task.h says where the value goes. */
 struct sweep_rules {
     char *values;    /* "A..B" or "@FILE"; NULL unless the job is a sweep */
@@ -158,6 +164,9 @@ struct job { /* NOLINT(clang-analyzer-optin.performance.Padding): there are few 
     int stdin_rank;
     bool get_stack_traces;  /* of ranks that crash */
     bool stacks_at_timeout; /* even if it is no MPI job */
+    struct pty_rule pty;
+    struct strings tools; /* as tools.h has them */
+    size_t tool_ranks;    /* that the job needs, to have each that --tool names */
     bool report_bindings;
     bool report;
     char *report_file; /* with `report`: for JSON, in place of the table; or NULL */

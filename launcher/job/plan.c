@@ -111,6 +111,22 @@ static void make_parts(struct plan *plan, const struct job *job,
     free(numbers);
 }
 
+static int check_named_ranks(const struct job *job, size_t size, struct pin_error *err)
+{
+    const struct {
+        const char *option;
+        int rank;
+    } named[] = {{"--stdin", job->stdin_rank},
+                 {"--pty", job->pty.rank},
+                 {"--tool", (int)job->tool_ranks - 1}};
+    for (size_t i = 0; i < PIN_COUNT(named); i++) {
+        if (named[i].rank >= (int)size)
+            return pin_fail(err, PIN_INVALID, "%s names rank %d, but the last rank is %zu",
+                            named[i].option, named[i].rank, size - 1);
+    }
+    return 0;
+}
+
 int plan_make(struct plan *plan, const struct job *job, const struct host_facts facts[],
               struct pin_error *err)
 {
@@ -120,9 +136,8 @@ int plan_make(struct plan *plan, const struct job *job, const struct host_facts 
         return -1;
     make_parts(plan, job, assignments);
     free(assignments);
-    if (job->stdin_rank >= (int)plan->size)
-        return pin_fail(err, PIN_INVALID, "--stdin names rank %d, but the last rank is %zu",
-                        job->stdin_rank, plan->size - 1);
+    if (check_named_ranks(job, plan->size, err) < 0)
+        return -1;
     for (size_t i = 0, bytes = 0; i < plan->nparts; i++) {
         struct planned_part *part = &plan->parts[i];
         if (part->nranks > PIN_MAX_HOST_RANKS)

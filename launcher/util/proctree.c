@@ -1,9 +1,11 @@
 #include "launcher/util/proctree.h"
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "launcher/util/alloc.h"
@@ -21,6 +23,19 @@ pid_t *proctree_children(void)
     if (file)
         fclose(file);
     return xgrow(children, count, sizeof *children);
+}
+
+void proctree_end_child(pid_t *child)
+{
+    if (*child > 0 && waitpid(*child, NULL, WNOHANG) == 0 && kill(*child, SIGKILL) == 0)
+        waitpid(*child, NULL, 0);
+    *child = 0;
+}
+
+bool proctree_is_stopped(pid_t pid)
+{
+    struct pin_proc info;
+    return pin_proc_read(pid, &info) == 0 && info.state == 'T';
 }
 
 static void look_for_reader(void *found, pid_t process, pid_t thread)
@@ -61,6 +76,11 @@ static size_t rank_in_environment(pid_t pid, const char *job)
     size_t found = its_job && rank && !strcmp(its_job, job) ? strtoul(rank, NULL, 10) : SIZE_MAX;
     strings_clear(&env);
     return found;
+}
+
+bool proctree_is_of_job(pid_t pid, const char *job)
+{
+    return rank_in_environment(pid, job) != SIZE_MAX;
 }
 
 static size_t find_pid(const pid_t pids[], size_t count, pid_t wanted)

@@ -7,6 +7,14 @@
 /* This process's own children. The caller frees the list, which ends in 0. */
 pid_t *proctree_children(void);
 
+/* Kills and reaps a child, unless that has been reaped, and zeroes *child. Accepts 0 and -1. */
+void proctree_end_child(pid_t *child);
+
+bool proctree_is_stopped(pid_t pid);
+
+/* Whether the process was started with `job` as its PIN_JOB. */
+bool proctree_is_of_job(pid_t pid, const char *job);
+
 /* Whether the process, or a descendant, is blocked in a read of its stdin. */
 bool proctree_waits_for_input(pid_t pid);
 

@@ -90,6 +90,13 @@ enum frame_type {
     FRAME_GET_STACKS, /* {query, full} */
     FRAME_STACKS,     /* {query, ...} as in unwind/unwinder.h; query is 0 if ranks have crashed */
 
+    /* Between the head and the host of the rank that has its terminal. */
+    FRAME_KEYS,             /* bytes, for its pty */
+    FRAME_RESIZE,           /* {rows, columns} */
+    FRAME_SCREEN,           /* bytes, from its pty */
+    FRAME_TERMINAL_STOPPED, /* that rank has; arg is its pid */
+    FRAME_TERMINAL_FREED,   /* it has exited; arg is the signal that killed it, or 0 */
+
     FRAME_TYPES
 };
 

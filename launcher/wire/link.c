@@ -259,7 +259,7 @@ static bool has_raw_body(enum frame_type type)
     return type == FRAME_STDOUT || type == FRAME_STDERR || type == FRAME_INPUT ||
            type == FRAME_SHELL_STDERR || type == FRAME_TASK_STDOUT || type == FRAME_TASK_STDERR ||
            type == FRAME_COLLECT || type == FRAME_COLLECTED || type == FRAME_FETCH ||
-           type == FRAME_FETCHED;
+           type == FRAME_FETCHED || type == FRAME_KEYS || type == FRAME_SCREEN;
 }
 
 void frame_dispatch(const struct frame *frame, void (*handle)(void *, const struct frame *),

@@ -23,3 +23,49 @@ on_screen() {
 shows() {
     eventually on_screen "$@"
 }
+
+# open_shell: an interactive bash, ready for a command.
+open_shell() {
+    open_terminal 120 50 bash --norc -i
+    shows '^\$'
+}
+
+press() {
+    term send-keys "$@"
+}
+
+# enter COMMAND: types it on an empty screen, with no echo of it left to match a pattern.
+enter() {
+    type_line "printf '\\033c%s\\n' cleared-$((++entered)); $1"
+    shows "^cleared-$entered\$"
+}
+
+# shown_times COUNT PATTERN
+shown_times() {
+    on_screen . && same "$(grep -Ec -e "$2" screen)" "$1"
+}
+
+# debug_rank_1 PROBE OPTION...: breaks in rank 1 of 2, interrupts it three times, and lets it finish.
+debug_rank_1() {
+    rm -f stop
+    enter "pinrun -n 2 ${*:2} --tool '1:gdb -q -nx --args' --pty=1 $1 hold $WORK/stop; echo status \$?"
+    shows '^\(gdb\)'
+    type_line 'tbreak MPI_Bcast'
+    shows 'Temporary breakpoint 1 at'
+    type_line run
+    shows 'Temporary breakpoint 1, ' '(^| )0 [0-9]+$' '^1 [0-9]+$'
+    local count rank
+    rank=$(awk '/^1 [0-9]+$/ { print $2 }' screen)
+    for count in 1 2 3; do
+        type_line continue
+        eventually alive "$rank"
+        press C-c
+        eventually shown_times "$count" 'received signal SIGINT'
+        eventually in_state t "$rank"
+    done
+    touch stop
+    type_line continue
+    shows 'exited normally'
+    type_line quit
+    shows '^status 0'
+}

@@ -257,12 +257,24 @@ char *env_cpu_list(const struct pin_domain *domain)
     return must(list);
 }
 
+/* Where pinctl run has set it, here or further out, and the user has not changed it since. */
+static void correct_python_cpu_count(struct strings *env, const struct pin_domain *domain)
+{
+    const char *count = env_get(env, "PYTHON_CPU_COUNT"),
+               *mark = env_get(env, "PIN_PYTHON_CPU_COUNT");
+    if (!domain || !count || !mark || strcmp(count, mark) != 0)
+        return;
+    env_set(env, "PYTHON_CPU_COUNT", "%d", hwloc_bitmap_weight(domain->cpus));
+    env_set(env, "PIN_PYTHON_CPU_COUNT", "%d", hwloc_bitmap_weight(domain->cpus));
+}
+
 void env_set_rank(struct strings *env, const struct jobspec *jobspec, int rank, size_t local_rank,
                   const struct pin_domain *domain)
 {
     char *cpus = env_cpu_list(domain);
     env_set(env, "PIN_CPUS", "%s", cpus);
     free(cpus);
+    correct_python_cpu_count(env, domain);
     env_set(env, "PIN_RANK", "%d", rank);
     env_set(env, "PIN_LOCAL_RANK", "%zu", local_rank);
     if (jobspec->job.no_wireup)

@@ -32,9 +32,15 @@ static int tie_to_agent(const struct prepared *child)
 {
     /* The kill socket covers a wrapper's children; PDEATHSIG covers a rank that closed it. */
     int kill_socket = child->exec->kill_socket;
-    return setpgid(0, 0) || prctl(PR_SET_PDEATHSIG, SIGKILL) ||
+    return setpgid(0, child->exec->group) || prctl(PR_SET_PDEATHSIG, SIGKILL) ||
            fcntl(kill_socket, F_SETSIG, SIGKILL) || fcntl(kill_socket, F_SETOWN, -getpid()) ||
            fcntl(kill_socket, F_SETFL, O_ASYNC);
+}
+
+static int take_foreground(const struct prepared *child)
+{
+    const struct exec *exec = child->exec;
+    return exec->guard && !exec->group && tcsetpgrp(exec->guard->terminal, getpid());
 }
 
 static int limit_memory(const struct prepared *child)
@@ -113,6 +119,7 @@ static const struct step {
     const char *what, *cure;
 } steps[] = {
     {tie_to_agent, "tie it to its agent", "see 'ulimit -a'"},
+    {take_foreground, "give it its terminal", "run it without --pty"},
     {limit_memory, NULL, NULL},
     {arrange_descriptors, "pass it descriptors", "raise 'ulimit -Hn'"},
     {enter_directory, "enter its directory", "choose another with -wdir"},
@@ -122,8 +129,9 @@ static const struct step {
     {execute, NULL, NULL},
 };
 
-__attribute__((noreturn, noinline)) static void run_child(struct prepared *child)
+__attribute__((noreturn, noinline)) static int run_child(void *context)
 {
+    struct prepared *child = context;
     const struct step *step = steps;
     while (step->run(child) == 0)
         step++;
@@ -192,6 +200,18 @@ static void report_failure(const struct prepared *child, const struct uplink *up
                     reason);
 }
 
+static pid_t start_child(struct prepared *child)
+{
+    if (child->exec->guard)
+        return guard_start(child->exec->guard, run_child, child);
+    /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): posix_spawn() cannot bind */
+    pid_t pid = vfork();
+    if (pid == 0)
+        run_child(child);
+    /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
+    return pid;
+}
+
 pid_t exec_rank(const struct exec *exec, const struct uplink *up)
 {
     struct prepared child;
@@ -203,11 +223,7 @@ pid_t exec_rank(const struct exec *exec, const struct uplink *up)
     prepare_limits(&child);
     child.join = join_prepare(exec->ask);
 
-    /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): posix_spawn() cannot bind */
-    pid_t pid = vfork();
-    if (pid == 0)
-        run_child(&child);
-    /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
+    pid_t pid = start_child(&child);
     if (pid < 0) {
         uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "cannot start a rank: %s; see 'ulimit -u'",
                     strerror(errno));

@@ -1,6 +1,7 @@
 /* Starting one rank: bound, with its memory policy, before its program runs. */
 #pragma once
 
+#include "launcher/agent/guard.h"
 #include "launcher/agent/setup/part.h"
 #include "libpin/client/ask.h"
 
@@ -15,12 +16,14 @@ struct exec {
     struct pin_ask *ask; /* gains "memory_cgroup" in its reply, if the rank has joined one */
     int kill_socket;     /* a socket whose closing at the other end kills the rank's group */
     hwloc_const_bitmap_t cpus, mems; /* NULL to leave them as they are */
+    struct guard *guard;             /* to start with a rank that has a terminal; or NULL */
+    pid_t group;                     /* to join; 0 for one of its own */
 };
 
 /* Descriptors that ranks keep have at least this number, out of the way of shell scripts. */
 enum { EXEC_KEPT_FDS = 20 };
 
-/* Returns the pid, which also names its process group; or -1 after telling the head why not. */
+/* Returns the pid, or -1 after telling the head why not. */
 pid_t exec_rank(const struct exec *exec, const struct uplink *up);
 
 /* Tells the head that what a rank needs could not be opened, as errno has it. */

@@ -11,6 +11,7 @@
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/fabric.h"
 #include "launcher/agent/setup/terms.h"
+#include "launcher/agent/setup/tool.h"
 #include "launcher/agent/setup/torch.h"
 #include "launcher/agent/setup/tuning.h"
 #include "launcher/util/exit.h"
@@ -149,6 +150,19 @@ static int prepare_program(struct part *part, struct program *program, bool alon
     return 0;
 }
 
+/* So that a missing one is found before the job waits for cores. */
+static void locate_tools(struct part *part)
+{
+    for (size_t i = 0; i < part->nranks && !part->failure_status; i++) {
+        struct tool tool;
+        if (!part->of_rank[i]->file ||
+            !tool_init(&tool, part->of_rank[i], &part->jobspec->job, part->ranks[i]))
+            continue;
+        part->failure_status = locate(&tool.program, &part->failure);
+        tool_clear(&tool);
+    }
+}
+
 static void describe_devices(struct part *part)
 {
     const struct job *job = &part->jobspec->job;
@@ -203,6 +217,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *jso
         if (prepare_program(part, program, pin_get_bool(json, "alone", NULL), up) < 0)
             return -1;
     }
+    locate_tools(part);
     if (part->nranks > 0) {
         describe_devices(part);
         terms_add(part);

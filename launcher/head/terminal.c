@@ -1,0 +1,242 @@
+#include "launcher/head/terminal.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "launcher/head/keyboard.h"
+#include "launcher/head/local_agent.h"
+#include "launcher/util/proctree.h"
+#include "launcher/util/tty.h"
+
+static const int key_signals[] = {SIGINT, SIGQUIT, SIGTSTP};
+
+static struct terminal {
+    enum {
+        TERMINAL_KEPT,
+        TERMINAL_SHARED,
+        TERMINAL_ABANDONED, /* by the rank that shared it, whose children may have it still */
+        TERMINAL_RELAYED,
+    } use;
+    int fd; /* open until the process exits, as the output may write to it */
+    uint32_t host;
+    const struct ending *ending;
+    bool in_pipeline; /* whose other commands may use the terminal too */
+    int fatal_signal; /* of the rank */
+
+    bool has_settings;
+    struct termios settings;        /* from before the launch */
+    struct sigaction actions[NSIG]; /* the head's own, for key_signals */
+    pid_t holder;                   /* a group of the job's that had the foreground at a stop */
+
+    struct keyboard keyboard;
+} terminal;
+
+/* What the terminal sends has reached the rank too, and is the rank's to act on. */
+static void on_key_signal(int signal, siginfo_t *info, void *unused)
+{
+    (void)unused;
+    if (info->si_code != SI_KERNEL && terminal.actions[signal].sa_handler != SIG_IGN)
+        terminal.actions[signal].sa_handler(signal);
+}
+
+static void start_sharing(void)
+{
+    const struct sigaction filter = {.sa_sigaction = on_key_signal,
+                                     .sa_flags = SA_SIGINFO | SA_RESTART};
+    for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
+        sigaction(key_signals[i], &filter, &terminal.actions[key_signals[i]]);
+    /* The rank may give the foreground to another group, and the head still has output to write. */
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+}
+
+/* In a pipeline the settings of now, or of the launch, may be a pager's. */
+static bool should_restore_settings(void)
+{
+    if (!terminal.has_settings || !terminal.in_pipeline)
+        return terminal.has_settings;
+    return terminal.fatal_signal && terminal.settings.c_lflag & ICANON;
+}
+
+static void end_sharing(void)
+{
+    terminal.use = TERMINAL_ABANDONED;
+    for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
+        sigaction(key_signals[i], &terminal.actions[key_signals[i]], NULL);
+}
+
+static void reclaim(void)
+{
+    if (!tty_reclaim(terminal.fd, getpgrp()))
+        return;
+    if (should_restore_settings())
+        tty_set_settings(terminal.fd, &terminal.settings);
+    terminal.use = TERMINAL_KEPT;
+}
+
+static bool is_pipe(int fd)
+{
+    struct stat info;
+    return fstat(fd, &info) == 0 && (S_ISFIFO(info.st_mode) || S_ISSOCK(info.st_mode));
+}
+
+static uint32_t host_of_rank(const struct plan *plan, int rank)
+{
+    for (const struct planned_part *part = plan->parts; part < plan->parts + plan->nparts; part++) {
+        for (size_t i = 0; i < part->nranks; i++) {
+            if (part->ranks[i].rank == rank)
+                return (uint32_t)part->host;
+        }
+    }
+    return 0;
+}
+
+/* Only the agent that the head has forked is in its session. In a pid namespace, the head's group
+ * may have no number. */
+static bool can_share(const struct job *job, uint32_t host)
+{
+    return host == local_first_host(job) && getpgrp() > 0;
+}
+
+/* Which of the rank's three are the terminal. Redirected input that is for another rank leaves it
+ * the keyboard. */
+static json_object *describe_streams(const struct job *job)
+{
+    const struct output_rules *rules = &job->output;
+    bool has_input = job->stdin_rank == job->pty.rank || job->stdin_rank == STDIN_ALL;
+    bool in = tty_is_controlling(STDIN_FILENO) || !has_input;
+    bool out = tty_is_controlling(STDOUT_FILENO) && !rules->files[0];
+    bool err = tty_is_controlling(STDERR_FILENO) && !rules->files[1] && !rules->merge_stderr;
+    json_object *streams = json_object_new_array();
+    pin_json_append(&streams, pin_json_bool(in));
+    pin_json_append(&streams, pin_json_bool(out));
+    pin_json_append(&streams, pin_json_bool(err));
+    return streams;
+}
+
+static json_object *describe(const struct job *job)
+{
+    json_object *offer =
+        PIN_OBJECT({"rank", pin_json_int(job->pty.rank)}, {"host", pin_json_int(terminal.host)},
+                   {"group", pin_json_int(terminal.use == TERMINAL_SHARED ? getpgrp() : 0)},
+                   {"streams", describe_streams(job)}, {"size", tty_size_to_json(terminal.fd)});
+    if (terminal.has_settings)
+        pin_json_put(&offer, "settings", tty_settings_to_json(&terminal.settings));
+    return must(offer);
+}
+
+/* Returns -1 if the rank is not to have it. */
+static int open_terminal(const struct job *job, struct output *output)
+{
+    int fd = job->pty.when == PTY_NEVER ? -1 : open("/dev/tty", O_RDWR | O_CLOEXEC);
+    if (fd < 0 && job->pty.when == PTY_ALWAYS)
+        output_say(output, "warning: --pty is ignored, as pinrun has no terminal itself; "
+                           "start it in one, as with ssh -t");
+    if (fd >= 0 && job->pty.when == PTY_IN_FOREGROUND && !tty_is_foreground(fd))
+        pin_close(&fd);
+    return fd;
+}
+
+bool terminal_lend(struct event_base *base, const struct job *job, const struct plan *plan,
+                   struct ending *ending, json_object **layout)
+{
+    int fd = open_terminal(job, ending->output);
+    if (fd < 0)
+        return false;
+    uint32_t host = host_of_rank(plan, job->pty.rank);
+    terminal = (struct terminal){.use = can_share(job, host) ? TERMINAL_SHARED : TERMINAL_RELAYED,
+                                 .fd = fd,
+                                 .host = host,
+                                 .ending = ending,
+                                 .in_pipeline = is_pipe(STDOUT_FILENO) || is_pipe(STDERR_FILENO)};
+    /* In the background they are those of the shell's line editor. */
+    terminal.has_settings = tty_is_foreground(fd) && tcgetattr(fd, &terminal.settings) == 0;
+    pin_json_put(layout, "terminal", describe(job));
+    output_use_terminal(ending->output, fd);
+    if (terminal.use == TERMINAL_SHARED)
+        start_sharing();
+    else
+        keyboard_start(&terminal.keyboard, base, fd, ending->world_trees->trees[0], host,
+                       terminal.in_pipeline);
+    return tty_is_controlling(STDIN_FILENO);
+}
+
+/* The whole group stops, since the user's shell may be waiting for a script around the head. */
+static void stop_like_rank(pid_t rank)
+{
+    bool is_shared = terminal.use == TERMINAL_SHARED;
+    if (is_shared && !proctree_is_stopped(rank))
+        return; /* the head was stopped too, and both have been continued */
+    if (getpgrp() != getsid(0)) {
+        terminal_suspend();
+        kill(0, SIGTSTP);
+        return;
+    }
+    /* No shell is there to continue the job. */
+    if (is_shared)
+        kill(0, SIGCONT);
+    world_trees_signal(terminal.ending->world_trees, SIGCONT);
+}
+
+void terminal_receive(const struct frame *frame)
+{
+    if (terminal.use == TERMINAL_KEPT || frame->host != terminal.host)
+        return;
+    if (frame->type == FRAME_TERMINAL_STOPPED) {
+        stop_like_rank((pid_t)frame->arg);
+    } else if (frame->type == FRAME_TERMINAL_FREED) {
+        terminal.fatal_signal = (int)frame->arg;
+        terminal_take_back();
+    } else if (frame->type == FRAME_DONE || frame->type == FRAME_LOST) {
+        if (terminal.use != TERMINAL_ABANDONED)
+            terminal.fatal_signal = SIGKILL;
+        terminal_take_back();
+    }
+}
+
+static bool descends_from_head(pid_t pid)
+{
+    while (pid > 0 && pid != getpid())
+        pid = pin_proc_parent(pid);
+    return pid > 0;
+}
+
+void terminal_suspend(void)
+{
+    if (terminal.use == TERMINAL_RELAYED)
+        keyboard_suspend(&terminal.keyboard);
+    pid_t holder = terminal.use == TERMINAL_SHARED ? tcgetpgrp(terminal.fd) : 0;
+    if (holder != getpgrp() && descends_from_head(holder))
+        terminal.holder = holder;
+}
+
+void terminal_resume(void)
+{
+    if (terminal.use == TERMINAL_RELAYED)
+        keyboard_resume(&terminal.keyboard);
+    if (terminal.use == TERMINAL_SHARED && terminal.holder > 0 && tty_is_foreground(terminal.fd)) {
+        tty_set_foreground(terminal.fd, terminal.holder);
+        terminal.holder = 0;
+    }
+}
+
+void terminal_take_back(void)
+{
+    if (terminal.use == TERMINAL_SHARED)
+        end_sharing();
+    if (terminal.use == TERMINAL_ABANDONED)
+        reclaim();
+    if (terminal.use == TERMINAL_RELAYED) {
+        keyboard_stop(&terminal.keyboard);
+        terminal.use = TERMINAL_KEPT;
+    }
+}
+
+bool terminal_was_interrupted(void)
+{
+    return terminal.fatal_signal == SIGINT;
+}

@@ -1,0 +1,285 @@
+#!/usr/bin/env bats
+# A rank that has the user's terminal: under pinctl run, which shares it, and under pinrun --pty on
+# another host, which relays it. That host is this machine, in a session of its own as under ssh.
+# shellcheck disable=SC2016,SC2154 # the shell in tmux expands them; helpers.bash sets the rest
+
+load helpers
+load tmux
+
+HERE='pinctl run --cores 1 --'
+FAR='pinrun --pty -hosts far'
+
+setup() {
+    pin_setup
+    printf '#!/bin/sh\nexec setsid -w sh -c "$2"\n' | install /dev/stdin rsh
+    export PIN_RSH=$WORK/rsh
+    open_shell
+}
+
+teardown() {
+    echo "${run:+last run: $run}"
+    pin_teardown
+}
+
+# pid_after WORD: from the line "WORD PID" on the screen.
+pid_after() {
+    shows "^$1 [0-9]+\$" && awk -v word="$1" '$1 == word { print $2 }' screen
+}
+
+parent_of() {
+    awk '/^PPid/ { print $2 }' "/proc/$1/status"
+}
+
+in_foreground() {
+    [[ $(ps -o stat= -p "$1") == *+* ]]
+}
+
+@test "gdb on rank 1 of 2 stops at a breakpoint and at three interrupts, and the job finishes" {
+    debug_rank_1 "$BUILD/tests/mpi/mpich4/probe"
+    debug_rank_1 "$BUILD/tests/mpi/openmpi4/probe"
+}
+
+@test "an interactive bash has job control, survives Ctrl-C, and gives the job its status" {
+    for run in "$HERE" "$FAR"; do
+        enter "PS1='inner> ' $run bash --norc -i; echo status \$?"
+        shows '^inner>'
+        type_line 'sh -c '\''echo child $$; exec sleep 300'\'
+        child=$(pid_after child)
+        press C-z
+        shows 'Stopped +sh -c'
+        type_line fg
+        eventually alive "$child"
+        press C-c
+        eventually gone "$child"
+        type_line 'echo "job $PIN_RANK"; exit 7'
+        shows '^job 0' '^status 7'
+        lacks screen 'no job control'
+    done
+}
+
+@test "a shell that suspends itself has the terminal again after fg" {
+    for run in "$HERE" "$FAR"; do
+        enter "PS1='inner> ' $run bash --norc -i"
+        type_line suspend
+        shows 'Stopped .*bash --norc'
+        type_line 'fg; echo status $?'
+        eventually shown_times 1 '^inner> *$'
+        type_line 'echo "job $PIN_RANK"; exit'
+        shows '^job 0' '^status 0'
+    done
+}
+
+@test "Ctrl-Z stops a script with its job; in the background it waits for the terminal until fg" {
+    echo 'echo rank $$; read -r word; echo "read $word"' >reader
+    for run in "$HERE" "$FAR"; do
+        enter "sh -c '$run sh reader; echo status \$?'"
+        rank=$(pid_after rank)
+        press C-z
+        shows Stopped
+        eventually in_state T "$rank"
+        type_line 'bg; echo "shell $((6 * 7))"'
+        shows '^shell 42'
+        if [[ $run == "$HERE" ]]; then
+            type_line 'wait; echo "stopped $((1 + 1))"'
+            shows '^stopped 2'
+        fi
+        type_line 'echo "going $((1 + 1))"; fg'
+        shows '^going 2'
+        type_line this
+        shows '^read this' '^status 0'
+    done
+}
+
+@test "Ctrl-Z stops the ranks without the terminal too, and fg continues them" {
+    enter "pinrun -n 2 --pty=1 sh -c 'echo rank\$PIN_RANK \$\$; exec sleep 300'"
+    ranks=("$(pid_after rank0)" "$(pid_after rank1)")
+    press C-z
+    shows Stopped
+    eventually in_state T "${ranks[@]}"
+    type_line 'fg; echo status $?'
+    eventually alive "${ranks[@]}"
+    press C-c
+    eventually gone "${ranks[@]}"
+}
+
+@test "with no shell to continue it, Ctrl-Z does not stop the job for good" {
+    term new-window pinctl run --cores 1 -- sh -c 'echo ready; read -r word; echo "$word" >word'
+    shows '^ready'
+    press C-z
+    type_line this
+    eventually says word this
+}
+
+@test "each Ctrl-C reaches the command once and kills nothing, while kill still ends the job" {
+    for run in "$HERE" "$FAR"; do
+        rm -f stop
+        enter "$run $BUILD/tests/programs/listener; echo status \$?"
+        pid_after 0
+        for count in 1 2 3; do
+            press C-c
+            eventually shown_times "$count" 'got INT'
+        done
+        kill -INT "$(pgrep -P "$(term display -p '#{pane_pid}')")"
+        eventually shown_times 4 'got INT'
+        touch stop
+        shows '^0 done' '^status 0'
+        shown_times 4 'got INT'
+    done
+}
+
+@test "a Ctrl-C that kills the command also ends the loop around it" {
+    enter "bash -c 'for i in 1 2; do $HERE sh -c \"echo round \$i; exec sleep 300\"; done'"
+    shows '^round 1'
+    press C-c
+    type_line 'echo status $?'
+    shows '^status 130'
+    lacks screen 'round 2'
+}
+
+@test "the command sees the terminal's size and each change of it" {
+    echo 'trap "stty size" WINCH; stty size; until [ -e stop ]; do sleep 0.05; done' >sizes
+    for run in "$HERE" "$FAR"; do
+        rm -f stop
+        term resize-window -x 120 -y 50
+        enter "$run sh sizes; echo status \$?"
+        shows '^50 120$'
+        term resize-window -x 100 -y 40
+        shows '^40 100$'
+        touch stop
+        shows '^status 0'
+    done
+}
+
+@test "each redirected stream stays as it is, and /dev/tty works beside them" {
+    echo 'for fd in 0 1 2; do [ -t $fd ] && found=$found$fd; done; echo "ttys $found." >/dev/tty' >ttys
+    echo 'printf "word? " >/dev/tty; read -r word </dev/tty; cat; echo "$word" >&2' >asks
+    for run in "$HERE" "$FAR"; do
+        enter "$run sh ttys; $run sh ttys <ttys; $run sh ttys >out; $run sh ttys 2>err"
+        shows '^ttys 012\.' '^ttys 12\.' '^ttys 02\.' '^ttys 01\.'
+        enter "printf 'a\\003\\r\\n' | $run sh asks >out 2>err; echo status \$?"
+        shows '^word\?'
+        type_line secret
+        shows '^status 0'
+        printf 'a\003\r\n' | cmp - out
+        echo secret | cmp - err
+    done
+}
+
+@test "a pager works inside the job, and behind it in a pipeline" {
+    for line in "$HERE less rsh" "$FAR less rsh" "$HERE cat rsh | less"; do
+        enter true
+        type_line "LESS=-X $line; printf '\\nstatus %d\\n' \$?"
+        shows '^exec setsid' 'END'
+        press q
+        shows '^status 0'
+    done
+}
+
+@test "Ctrl-C ends the wait for cores, and what is typed during the wait reaches the command" {
+    for run in "$HERE" "$FAR"; do
+        hold full 12
+        enter "$run true"
+        shows waiting
+        press C-c
+        enter "$run sh -c 'tr a-z A-Z; echo end'"
+        shows waiting
+        type_line early
+        press C-d
+        end full
+        shows '^EARLY' '^end'
+    done
+}
+
+@test "what is typed during pinctl run, and not read, is left for the shell" {
+    enter "$HERE sh -c 'echo ready; until [ -e stop ]; do sleep 0.05; done'"
+    shows '^ready'
+    type_line 'echo "next $((1 + 1))"'
+    touch stop
+    shows '^next 2'
+}
+
+@test "the terminal comes back as it was, whichever of the job's processes is killed" {
+    cat >job <<'END'
+before=$(stty -g)
+"$@" bash --norc -ic 'stty raw -echo; printf "rank $$\r\n"; sleep 300; :'
+until [ -e stop ]; do sleep 0.05; done
+[ "$(stty -g)" = "$before" ] && echo restored
+END
+    is_cooked() {
+        stty -a <"$(term display -p '#{pane_tty}')" | grep -q ' icanon'
+    }
+    for run in "$HERE" "$FAR"; do
+        for victim in rank agent head; do
+            rm -f stop
+            enter "sh job $run"
+            rank=$(pid_after rank) && agent=$(parent_of "$rank")
+            script=$(pgrep -P "$(term display -p '#{pane_pid}')") && head=$(pgrep -P "$script")
+            kill -KILL "${!victim}"
+            eventually gone "$rank" "$agent" "$head"
+            eventually is_cooked
+            eventually in_foreground "$script"
+            touch stop
+            shows '^ *restored'
+        done
+    done
+}
+
+@test "no process of a shell outlives the kill of all of pinrun's own" {
+    for run in "$HERE" "$FAR"; do
+        enter "$run bash --norc -i"
+        type_line 'trap "" HUP; echo; sleep 300 & (sleep 300 & echo orphan $!); echo child $!; echo rank $$'
+        rank=$(pid_after rank) && agent=$(parent_of "$rank")
+        victims=("$agent" "$(parent_of "$agent")")
+        kill -STOP "${victims[@]}"
+        kill -KILL "${victims[@]}"
+        eventually gone "$rank" "$(pid_after child)" "$(pid_after orphan)"
+        enter true
+    done
+}
+
+@test "a stopped job ends when its terminal closes, even if the shell was killed" {
+    enter "$HERE sh -c 'echo rank \$\$; exec sleep 300'"
+    rank=$(pid_after rank)
+    press C-z
+    shows Stopped
+    kill -KILL "$(term display -p '#{pane_pid}')"
+    all_clear
+}
+
+@test "pinctl run keeps its command in the session, where batch systems look for it" {
+    enter "$HERE sh -c 'echo session \$(ps -o sid= -p \$\$); tty'"
+    same "$(pid_after session)" "$(term display -p '#{pane_pid}')"
+    shows "^$(term display -p '#{pane_tty}')\$"
+}
+
+@test "what a rank with a pty leaves running is ended in a batch job, which could not find it" {
+    echo far >nodes
+    enter "PBS_JOBID=1.a PBS_NODEFILE=nodes $FAR -launcher rsh -launcher-exec ./rsh sh -c \
+'trap \"\" HUP; sleep 300 >/dev/null 2>&1 & echo child \$!'; echo status \$?"
+    shows '^status 0' 'ending what the ranks left running'
+    gone "$(pid_after child)"
+}
+
+@test "other ranks' lines and Pin's messages start at the margin of a raw terminal" {
+    echo 'if [ $PIN_RANK = 1 ]; then stty raw; touch raw; exec sleep 300; fi
+        until [ -e raw ]; do sleep 0.05; done; echo one; echo two; exit 3' >job
+    for run in localhost far; do
+        rm -f raw
+        enter "pinrun -hosts $run -n 2 --pty=1 sh job; echo status \$?"
+        shows '^one' '^two' '^pinrun: rank 0 .* status 3' '^status 3'
+    done
+}
+
+@test "redirected input goes to rank 0 while another rank has the keyboard" {
+    enter "echo piped | pinrun -n 2 --pty=1 sh -c 'read -r word; echo \"\$PIN_RANK \$word\"'"
+    shows '^0 piped'
+    type_line typed
+    shows '^1 typed'
+}
+
+@test "without a terminal --pty warns, and pinctl run does not" {
+    exits 0 setsid -w pinrun --pty echo ran
+    one_message err 'pty is ignored' 'ssh -t'
+    says out ran
+    quietly setsid -w pinctl run --cores 1 -- true
+}
