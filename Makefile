@@ -31,7 +31,12 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-
 includes = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $1))
 libraries = $(shell pkg-config --libs $1)
 
-PIN_CPPFLAGS := -I. -D_GNU_SOURCE $(call includes,hwloc json-c libevent_core pmix libdw)
+# RHEL 8 and 9 have an older PMIx. Without it, only Open MPI cannot be served.
+HAS_PMIX := $(shell pkg-config --exists 'pmix >= 4' && echo yes)
+PMIX = launcher/agent/wireup/pmix
+
+PIN_CPPFLAGS := -I. -D_GNU_SOURCE \
+	$(call includes,hwloc json-c libevent_core libdw $(if $(HAS_PMIX),pmix))
 PIN_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
 LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt -pthread
 
@@ -39,7 +44,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 LIBPIN = $(call objects,libpin/*/*.c)
 PIND = $(call objects,daemon/*.c daemon/*/*.c)
 PINCTL = $(call objects,pinctl/*.c pinctl/*/*.c)
-PINRUN = $(call objects,launcher/*.c launcher/*/*.c launcher/*/*/*.c launcher/*/*/*/*.c)
+PINRUN = $(filter-out $(call objects,$(if $(HAS_PMIX),$(PMIX)_absent.c,$(PMIX)/*.c)),\
+	$(call objects,launcher/*.c launcher/*/*.c launcher/*/*/*.c launcher/*/*/*/*.c))
 
 PROGRAMS = $(addprefix $(BUILD)/bin/,pind pinctl pinrun)
 LIBRARY = $(BUILD)/lib/libpin.so.0
@@ -49,11 +55,12 @@ LIBRARY = $(BUILD)/lib/libpin.so.0
 
 all: $(PROGRAMS) $(LIBRARY)
 
-NEEDED = 'hwloc >= 2.1' 'hwloc < 3' 'json-c >= 0.13' 'libevent_core >= 2.1.8' 'pmix >= 4' ncursesw \
-	libdw
+NEEDED = 'hwloc >= 2.1' 'hwloc < 3' 'json-c >= 0.13' 'libevent_core >= 2.1.8' libdw ncursesw
 $(BUILD)/obj/libraries-found:
 	@pkg-config --print-errors --exists $(NEEDED) || { echo "Pin needs $(NEEDED):" \
 		"install their development packages, or name their folders in PKG_CONFIG_PATH" >&2; exit 1; }
+	$(if $(HAS_PMIX),,@echo "Building without PMIx 4: pinrun will not start Open MPI programs." \
+		"See man/pin-install.7." >&2)
 	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/obj/libraries-found

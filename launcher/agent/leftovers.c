@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/stacks/capture.h"
+#include "launcher/util/conmon.h"
 #include "launcher/util/proctree.h"
 #include "libpin/sys/proc.h"
 
@@ -42,8 +43,9 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, pid_t guard,
         bool is_known = *child == exempt || *child == guard ||
                         (tree && tree_has_process(tree, *child)) ||
                         stack_captures_have_process(*child);
+        bool is_monitor = conmon_is(*child); /* of a container that a rank waits for */
         for (size_t i = 0; !is_known && i < nranks; i++)
-            is_known = ranks[i] == *child;
+            is_known = ranks[i] == *child || (ranks[i] && is_monitor);
         if (!is_known)
             pin_proc_walk(*child, add_if_alive, &found);
     }

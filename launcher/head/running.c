@@ -72,6 +72,7 @@ void running_clear(struct running *running)
     if (running->scratch)
         evbuffer_free(running->scratch);
     input_clear(&running->input);
+    causes_clear(&running->causes);
     event_drop(&running->time_limit);
     hwloc_bitmap_free(running->busy_hosts);
     hwloc_bitmap_free(running->without_ranks);
@@ -176,6 +177,8 @@ static void host_is_done(struct running *running, uint32_t host)
     struct pin_error err;
     if (--running->nbusy == 0 && redirect_close_files(running->redirect, &err) < 0)
         lose_output(running, &err);
+    if (running->nbusy == 0)
+        causes_say(&running->causes, running->job, running->plan, running->ending->output);
 }
 
 void running_receive(struct running *running, const struct frame *frame)
@@ -209,8 +212,12 @@ void running_receive(struct running *running, const struct frame *frame)
         hwloc_bitmap_set(running->without_ranks, frame->host);
         disown_leftovers(running);
         break;
+    case FRAME_FAILED:
+        causes_add(&running->causes, running->job, frame);
+        break;
     case FRAME_DONE:
     case FRAME_LOST:
+        causes_add(&running->causes, running->job, frame);
         host_is_done(running, frame->host);
         disown_leftovers(running);
         break;

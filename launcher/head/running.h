@@ -1,6 +1,7 @@
 /* The head's work while a world's ranks run: their streams, and noticing their end. */
 #pragma once
 
+#include "launcher/head/cause.h"
 #include "launcher/head/ending.h"
 #include "launcher/head/input.h"
 #include "launcher/head/redirect.h"
@@ -13,6 +14,7 @@ struct running {
     struct redirect *redirect;
     struct evbuffer *scratch;
     struct input input;
+    struct causes causes;
     struct event *time_limit;
 
     hwloc_bitmap_t busy_hosts;

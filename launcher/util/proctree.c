@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "launcher/util/alloc.h"
+#include "launcher/util/conmon.h"
 #include "libpin/sys/proc.h"
 
 pid_t *proctree_children(void)
@@ -100,7 +101,8 @@ struct orphan *proctree_orphans(const pid_t pids[], size_t nranks, const char *j
         if (find_pid(pids, nranks, *child) < nranks)
             continue;
         size_t rank = find_pid(pids, nranks, getpgid(*child));
-        if (rank == nranks && (rank = rank_in_environment(*child, job)) >= nranks)
+        pid_t witness = conmon_container(*child) ?: *child;
+        if (rank == nranks && (rank = rank_in_environment(witness, job)) >= nranks)
             continue;
         orphans = xgrow(orphans, count, sizeof *orphans);
         orphans[count++] = (struct orphan){*child, rank};

@@ -54,7 +54,8 @@ enum frame_type {
     FRAME_USED,        /* {...}: what a rank has used, as usage.h has it */
     FRAME_EXITED,      /* all ranks have, but other processes hold their output */
     FRAME_LEFTOVERS,   /* only those are left, until FRAME_DISOWN or a signal comes */
-    FRAME_DONE,        /* no process, file or claim of the job is left there */
+    FRAME_DONE,        /* no process, file or claim of the job is left there; after a
+                        * failure, the report of agent/watch/cause.h */
 
     /* Between agents, through the head. The tag is four numbers: the world and rank whose PMIx data
      * is wanted, and a world and rank of the agent that wants it. */
