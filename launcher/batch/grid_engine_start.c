@@ -14,9 +14,8 @@
 #define TASK_BEGINS GREETING_WORD "task"
 
 /* The invitation comes on stdin: Grid Engine keeps a task's variables where all can read them. */
-static const char take_invitation[] =
-    "echo " TASK_BEGINS "; read -r " INVITATION_VARIABLE "; export " INVITATION_VARIABLE
-    "; exec \"$@\"";
+static const char take_invitation[] = "echo " TASK_BEGINS "; read -r " INVITATION_VARIABLE
+                                      "; export " INVITATION_VARIABLE "; exec \"$@\"";
 
 /* A task has the environment of the submission, without the modules that the script loaded. */
 static const char *const passed_on[] = {"PATH", "LD_LIBRARY_PATH"};
@@ -152,14 +151,14 @@ static void spawn(void *state, const struct invitation *invitation,
     struct task *task = xcalloc(1, sizeof *task);
     char here[256];
     gethostname(here, sizeof here);
-    *task = (struct task){
-        .engine = engine,
-        .host = invitation->host,
-        .name = xstrdup(invitation->name),
-        .invitation = xformat("%s,%s", invitation->address ?: here, invitation->ticket),
-        .asked = pin_now(),
-        .retry = timer_new(engine->base, run_qrsh, task),
-        .text = must(evbuffer_new())};
+    *task = (struct task){.engine = engine,
+                          .host = invitation->host,
+                          .name = xstrdup(invitation->name),
+                          .invitation =
+                              xformat("%s,%s", invitation->address ?: here, invitation->ticket),
+                          .asked = pin_now(),
+                          .retry = timer_new(engine->base, run_qrsh, task),
+                          .text = must(evbuffer_new())};
     engine->calls = calls;
     engine->tasks = xgrow(engine->tasks, engine->ntasks, sizeof *engine->tasks);
     engine->tasks[engine->ntasks++] = task;

@@ -5,9 +5,15 @@
 #include "launcher/batch/batch.h"
 #include "launcher/reach/step.h"
 
-static const char *const of_this_host[] = {
-    "*_VISIBLE_DEVICES", "ZE_AFFINITY_MASK", "GPU_DEVICE_ORDINAL", "LSB_BIND_*", "HOST",
-    "HOSTNAME",          "SSH_*",            "XDG_RUNTIME_DIR",    "XDG_SESSION_*"};
+static const char *const of_this_host[] = {"*_VISIBLE_DEVICES",
+                                           "ZE_AFFINITY_MASK",
+                                           "GPU_DEVICE_ORDINAL",
+                                           "LSB_BIND_*",
+                                           "HOST",
+                                           "HOSTNAME",
+                                           "SSH_*",
+                                           "XDG_RUNTIME_DIR",
+                                           "XDG_SESSION_*"};
 
 struct strings tasks_env(void)
 {

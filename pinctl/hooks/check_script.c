@@ -2,10 +2,12 @@
  * follows the scripts that one names, through plain variables, patterns and run-parts. It reads
  * words, and knows nothing of a shell's conditions. */
 #include <ctype.h>
+#include <fcntl.h>
 #include <glob.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "pinctl/hooks/check.h"
 
@@ -19,6 +21,12 @@ struct search {
     const struct hook_script *wanted;
     json_object *variables;
     struct hook_call *call;
+};
+
+/* How a script was come to. The batch system's own has depth 0. */
+struct reference {
+    int depth;
+    bool is_sourced;
 };
 
 static size_t name_length(const char *text)
@@ -101,7 +109,7 @@ static bool read_call(struct search *search, char *words[], size_t count)
     return true;
 }
 
-static bool search_scripts(struct search *search, const char *pattern, int depth);
+static bool search_scripts(struct search *search, const char *pattern, struct reference reference);
 
 static bool search_line(struct search *search, const char *script, char *line, int depth)
 {
@@ -117,38 +125,62 @@ static bool search_line(struct search *search, const char *script, char *line, i
         if (read_call(search, words + i, count - i))
             return true;
         struct check_text word = expand(search, words[i]);
+        struct check_text pattern = check_format("%s%s", word.text, names_folder ? "/*" : "");
+        bool is_sourced = i && (!strcmp(words[i - 1], ".") || !strcmp(words[i - 1], "source"));
         if (*word.text == '/' && depth < MOST_DEPTH &&
-            search_scripts(search, check_format("%s%s", word.text, names_folder ? "/*" : "").text,
-                           depth + 1))
+            search_scripts(search, pattern.text, (struct reference){depth + 1, is_sourced}))
             return true;
     }
     return false;
 }
 
-/* Only the scripts on the way to the call count as examined: others may be logs. */
-static bool search_script(struct search *search, const char *script, int depth)
+/* Hooks also name logs, and users' files such as those in /tmp. The program that a script calls
+ * gets run as root, so only the scripts of root and of Pin's installer count. */
+static char *read_sites_script(const char *path, bool is_sourced)
 {
-    char *text = check_read(script), *rest = text;
+    int fd = open(path, O_PATH | O_CLOEXEC); /* so that no link changes between test and use */
+    struct stat file, own;
+    bool is_sites = fd >= 0 && fstat(fd, &file) == 0 && stat("/proc/self/exe", &own) == 0 &&
+                    (file.st_uid == 0 || file.st_uid == own.st_uid) && !(file.st_mode & S_IWOTH);
+    char *text = is_sites ? check_read(check_format("/proc/self/fd/%d", fd).text) : NULL;
+    pin_close(&fd);
+    if (!text || is_sourced || strncmp(text, "#!", 2) == 0)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static void note_found(struct search *search, const char *script, struct reference reference)
+{
+    struct hook_call *call = search->call;
+    check_note_file(search->check, script);
+    if (reference.depth == 0)
+        snprintf(call->hook, sizeof call->hook, "%s", script);
+    if (!*call->caller && !reference.is_sourced)
+        snprintf(call->caller, sizeof call->caller, "%s", script);
+}
+
+static bool search_script(struct search *search, const char *script, struct reference reference)
+{
+    char *text =
+        reference.depth ? read_sites_script(script, reference.is_sourced) : check_read(script);
+    char *rest = text;
     bool found = false;
     for (char *line; !found && (line = strsep(&rest, "\n"));)
-        found = search_line(search, script, line, depth);
+        found = search_line(search, script, line, reference.depth);
     free(text);
     if (found)
-        check_note_file(search->check, script);
-    if (found && depth == 0)
-        snprintf(search->call->hook, sizeof search->call->hook, "%s", script);
-    if (found && !*search->call->caller)
-        snprintf(search->call->caller, sizeof search->call->caller, "%s", script);
+        note_found(search, script, reference);
     return found;
 }
 
-static bool search_scripts(struct search *search, const char *pattern, int depth)
+static bool search_scripts(struct search *search, const char *pattern, struct reference reference)
 {
     glob_t scripts = {0};
     bool found = false;
     glob(pattern, 0, NULL, &scripts);
     for (size_t i = 0; i < scripts.gl_pathc && !found; i++)
-        found = search_script(search, scripts.gl_pathv[i], depth);
+        found = search_script(search, scripts.gl_pathv[i], reference);
     globfree(&scripts);
     return found;
 }
@@ -158,7 +190,7 @@ bool check_find_call(struct check *check, const char *pattern, const struct hook
 {
     struct search search = {check, wanted, PIN_OBJECT({"PATH", pin_json_text(wanted->path)}), call};
     *call = (struct hook_call){0};
-    bool found = search_scripts(&search, pattern, 0);
+    bool found = search_scripts(&search, pattern, (struct reference){0});
     json_object_put(search.variables);
     return found;
 }

@@ -1,7 +1,7 @@
 # A real Grid Engine for one file of tests: n2 and n3 compute, with 12 slots each, and n4 is the
 # master. Its packages are only unpacked, into $PIN_TEST_MPI_ROOT/gridengine, since installing them
 # would start servers.
-# shellcheck disable=SC2154 # helpers.bash and batch.bash set the variables
+# shellcheck disable=SC2016,SC2154 # Grid Engine has variables too; helpers.bash and batch.bash set ours
 
 UNPACKED=${PIN_TEST_MPI_ROOT-}/gridengine/usr
 export SGE_ROOT=$RIG/shared/sge SGE_CELL=default SGE_QMASTER_PORT=6444 SGE_EXECD_PORT=6445

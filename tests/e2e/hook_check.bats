@@ -179,6 +179,21 @@ slurm_site() {
     passes slurm
     says out "the Prolog, $WORK/prolog.d/50-pin, calls"
     [[ ! -e ran ]]
+    echo "$HOOKS/slurm/Epilog" >functions
+    script sourcing ". $WORK/functions"
+    slurm_site "Epilog = $WORK/sourcing"
+    passes slurm
+}
+
+@test "hook check takes neither a log nor a user's file that a hook names for a script" {
+    script marker "touch $WORK/ran"
+    script scratch/users "$WORK/marker hook slurm end"
+    chown 54321 scratch/users
+    tail -n 1 scratch/users >log
+    script Epilog "rm -f $WORK/scratch/*" "date >>$WORK/log"
+    slurm_site "Epilog = $WORK/Epilog"
+    finds slurm 'does not call' "$HOOKS/slurm/Epilog"
+    [[ ! -e ran ]]
 }
 
 @test "hook check names a job without cores and cores without a job, and changes neither" {
