@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "launcher/head/pick_hosts.h"
-
 void discovery_init(struct discovery *discovery, struct job *job, struct tree *tree,
                     const struct local *local)
 {
@@ -76,6 +74,16 @@ void discovery_ask_all(struct discovery *discovery, enum frame_type question)
     ask(discovery, NULL, question);
 }
 
+void discovery_survey(struct discovery *discovery, const size_t hosts[], size_t count)
+{
+    struct plan some = {.parts = xcalloc(count, sizeof *some.parts), .nparts = count};
+    for (size_t i = 0; i < count; i++)
+        some.parts[i].host = hosts[i];
+    discovery_start_agents(discovery, &some);
+    ask(discovery, &some, FRAME_SURVEY);
+    free(some.parts);
+}
+
 static void learn(struct discovery *discovery, size_t host, json_object *survey)
 {
     for (size_t level = 0; level < PIN_LEVELS; level++)
@@ -118,12 +126,26 @@ static void merge_names(struct discovery *discovery)
     json_object_put(first_of_order);
 }
 
-static int pick(struct discovery *discovery, struct pin_error *err)
+static size_t *list_free_cores(const struct discovery *discovery)
 {
     size_t count = discovery->job->hosts.count, *free_cores = xcalloc(count, sizeof *free_cores);
     for (size_t host = 0; host < count; host++)
         free_cores[host] =
             (size_t)pin_get_int(discovery->hosts[host].answer, "free_cores", PIN_MAX_CPUS, NULL);
+    return free_cores;
+}
+
+struct pick_room discovery_count_room(const struct discovery *discovery)
+{
+    size_t *free_cores = list_free_cores(discovery);
+    struct pick_room room = pick_hosts_count_room(discovery->job, discovery->facts, free_cores);
+    free(free_cores);
+    return room;
+}
+
+static int pick(struct discovery *discovery, struct pin_error *err)
+{
+    size_t *free_cores = list_free_cores(discovery);
     struct host_list *offered = &discovery->offered;
     *offered = discovery->job->entries;
     discovery->job->entries.entries = xcalloc(offered->count, sizeof *offered->entries);
@@ -147,7 +169,8 @@ static int check_hosts(const struct discovery *discovery, const struct plan *pla
 
 int discovery_plan(struct discovery *discovery, struct plan *plan, struct pin_error *err)
 {
-    if (discovery->job->pick_hosts || dist_needs_all_shapes(discovery->job))
+    if ((discovery->job->pick_hosts && !discovery->picks_among_asked) ||
+        dist_needs_all_shapes(discovery->job))
         discovery_ask_all(discovery, FRAME_SURVEY);
     if (discovery->nunanswered > 0)
         return 0;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "launcher/head/local_agent.h"
+#include "launcher/head/pick_hosts.h"
 #include "launcher/job/plan.h"
 
 struct known_host {
@@ -20,6 +21,7 @@ struct discovery {
     char **orders; /* the host's place in the order of acquire_state.h; the same for two names of
                       one */
     size_t nunanswered;
+    bool picks_among_asked; /* the caller surveys the hosts to pick from */
     bool picked;
     struct host_list offered; /* the job's entries before --pick-hosts */
 };
@@ -33,6 +35,10 @@ void discovery_start_agents(struct discovery *discovery, const struct plan *plan
 
 /* Sends a FRAME_SURVEY or FRAME_GET_STATUS to every host. */
 void discovery_ask_all(struct discovery *discovery, enum frame_type question);
+
+/* Sends a FRAME_SURVEY to these. */
+void discovery_survey(struct discovery *discovery, const size_t hosts[], size_t count);
+struct pick_room discovery_count_room(const struct discovery *discovery);
 
 /* Takes a FRAME_SURVEYED, FRAME_STATUS or FRAME_LOST. */
 void discovery_receive(struct discovery *discovery, const struct frame *frame);

@@ -127,6 +127,9 @@ static int start_spawned(struct worlds *worlds, const struct segment *parent,
     /* The head's other children are the job's own now. */
     spawned->world.local.adopts_orphans = first->local.adopts_orphans;
     world_init(&spawned->world, jobspec);
+    world_note_other(&spawned->world, first);
+    for (const struct spawned *each = spawned->next; each; each = each->next)
+        world_note_other(&spawned->world, &each->world);
     launch_start(&spawned->launch, &spawned->world);
     return 0;
 }

@@ -135,6 +135,21 @@ int pick_hosts(struct job *job, const struct host_list *offered, const struct ho
     return 0;
 }
 
+struct pick_room pick_hosts_count_room(const struct job *job, const struct host_facts facts[],
+                                       const size_t free_cores[])
+{
+    struct need need = need_of(job);
+    struct pick_room room = {.wanted = need.nranks};
+    struct candidate *all = rank_hosts(job, &job->entries, facts, free_cores, need.widest);
+    for (size_t i = 0; i < job->hosts.count; i++) {
+        room.now += all[i].room[NOW];
+        room.when_empty += all[i].room[WHEN_EMPTY];
+        room.on_largest = MAX(room.on_largest, all[i].room[WHEN_EMPTY]);
+    }
+    free(all);
+    return room;
+}
+
 static size_t room_now(const struct job *job, const struct candidate all[], size_t host)
 {
     for (size_t i = 0; i < job->hosts.count; i++) {

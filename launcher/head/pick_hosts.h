@@ -14,4 +14,11 @@ int pick_hosts(struct job *job, const struct host_list *offered, const struct ho
 bool pick_other_hosts(struct job *job, const struct host_list *offered,
                       const struct host_facts facts[], const size_t free_cores[]);
 
+/* In ranks, on the hosts that have answered. For a spawned world, before it picks. */
+struct pick_room {
+    size_t wanted, now, when_empty, on_largest;
+};
+struct pick_room pick_hosts_count_room(const struct job *job, const struct host_facts facts[],
+                                       const size_t free_cores[]);
+
 struct pin_memory pick_hosts_read_memory(json_object *survey);

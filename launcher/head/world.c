@@ -37,12 +37,19 @@ void world_init(struct world *world, json_object *jobspec)
     discovery_init(&world->discovery, world->job, world->tree, &world->local);
 }
 
+void world_note_other(struct world *world, const struct world *other)
+{
+    world->discovery.picks_among_asked = world->job->pick_hosts;
+    spawn_hosts_note(&world->spawn_hosts, &other->discovery, &other->plan);
+}
+
 void world_clear(struct world *world)
 {
     world->ending->world_trees->trees[world->info.world] = NULL;
     local_finish(&world->local, world->tree);
     tree_destroy(world->tree);
     plan_clear(&world->plan);
+    spawn_hosts_clear(&world->spawn_hosts);
     discovery_clear(&world->discovery);
 }
 
@@ -82,6 +89,8 @@ bool world_discover(struct world *world, const struct frame *frame)
         world_lose_host(world, frame);
     if (world->discovery.nunanswered > 0 || world->ending->state.stage > STAGE_RUNNING)
         return false;
+    if (world->discovery.picks_among_asked && !world->discovery.picked)
+        spawn_hosts_survey(&world->spawn_hosts, &world->discovery);
 
     struct pin_error err;
     int planned = discovery_plan(&world->discovery, &world->plan, &err);

@@ -3,6 +3,7 @@
 
 #include "launcher/head/discovery.h"
 #include "launcher/head/ending.h"
+#include "launcher/head/spawn_hosts.h"
 
 struct world {
     struct job *job;
@@ -16,11 +17,15 @@ struct world {
     json_object *jobspec; /* belongs to the tree */
     struct tree *tree;
     struct discovery discovery;
+    struct spawn_hosts spawn_hosts;
     struct plan plan;
 };
 
 /* Set the fields above the gap, and zero the rest. Takes over the jobspec. */
 void world_init(struct world *world, json_object *jobspec);
+
+/* Tells a spawned world, before it discovers its hosts, of another world of the job. */
+void world_note_other(struct world *world, const struct world *other);
 
 /* Ends its agents. It must not be called from `receive`. */
 void world_clear(struct world *world);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# Spawning inside batch jobs, where the users have no ssh keys.
+# Where spawned ranks go. In batch jobs, the users have no ssh keys.
 # shellcheck disable=SC2016,SC2154 # jobs expand their own variables; helpers.bash sets the rest
 
 load helpers
@@ -39,4 +39,30 @@ fills_the_allocation() {
     fills_the_allocation 1.n1
     finishes 0 1.n1
     nothing_left
+}
+
+# spawn_logs_in_to HOSTS COUNT OPTION...: those of the first world come first.
+spawn_logs_in_to() {
+    rm -f logins
+    PIN_RSH=$PWD/rsh pinrun "${@:3}" "$BUILD/tests/mpi/openmpi4/dynamic" spawn "$2" >out 2>err
+    says out '^spawn works'
+    same "$(cut -d' ' -f2 logins | xargs)" "$1"
+}
+
+@test "a spawn logs in only to the hosts that it needs" {
+    make_logging_shell
+    spawn_logs_in_to n2 1 -hosts n2,n1,n3,n4 -n 1
+    says out '^child .* host=n1'
+    spawn_logs_in_to 'n2 n3' 1 -hosts n1,n2,n3,n4 -ppn 1 -n 2 --cpus-per-rank 8
+    says out '^child .* host=n3'
+    empty err
+}
+
+@test "a spawn looks further when a host is taken, but not at hosts that its own job fills" {
+    make_logging_shell
+    hold neighbour 12 -hosts n3
+    spawn_logs_in_to 'n2 n3 n4' 1 -hosts n1,n2,n3,n4 -ppn 1 -n 2 --cpus-per-rank 12
+    says out '^child .* host=n4'
+    spawn_logs_in_to n2 1 -hosts n1,n2 -ppn 1 -n 2 --cpus-per-rank 12
+    says err 'spawned world 1: .*shar'
 }
