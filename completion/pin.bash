@@ -7,7 +7,7 @@
 # of two blanks, except those indented by just six, where pinctl says what a command does.
 _pin_grammar() {
     "$@" --help 2>/dev/null | awk -v command="${2-}" '
-        /^  pinctl [a-z]/ && !command { print $2; next }
+        /^  pinctl [a-z]/ && !command { if (!listed[$2]++) print $2; next }
         /^  pinctl -/ && command { next }
         !/^  (-|pinctl)/ && !(command && /^        +[[(]/) { next }
         {

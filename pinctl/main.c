@@ -49,8 +49,10 @@ static const struct command {
     {"release", " JOB", "End a batch job's reservation.", ctl_release},
     {"hook",
      " torque|openpbs|slurm begin|enter|end [--pid PID] [--slots N]\n"
-     "              [--attached] JOB [USER]",
-     "The same from a batch system's hook, without ever failing; see pin-batch(7).", ctl_hook},
+     "              [--attached] JOB [USER]\n"
+     "  pinctl hook check [SYSTEM]",
+     "The same from a batch system's hook, or check this node's hooks; see pin-batch(7).",
+     ctl_hook},
     {"shutdown", "", "Stop the daemon. Jobs go on and keep their cores.", ctl_shutdown},
 };
 

@@ -59,6 +59,15 @@ static int set_launch_components(struct parser *p, const char *value)
     return 0;
 }
 
+static int set_disable_qrsh(struct parser *p, const char *value)
+{
+    bool disables;
+    if (read_switch(value, &disables, p->err) < 0)
+        return -1;
+    p->remote.avoids_qrsh = disables && leaves_out_batch_system(p, "^gridengine");
+    return 0;
+}
+
 static int set_allocation_components(struct parser *p, const char *value)
 {
     p->ignores_batch_hosts = leaves_out_batch_system(p, value);
@@ -148,6 +157,7 @@ const struct variable mca_keys[] = {
     {{MCA("orte_allocation_required")}, set_allocation_required, .top_level = true},
     {{MCA("plm")}, .set = set_launch_components},
     {{MCA("orte_rsh_agent"), MCA("orte_ssh_agent"), MCA("plm_rsh_agent")}, .set = set_rsh_agent},
+    {{MCA("plm_rsh_disable_qrsh")}, .set = set_disable_qrsh},
     {{MCA("plm_rsh_args")}, .set = set_rsh_arguments},
     {{MCA("orte_launch_agent")}, .set = set_launch_agent},
     {{MCA("orte_startup_timeout")}, set_connect_timeout, .neutral = "0"},

@@ -35,6 +35,7 @@ struct remote {
     bool arguments_follow_kind; /* so they may be a batch system's, and not the command's */
     const char *x_option;       /* for ssh, or NULL */
     bool wraps_daemon;
+    bool avoids_qrsh;
 };
 
 struct parser {

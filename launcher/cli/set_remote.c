@@ -126,6 +126,13 @@ static bool uses_other_hosts(const struct job *job)
     return false;
 }
 
+/* Sites name these as the remote shell, but they do not take its arguments. */
+static bool names_batch_command(const struct remote *remote)
+{
+    return remote->command.count &&
+           is_one_of(basename(remote->command.items[0]), "qrsh blaunch blaunch.sh");
+}
+
 int remote_resolve(struct parser *p)
 {
     struct job *job = p->job;
@@ -133,7 +140,9 @@ int remote_resolve(struct parser *p)
     const char *kind = remote->kind ?: remote->command.count ? "ssh" : "";
     if (is_one_of(kind, "fork"))
         job->starter = START_HERE;
-    if (is_one_of(kind, "ssh rsh")) {
+    else if (remote->avoids_qrsh)
+        job->starter = START_SHELL;
+    if (is_one_of(kind, "ssh rsh") && !names_batch_command(remote)) {
         if (remote->kind || !remote->batch_first)
             job->starter = START_SHELL;
         job->remote_shell = strings_copy(&remote->command);

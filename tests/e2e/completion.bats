@@ -47,7 +47,7 @@ completes_at_a_terminal() {
                 grep -Eo -- '(^| )-[-A-Za-z]+' | tr -d ' ' | sort)"
     done
     mapfile -t commands < <(candidates pinctl '' | sed 1d)
-    same "${commands[*]}" "$(pinctl --help | awk '/^  pinctl [a-z]/ { print $2 }' | xargs)"
+    same "${commands[*]}" "$(pinctl --help | awk '/^  pinctl [a-z]/ { print $2 }' | uniq | xargs)"
     for command in "${commands[@]}"; do
         same "$(candidates pinctl "$command" - | sed 1d | sort -u)" \
             "$(pinctl "$command" --help | grep -Ev '^      [A-Z]|pinctl -' | grep -Eo -- '--[a-z-]+' | sort -u)"
@@ -58,7 +58,7 @@ completes_at_a_terminal() {
 @test "what completion offers depends on the words before" {
     offers 'words wait fail share' pinctl run --when-full ''
     offers 'words all none' pinrun -s ''
-    offers 'words torque openpbs slurm' pinctl hook ''
+    offers 'words torque openpbs slurm check' pinctl hook ''
     offers 'words begin enter end' pinctl hook slurm ''
     offers 'words --dry-run --watch' pinctl repin --watch -
     offers users pinctl reserve 1.n --user ''
