@@ -4,6 +4,7 @@
 
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/buffering.h"
+#include "launcher/agent/setup/container.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/tool.h"
 #include "launcher/agent/setup/torch.h"
@@ -18,6 +19,7 @@ static void remove_files(struct ranks *ranks)
     follow_stop(&ranks->follow);
     event_drop(&ranks->thread_watch.timer);
     event_drop(&ranks->memory.timer);
+    container_watch_stop(&ranks->container_watch);
     cleanup_remove(ranks->folder);
     cleanup_sweep(); /* a launch inside a rank may just have been killed */
 }
@@ -32,10 +34,18 @@ void ranks_clean_up(struct ranks *ranks)
     cores_release(ranks->cores);
 }
 
+static json_object *report_cause(const struct ranks *ranks)
+{
+    return cause_report(&ranks->cause,
+                        streams_last_output(ranks->supervisor.streams, ranks->cause.failed_rank));
+}
+
 static void finish(struct ranks *ranks)
 {
+    bool has_failed = ranks->cause.has_failure || ranks->supervisor.phase > SUPERVISOR_WORKING;
+    json_object *report = has_failed ? report_cause(ranks) : NULL;
     ranks_clean_up(ranks);
-    uplink_send(ranks->up, FRAME_DONE, 0, NULL);
+    uplink_send(ranks->up, FRAME_DONE, 0, report);
 }
 
 /* Only the head knows whether the job has succeeded on every host. */
@@ -73,12 +83,24 @@ static void take_signal(struct ranks *ranks, int signal)
         supervisor_signal(supervisor, signal);
 }
 
+/* Not for a rank that was told to end. */
+static void note_failure(struct ranks *ranks, size_t local_rank, int status)
+{
+    if (ranks->supervisor.phase == SUPERVISOR_WORKING &&
+        (ranks->failures.failed || ranks->failures.has_tolerated))
+        cause_on_failure(&ranks->cause, local_rank, status);
+}
+
 static void on_mpi_event(void *context, const struct mpi_event *event)
 {
     struct ranks *ranks = context;
     if (event->kind == MPI_EVENT_ABORTED || event->kind == MPI_EVENT_UNSUPPORTED)
         streams_catch_up(ranks->supervisor.streams, event->local_rank);
     failures_on_event(&ranks->failures, event);
+    if (event->kind == MPI_EVENT_JOINED)
+        cause_on_joined(&ranks->cause, event->local_rank);
+    if (event->kind == MPI_EVENT_ABORTED)
+        note_failure(ranks, event->local_rank, 0);
 }
 
 static void on_exiting(void *context, size_t local_rank)
@@ -101,6 +123,7 @@ static void on_exited(void *context, size_t local_rank, int status, const struct
     if (ranks->supervisor.phase != SUPERVISOR_KILLED)
         memory_on_exit(&ranks->memory, local_rank, status, used);
     failures_on_exit(&ranks->failures, local_rank, status);
+    note_failure(ranks, local_rank, status);
     if (supervisor_awaits_output(&ranks->supervisor))
         uplink_send(ranks->up, FRAME_EXITED, 0, NULL);
 }
@@ -164,12 +187,20 @@ static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_p
         .pmi_number = ranks->wireup ? wireup_pmi_number(ranks->wireup) : -1,
         .cpus = bound ? bound->domains[local_rank].cpus : NULL,
         .mems = bound ? bound->domains[local_rank].mems : NULL};
+    struct segment segment = *program.segment;
+    struct strings argv =
+        ranks->wireup ? container_prepare(&program, &program.env) : (struct strings){0};
+    if (argv.count > 0) {
+        segment.argv = argv;
+        program.segment = &segment;
+    }
     int result = -1;
     if (ranks->wireup && exec.pmi < 0)
         exec_refuse_descriptors(ranks->up);
     else
         result = start_with_tool(ranks, local_rank, exec);
     pin_close(&exec.pmi);
+    strings_clear(&argv);
     strings_clear(&program.env);
     return result;
 }
@@ -210,6 +241,7 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
     ranks->ptys = xcalloc(jobspec->job.nsegments, sizeof *ranks->ptys);
     failures_init(&ranks->failures, ranks->base, part, ranks->supervisor.pids, ranks->layout.size,
                   ranks->up);
+    ranks->cause = (struct cause){ranks->up, part, &ranks->layout, .pids = ranks->supervisor.pids};
     if (!jobspec->job.no_wireup) {
         /* Held until the agent exits. If it fails, only an MPI library will mind, and say so. */
         cleanup_hold(ranks->folder);
@@ -315,6 +347,8 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     ranks->follow =
         (struct follow){ranks->cores, ranks->supervisor.pids, on_moved, .context = ranks};
     follow_start(&ranks->follow);
+    ranks->container_watch = (struct container_watch){ranks->cores, .pids = ranks->supervisor.pids};
+    container_watch_start(&ranks->container_watch);
     watch_threads(ranks);
 }
 

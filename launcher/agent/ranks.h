@@ -3,6 +3,8 @@
 
 #include "launcher/agent/follow.h"
 #include "launcher/agent/supervisor.h"
+#include "launcher/agent/watch/cause.h"
+#include "launcher/agent/watch/containers.h"
 #include "launcher/agent/watch/counter.h"
 #include "launcher/agent/watch/failures.h"
 #include "launcher/agent/watch/memory.h"
@@ -27,7 +29,9 @@ struct ranks {
     struct wireup *wireup; /* NULL with --no-wireup */
     struct follow follow;
     struct thread_watch thread_watch;
+    struct container_watch container_watch;
     struct failures failures;
+    struct cause cause;
     struct memory memory;
     struct counter counter;
     struct meter *meter; /* NULL without --report */
