@@ -113,11 +113,21 @@ struct members {
     size_t count;
 };
 
+static bool is_child_of_listed(const struct members *members, pid_t pid)
+{
+    pid_t parent = pin_proc_parent(pid);
+    bool found = parent == getpid();
+    for (size_t i = 0; !found && i < members->count; i++)
+        found = members->pids[i] == parent;
+    return found;
+}
+
+/* The rank of a nested launch may be in the group too, but hears from its own agent. */
 static void add_if_member(void *context, pid_t process, pid_t thread)
 {
     struct members *members = context;
-    if (process != thread ||
-        (process != members->terminal->pid && getpgid(process) != members->group))
+    bool is_member = process == members->terminal->pid || getpgid(process) == members->group;
+    if (process != thread || !is_member || !is_child_of_listed(members, process))
         return;
     members->pids = xgrow(members->pids, members->count, sizeof *members->pids);
     members->pids[members->count++] = process;

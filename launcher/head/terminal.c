@@ -22,7 +22,7 @@ static struct terminal {
     int fd; /* open until the process exits, as the output may write to it */
     uint32_t host;
     const struct ending *ending;
-    bool in_pipeline; /* whose other commands may use the terminal too */
+    bool has_company; /* other commands may be using it, as in a pipeline or after a script's & */
     int fatal_signal; /* of the rank */
 
     bool has_settings;
@@ -54,10 +54,10 @@ static void start_sharing(void)
     sigprocmask(SIG_BLOCK, &blocked, NULL);
 }
 
-/* In a pipeline the settings of now, or of the launch, may be a pager's. */
+/* In company the settings of now, or of the launch, may be a pager's. */
 static bool should_restore_settings(void)
 {
-    if (!terminal.has_settings || !terminal.in_pipeline)
+    if (!terminal.has_settings || !terminal.has_company)
         return terminal.has_settings;
     return terminal.fatal_signal && terminal.settings.c_lflag & ICANON;
 }
@@ -148,11 +148,13 @@ bool terminal_lend(struct event_base *base, const struct job *job, const struct 
     if (fd < 0)
         return false;
     uint32_t host = host_of_rank(plan, job->pty.rank);
+    bool is_piped = is_pipe(STDOUT_FILENO) || is_pipe(STDERR_FILENO);
+    bool has_stdin = tty_is_controlling(STDIN_FILENO);
     terminal = (struct terminal){.use = can_share(job, host) ? TERMINAL_SHARED : TERMINAL_RELAYED,
                                  .fd = fd,
                                  .host = host,
                                  .ending = ending,
-                                 .in_pipeline = is_pipe(STDOUT_FILENO) || is_pipe(STDERR_FILENO)};
+                                 .has_company = is_piped || !has_stdin};
     /* In the background they are those of the shell's line editor. */
     terminal.has_settings = tty_is_foreground(fd) && tcgetattr(fd, &terminal.settings) == 0;
     pin_json_put(layout, "terminal", describe(job));
@@ -160,9 +162,8 @@ bool terminal_lend(struct event_base *base, const struct job *job, const struct 
     if (terminal.use == TERMINAL_SHARED)
         start_sharing();
     else
-        keyboard_start(&terminal.keyboard, base, fd, ending->world_trees->trees[0], host,
-                       terminal.in_pipeline);
-    return tty_is_controlling(STDIN_FILENO);
+        keyboard_start(&terminal.keyboard, base, fd, ending->world_trees->trees[0], host, is_piped);
+    return has_stdin;
 }
 
 /* The whole group stops, since the user's shell may be waiting for a script around the head. */

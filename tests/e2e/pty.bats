@@ -30,10 +30,6 @@ parent_of() {
     awk '/^PPid/ { print $2 }' "/proc/$1/status"
 }
 
-in_foreground() {
-    [[ $(ps -o stat= -p "$1") == *+* ]]
-}
-
 @test "gdb on rank 1 of 2 stops at a breakpoint and at three interrupts, and the job finishes" {
     debug_rank_1 "$BUILD/tests/mpi/mpich4/probe"
     debug_rank_1 "$BUILD/tests/mpi/openmpi4/probe"
@@ -127,6 +123,34 @@ in_foreground() {
     done
 }
 
+@test "a signal to pinctl run reaches a wrapper's child once, also through a second pinctl run" {
+    enter "$HERE $HERE bash -c 'trap : USR1; $BUILD/tests/programs/listener; :'; echo status \$?"
+    rank=$(pid_after 0)
+    head=$(pgrep -P "$(term display -p '#{pane_pid}')")
+    kill -USR1 "$head"
+    shows 'got USR1'
+    kill -TERM "$head"
+    shows 'got TERM'
+    touch stop
+    shows '^status 143'
+    shown_times 2 got
+}
+
+@test "--timeout ends a shell with its jobs, and the script around it has the terminal again" {
+    enter "sh -c 'pinctl run --cores 1 --timeout 1 --kill-after 0 -- bash --norc -ic \
+\"sleep 300; :\"; echo status \$?; read -r word; echo read \$word'"
+    shows '^status 124'
+    type_line this
+    shows '^read this'
+}
+
+@test "a job that a script has put in the background leaves the script's settings alone" {
+    echo 'touch started; until [ -e stop ]; do sleep 0.05; done' >job
+    enter "sh -c '$HERE sh job & until [ -e started ]; do sleep 0.05; done; \
+stty -echo; touch stop; wait; stty -a; stty echo'"
+    shows ' -echo '
+}
+
 @test "a Ctrl-C that kills the command also ends the loop around it" {
     enter "bash -c 'for i in 1 2; do $HERE sh -c \"echo round \$i; exec sleep 300\"; done'"
     shows '^round 1'
@@ -217,7 +241,7 @@ END
             kill -KILL "${!victim}"
             eventually gone "$rank" "$agent" "$head"
             eventually is_cooked
-            eventually in_foreground "$script"
+            eventually has_ps_state '\+' "$script"
             touch stop
             shows '^ *restored'
         done

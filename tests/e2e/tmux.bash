@@ -45,6 +45,11 @@ shown_times() {
     on_screen . && same "$(grep -Ec -e "$2" screen)" "$1"
 }
 
+# has_ps_state PATTERN PID: on the host that the prefix $ON_HOST leads to, or on this one.
+has_ps_state() {
+    ${ON_HOST-} ps -o stat= -p "$2" | grep -Eq "$1"
+}
+
 # debug_rank_1 PROBE OPTION...: breaks in rank 1 of 2, interrupts it three times, and lets it finish.
 debug_rank_1() {
     rm -f stop
@@ -58,10 +63,10 @@ debug_rank_1() {
     rank=$(awk '/^1 [0-9]+$/ { print $2 }' screen)
     for count in 1 2 3; do
         type_line continue
-        eventually alive "$rank"
+        eventually has_ps_state '[RS].*\+' "$rank"
         press C-c
         eventually shown_times "$count" 'received signal SIGINT'
-        eventually in_state t "$rank"
+        eventually has_ps_state ^t "$rank"
     done
     touch stop
     type_line continue
