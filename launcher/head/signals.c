@@ -1,5 +1,7 @@
 #include "launcher/head/signals.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -10,6 +12,16 @@
 /* timeout(1) signals its command and then its whole group, and means it once. */
 enum { ECHO_MS = 20 };
 
+/* The kernel drops SIGTSTP where no shell could continue the process. Without a terminal its sender
+ * can, as Grid Engine does with suspend_method SIGTSTP. */
+static int stop_signal(void)
+{
+    int terminal = open("/dev/tty", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    int signal = terminal < 0 && errno == ENXIO ? SIGSTOP : SIGTSTP;
+    pin_close(&terminal);
+    return signal;
+}
+
 static void stop_with_ranks(const struct ending *ending)
 {
     terminal_suspend();
@@ -17,7 +29,7 @@ static void stop_with_ranks(const struct ending *ending)
     world_trees_flush(ending->world_trees);
     struct sigaction handler;
     sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &handler);
-    raise(SIGTSTP);
+    raise(stop_signal());
     sigaction(SIGTSTP, &handler, NULL);
     terminal_resume();
     world_trees_signal(ending->world_trees, SIGCONT);
