@@ -189,6 +189,45 @@ stty -echo; touch stop; wait; stty -a; stty echo'"
     done
 }
 
+@test "an editor can be suspended, and saves what was typed before and after" {
+    for run in "$HERE" "$FAR"; do
+        rm -f text
+        enter true
+        type_line "$run vi -u NONE -n text"
+        shows '^~'
+        type_line 'ione'
+        press Escape
+        type_line :stop
+        shows 'Stopped .* vi'
+        type_line 'fg; echo status $?'
+        shows '^~'
+        type_line 'itwo'
+        press Escape
+        type_line :wq
+        shows '^status 0'
+        same "$(xargs <text)" 'one two'
+    done
+}
+
+@test "megabytes reach the screen from another host, and a long paste reaches the rank" {
+    seq 20000 >pasted
+    enter "$FAR sh -c 'seq 400000; stty -echo; echo ready; cat >got'; echo status \$?"
+    shows '^400000$' '^ready'
+    term load-buffer pasted
+    term paste-buffer
+    press C-d
+    shows '^status 0'
+    cmp pasted got
+}
+
+@test "a program that cannot start leaves the terminal working" {
+    printf '#!/no/such/shell\n' | install /dev/stdin broken
+    for run in "$HERE" "$FAR"; do
+        enter "$run ./broken; echo status \$?"
+        shows '^pinrun: .*interpreter' '^status 127'
+    done
+}
+
 @test "a pager works inside the job, and behind it in a pipeline" {
     for line in "$HERE less rsh" "$FAR less rsh" "$HERE cat rsh | less"; do
         enter true
