@@ -132,7 +132,7 @@ static const char take_gpus[] =
 static const struct cure cures[] = {
     {"No route to host", "its broker is down; see 'flux overlay status', and name other hosts",
      false},
-    {"", "check that 'flux exec' can start a program there, or set PIN_RSH=ssh", false}};
+    {"", "check that 'flux exec' can start a program there", false}};
 
 static void *find_flux(struct event_base *base, const struct start_settings *settings)
 {
@@ -172,8 +172,11 @@ static struct shell_command exec_command(void *flux, const struct strings *hosts
     return command;
 }
 
-static const struct batch_starter starter = {
-    .name = "Flux", .create = find_flux, .destroy = free, .step = exec_command};
+static const struct batch_starter starter = {.name = "Flux",
+                                             .create = find_flux,
+                                             .destroy = free,
+                                             .step = exec_command,
+                                             .is_optional = true};
 
 const struct batch_system flux_system = {
     .mca_components = "flux",

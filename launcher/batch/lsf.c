@@ -26,8 +26,7 @@ static bool lacks_host(const struct strings *hosts, const struct strings *env)
     return env_get(env, "LSB_JOBID") && tasks_lack_host(hosts, env);
 }
 
-static const struct cure cures[] = {
-    {"", "check that blaunch can start a task there, or set PIN_RSH=ssh", false}};
+static const struct cure cures[] = {{"", "check that blaunch can start a task there", false}};
 
 static void *find_blaunch(struct event_base *base, const struct start_settings *settings)
 {
@@ -49,8 +48,11 @@ static struct shell_command blaunch_command(void *blaunch, const struct strings 
     return command;
 }
 
-static const struct batch_starter starter = {
-    .name = "LSF", .create = find_blaunch, .destroy = free, .step = blaunch_command};
+static const struct batch_starter starter = {.name = "LSF",
+                                             .create = find_blaunch,
+                                             .destroy = free,
+                                             .step = blaunch_command,
+                                             .is_optional = true};
 
 const struct batch_system lsf_system = {
     .mca_components = "lsf",

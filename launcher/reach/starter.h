@@ -15,6 +15,7 @@ struct batch_starter {
 
     /* A command that runs a program once on each host, with the command's environment. */
     struct shell_command (*step)(void *state, const struct strings *hosts);
+    bool is_optional; /* MPI libraries often use ssh there, so that serves where the step fails */
     /* Its tasks' variables. All are optional. */
     const char *host_variable;    /* names the task's host, as the job's list of hosts does */
     const char *address_variable; /* by which the task can reach the command's host */

@@ -64,7 +64,8 @@ static void answer_invitations(void *context)
         if (has_called)
             send_invitation(task);
         else
-            calls->refused(calls->context, task->host, tasks->failure, false);
+            calls->refused(calls->context, task->host, tasks->failure,
+                           tasks->settings.start->batch_starter->is_optional);
     }
 }
 

@@ -48,13 +48,16 @@ END
     same "$(sort out)" $'n1 7 3 4\nn2 7'
 }
 
-@test "LSF: ssh serves a host outside the job, or a job without blaunch; a refusal is explained" {
+@test "LSF: ssh serves a host outside the job, and a job whose blaunch is missing or fails" {
     in_lsf_job 'n1 1 n2 1'
     quietly pinrun -hosts n3 -n 1 true
     LSF_BINDIR=/nowhere quietly pinrun true
     same "$(<calls)" $'ssh\nssh'
+    quietly pinrun -hosts n2.cluster.test -n 1 hostname
+    same "$(<out) $(tail -n 2 calls | cut -d' ' -f1 | xargs)" 'n2 blaunch ssh'
+    install /bin/false logged/ssh
     exits 125 pinrun -hosts n2.cluster.test -n 1 true
-    one_message err 'Bad host name.*PIN_RSH=ssh'
+    one_message err 'LSF was not used.*Bad host name'
 }
 
 @test "Flux: ranks fill the instance's cores, started by one flux exec, with their host's GPUs" {
