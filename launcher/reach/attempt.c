@@ -98,8 +98,8 @@ static void invite(struct attempt *attempt)
     free(text);
 }
 
-struct attempt *attempt_begin(struct attempt_settings settings, const char *host,
-                              const struct start_calls *calls, void *context)
+struct attempt *attempt_create(struct attempt_settings settings, const char *host,
+                               const struct start_calls *calls, void *context)
 {
     struct attempt *attempt = xcalloc(1, sizeof *attempt);
     *attempt = (struct attempt){settings, xstrdup(host), calls, .context = context};

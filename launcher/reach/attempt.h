@@ -12,8 +12,8 @@ struct attempt_settings {
     const char *inviter;
 };
 
-struct attempt *attempt_begin(struct attempt_settings settings, const char *host,
-                              const struct start_calls *calls, void *context);
+struct attempt *attempt_create(struct attempt_settings settings, const char *host,
+                               const struct start_calls *calls, void *context);
 
 /* The answer to its invitation, as for invitation_calls.refused. Accepts NULL. */
 void attempt_refuse(struct attempt *attempt, const char *why, bool try_shell);

@@ -84,8 +84,10 @@ bool starters_have_process(const struct starters *starters, pid_t pid)
     return batch && batch->has_process && batch->has_process(starters->batch_state, pid);
 }
 
-struct attempt_settings starters_attempt_settings(const struct starters *starters)
+struct attempt *attempt_begin(struct starters *starters, const char *host,
+                              const struct start_calls *calls, void *context)
 {
-    return (struct attempt_settings){starters->base, starters->settings, starters->port,
-                                     starters_inviter(starters)};
+    struct attempt_settings settings = {starters->base, starters->settings, starters->port,
+                                        starters_inviter(starters)};
+    return attempt_create(settings, host, calls, context);
 }

@@ -47,4 +47,5 @@ const struct strings *starters_variables(const struct starters *starters);
 
 bool starters_have_process(const struct starters *starters, pid_t pid);
 
-struct attempt_settings starters_attempt_settings(const struct starters *starters);
+struct attempt *attempt_begin(struct starters *starters, const char *host,
+                              const struct start_calls *calls, void *context);

@@ -232,8 +232,7 @@ static void start_branch(struct tree *tree, const struct tree_host hosts[], size
 {
     static const struct start_calls calls = {on_connected, on_failed, on_printed, on_invite};
     struct branch *branch = add_branch(tree, hosts, count);
-    branch->attempt =
-        attempt_begin(starters_attempt_settings(tree->starters), hosts[0].name, &calls, branch);
+    branch->attempt = attempt_begin(tree->starters, hosts[0].name, &calls, branch);
 }
 
 static void start_branches(struct tree *tree, const struct tree_host hosts[], size_t count)
