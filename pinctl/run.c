@@ -63,6 +63,7 @@ int ctl_run(char **args)
         {.name = "--oversubscribe"},
         {.name = "--detach", .may_take_value = true},
         {.name = "--name", .takes_value = true},
+        {.name = "--get-stack-traces"},
     };
     char **command;
     int status = ctl_parse(args, options, PIN_COUNT(options), &command);

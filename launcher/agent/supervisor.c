@@ -10,6 +10,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/stacks/rank_stacks.h"
+#include "launcher/agent/stacks/tracer.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/proctree.h"
@@ -195,6 +197,7 @@ static void on_child(void *context)
             reap(supervisor, i);
         else
             waitid(P_PID, (id_t)child.si_pid, &child, (stopped ? WSTOPPED : WEXITED) | WNOHANG);
+        tracer_on_wait(&child);
     }
     on_change(supervisor);
 }
@@ -234,6 +237,7 @@ static int connect_rank(struct supervisor *supervisor, size_t local_rank, int ra
     if (streams_open(supervisor->streams, local_rank, rank, exec->pty, exec->stdio) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0)
         return -1;
+    exec->is_traced = rank_stacks_are_followed();
     exec->kill_socket = kill_socket[1];
     exec->ask = &supervisor->cores->ask;
     exec->claim = supervisor->cores->ask.reply.fds;
@@ -268,6 +272,8 @@ int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank,
         terminal->pid = pid;
     }
     supervisor->nrunning++;
+    if (exec->is_traced)
+        rank_stacks_follow(pid);
     return 0;
 }
 
@@ -333,6 +339,7 @@ void supervisor_kill(struct supervisor *supervisor)
     if (supervisor->phase != SUPERVISOR_KILLED) /* or they may be dying of that */
         name_what_is_ended(supervisor);
     signal_groups(supervisor, SIGKILL);
+    rank_stacks_stop();
     cleanup_kill(supervisor->tree);
     if (supervisor->terminal && supervisor->terminal->pid)
         rank_terminal_restore(supervisor->terminal);
@@ -342,6 +349,7 @@ void supervisor_kill(struct supervisor *supervisor)
 void supervisor_disown(struct supervisor *supervisor)
 {
     struct cores *cores = supervisor->cores;
+    rank_stacks_stop();
     struct leftovers found = find_leftovers(supervisor);
     const struct pin_placement *placement = cores_placement(cores);
     /* A launch among them has cut a claim of its own from this one, and keeps those cores. */

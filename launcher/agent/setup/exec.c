@@ -7,6 +7,7 @@
 #include <signal.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -105,6 +106,14 @@ static int restore_limits_and_signals(const struct prepared *child)
     return sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
+/* If that is forbidden, the agent notices and warns. */
+static int ask_to_be_traced(const struct prepared *child)
+{
+    if (child->exec->is_traced)
+        ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+    return 0;
+}
+
 static int execute(const struct prepared *child)
 {
     /* Unlike execve(), this gives a script without a #! line to the shell. */
@@ -126,6 +135,7 @@ static const struct step {
     {set_memory_policy, "set its memory policy", "name nodes that 'numactl --show' lists"},
     {bind_cpus, "bind it", "if a CPU has just gone offline, try again"},
     {restore_limits_and_signals, "restore its signals", "see 'ulimit -a'"},
+    {ask_to_be_traced, NULL, NULL},
     {execute, NULL, NULL},
 };
 

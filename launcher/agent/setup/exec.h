@@ -11,6 +11,7 @@ struct exec {
     const struct program *program;
     int stdio[3];
     bool pty;            /* for stdout */
+    bool is_traced;      /* it asks the agent to trace it, and stops after its exec */
     int pmi, pmi_number; /* a socket, and the number that it has in the rank */
     const int *claim;    /* PIN_CLAIM_FDS of them */
     struct pin_ask *ask; /* gains "memory_cgroup" in its reply, if the rank has joined one */
