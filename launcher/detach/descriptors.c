@@ -101,12 +101,11 @@ static int create_here_or_at_home(const char *id, char path[PATH_MAX], struct pi
                   strerror(errno));
 }
 
-/* A pipe or a terminal would tie the job to the login again. */
+/* A pipe or a terminal would tie the job to the login again, and /dev/null lose a refusal. */
 static int open_chosen(const char *chosen, char path[PATH_MAX], struct pin_error *err)
 {
-    struct stat info, null;
-    if (stat(chosen, &info) == 0 && !S_ISREG(info.st_mode) &&
-        (stat("/dev/null", &null) < 0 || info.st_rdev != null.st_rdev))
+    struct stat info;
+    if (stat(chosen, &info) == 0 && !S_ISREG(info.st_mode))
         return refuse(err, "--detach: %.200s is not a regular file; name one", chosen);
     int fd = open(chosen, O_WRONLY | O_APPEND | O_CREAT, 0666);
     if (fd >= 0 && realpath(chosen, path))

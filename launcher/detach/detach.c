@@ -70,10 +70,16 @@ static int report_job(struct detached *detached)
     return EXIT_LAUNCHER;
 }
 
-static int report_refusal(const struct job *job, const struct detached *detached, int status)
+static int report_refusal(const struct job *job, const struct detached *detached, int status,
+                          bool was_explained)
 {
     if (!job->detach_file && *detached->output)
         unlink(detached->output);
+    if (WIFEXITED(status) && WEXITSTATUS(status) < EXIT_SIGNAL && *detached->output &&
+        !was_explained)
+        fputs("pinrun: the job was refused, and its output file did not take the reason; free some "
+              "space, or launch it without --detach\n",
+              stderr);
     if (WIFEXITED(status))
         return WEXITSTATUS(status);
     fprintf(stderr, "pinrun: the job was ended before it had a place in the queue: %s\n",
@@ -94,7 +100,7 @@ static int await_head(const struct job *job, struct detached *detached, pid_t he
         if (has_place)
             return report_job(detached);
         if (has_ended)
-            return report_refusal(job, detached, status);
+            return report_refusal(job, detached, status, offset > 0);
         if (signal > 0 && signal != SIGCHLD && signal != SIGUSR1)
             kill(head, signal);
     }
