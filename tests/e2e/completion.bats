@@ -50,7 +50,7 @@ completes_at_a_terminal() {
     same "${commands[*]}" "$(pinctl --help | awk '/^  pinctl [a-z]/ { print $2 }' | uniq | xargs)"
     for command in "${commands[@]}"; do
         same "$(candidates pinctl "$command" - | sed 1d | sort -u)" \
-            "$(pinctl "$command" --help | grep -Ev '^      [A-Z]|pinctl -' | grep -Eo -- '--[a-z-]+' | sort -u)"
+            "$(pinctl "$command" --help | grep -Ev '^      [A-Z]|pinctl -' | grep -Po -- '--[a-z-]+|(?<=\[)-[a-z]' | sort -u)"
     done
     no_daemon
 }
