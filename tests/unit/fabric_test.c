@@ -142,7 +142,7 @@ static void verbs_need_an_active_port(void **state)
     add_port("mlx4_0", "4: ACTIVE", "InfiniBand");
     assert_int_equal(configure(FABRIC_VERBS, true, NULL), 0);
     assert_variable("UCX_TLS", "self,sm,ib");
-    assert_null(env_get(&env, "I_MPI_OFI_PROVIDER"));
+    assert_variable("I_MPI_OFI_PROVIDER", "verbs");
     assert_null(env_get(&env, "OMPI_MCA_pml"));
 }
 

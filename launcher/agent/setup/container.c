@@ -14,6 +14,8 @@
 /* The user's settings for the job. Paths on the host would mislead a library in a container. */
 #define JOB_VARIABLES "@(PIN|PMI|PMIX|OMP|OMPI|MPIR_CVAR|I_MPI|MV2|MVP|UCX|FI)_!(ROOT|*PATH|*DIR)"
 
+#define CHOOSES_IPC "@(--@(ipc|shm-size|pod|pod-id-file)?(=*)|*[:=]/dev/shm?([:,]*))"
+
 /* Options and words are matched by extended patterns of fnmatch(). */
 struct runtime {
     const char *programs, *verbs;
@@ -103,12 +105,16 @@ static struct strings variables_of_job(const struct segment *segment, const stru
     return names;
 }
 
-static void avoid_cma_in_ucx(const struct config_files *config, struct strings *env)
+/* Without CMA it sends large messages over TCP, even within a host, if it may. */
+static void avoid_cma_in_ucx(const struct config_files *config, struct strings *env, bool needs_tcp)
 {
     const char *chosen = config_files_get(config, env, "UCX_TLS");
-    if (!chosen || strcmp(chosen, "all") == 0 || *chosen == '^') {
-        env_set(env, "UCX_TLS", "%s%scma", chosen && *chosen == '^' ? chosen : "^",
-                chosen && *chosen == '^' ? "," : "");
+    if (!chosen || strcmp(chosen, "all") == 0) {
+        env_set(env, "UCX_TLS", "^cma%s", needs_tcp ? "" : ",tcp");
+        return;
+    }
+    if (*chosen == '^') {
+        env_set(env, "UCX_TLS", "%s,cma", chosen);
         return;
     }
     /* "sm" stands for "mm" and the transports that read other processes. */
@@ -120,7 +126,7 @@ static void avoid_cma_in_ucx(const struct config_files *config, struct strings *
 }
 
 /* Ranks in different user or pid namespaces cannot reach each other's memory or descriptors. */
-static void avoid_cma(const struct config_files *config, struct strings *env)
+static void avoid_cma(const struct config_files *config, struct strings *env, bool shares_ipc)
 {
     static const char *const settings[][2] = {{"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
                                               {"OMPI_MCA_smsc", "^cma"},
@@ -132,22 +138,23 @@ static void avoid_cma(const struct config_files *config, struct strings *env)
                                               {"PSM3_KASSIST_MODE", "none"}};
     for (size_t i = 0; i < PIN_COUNT(settings); i++)
         config_files_default(config, env, settings[i][0], settings[i][1]);
-    avoid_cma_in_ucx(config, env);
+    bool has_one_host = holds(env, "PIN_LOCAL_SIZE", env_get(env, "PIN_SIZE"));
+    avoid_cma_in_ucx(config, env, !has_one_host || !shares_ipc);
 }
 
 static struct strings prepare_podman(const struct program *program, const struct command *command,
                                      struct strings *env)
 {
     /* Without /dev/mqueue podman refuses --ipc=host. */
-    const char *ipc =
-        access("/dev/mqueue", F_OK) == 0 ? "--ipc=host" : "--volume=/dev/shm:/dev/shm";
+    bool has_mqueue = access("/dev/mqueue", F_OK) == 0;
+    const char *ipc = has_mqueue ? "--ipc=host" : "--volume=/dev/shm:/dev/shm";
     const struct {
         const char *option, *unless;
     } shared[] = {{"--network=host", "@(--@(net|network|pod|pod-id-file|publish*)?(=*)|-[pP]*)"},
-                  {ipc, "@(--@(ipc|shm-size|pod|pod-id-file)?(=*)|*[:=]/dev/shm?([:,]*))"},
+                  {ipc, CHOOSES_IPC},
                   {"--pid=host", "--@(pid|init|pod|pod-id-file)?(=*)"}};
     if (has_option(command, "--@(init|pid=private|@(pod|userns|[ug]idmap)?(=!(host)))"))
-        avoid_cma(&program->config, env);
+        avoid_cma(&program->config, env, has_mqueue && !has_option(command, CHOOSES_IPC));
     struct strings argv = {0}, names = variables_of_job(program->segment, env);
     for (size_t i = 0; i < command->options; i++)
         strings_add(&argv, command->words[i]);
@@ -208,7 +215,8 @@ static void prepare_apptainer(const struct program *program, const struct comman
 {
     bool is_apptainer = strcmp(basename(command->words[command->program]), "apptainer") == 0;
     if (apptainer_isolates(program, command))
-        avoid_cma(&program->config, env);
+        avoid_cma(&program->config, env,
+                  !has_option(command, "@(--@(ipc|contain*|compat)|-*([a-zA-Z])[icC]*)"));
     if (has_option(command, "@(--@(cleanenv|containall|compat)|-*([a-zA-Z])[eC]*)"))
         pass_variables(program->segment, is_apptainer ? "APPTAINER" : "SINGULARITY", env);
 }

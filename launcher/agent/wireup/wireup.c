@@ -13,6 +13,7 @@
 #include "launcher/agent/wireup/pmi_channel.h"
 #include "launcher/agent/wireup/relay.h"
 #include "launcher/agent/wireup/wrapper.h"
+#include "launcher/mpi/loaded.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 
@@ -103,6 +104,7 @@ static void create_pmi(struct wireup *wireup)
                              .ask = ask_head,
                              .topology_file = part->provides_topology ? topology_file : NULL,
                              .context = wireup,
+                             .is_intel_mpi = loaded_intel_mpi,
                              .memory_kinds = env_get(&part->of_rank[0]->segment->settings,
                                                      "OMPI_MCA_mpi_memory_alloc_kinds")});
     wireup->channels = xcalloc(part->nranks, sizeof(struct pmi_channel *));
