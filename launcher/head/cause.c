@@ -60,8 +60,9 @@ static size_t find_peer(const struct causes *causes, const struct job *job, cons
     size_t other = causes->first_host, failed = NO_HOST, nfailed = 0;
     for (size_t i = 0; i < plan->nparts; i++) {
         size_t host = plan->parts[i].host;
+        json_object *addresses = pin_get(causes->reports[host], "addresses");
         if (is_same_name(named, job->hosts.items[host]) ||
-            pin_json_lists(pin_get(causes->reports[host], "addresses"), named))
+            (addresses && pin_json_lists(addresses, named)))
             return host;
         if (host == causes->first_host)
             continue;

@@ -1,4 +1,5 @@
 #include "launcher/agent/wireup/wireup.h"
+#include "launcher/agent/setup/tool.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -153,12 +154,26 @@ void wireup_export(const struct wireup *wireup, struct strings *env)
     apps_export(wireup->config.layout, wireup->config.part->jobspec->job.nsegments, env);
 }
 
+/* A tool is one more wrapper. */
+static bool rank_uses_port(const struct wireup *wireup, size_t local_rank)
+{
+    const struct part *part = wireup->config.part;
+    const struct program *program = part->of_rank[local_rank];
+    struct tool tool;
+    if (!tool_init(&tool, program, &part->jobspec->job, part->ranks[local_rank]))
+        return wireup->by_port[program - part->programs];
+    bool by_port = part_find_program(&tool.program, wireup->config.up) == 0 &&
+                   uses_port(wireup, &tool.program);
+    tool_clear(&tool);
+    return by_port;
+}
+
 int wireup_connect(struct wireup *wireup, size_t local_rank, struct strings *env)
 {
     const struct part *part = wireup->config.part;
     struct pmi_channel *channel = wireup->channels[local_rank];
     apps_export_command(part->of_rank[local_rank]->segment, env);
-    if (!wireup->by_port[part->of_rank[local_rank] - part->programs]) {
+    if (!rank_uses_port(wireup, local_rank)) {
         env_set(env, "PMI_FD", "%d", wireup->pmi_number);
         return pmi_channel_open_socket(channel);
     }
