@@ -11,7 +11,8 @@ storm() {
 @test "under random kills and stops, jobs wait, move, lend and grow, and nothing is given twice or left" {
     storm 0 --launches 320 --hosts 8
     says out '^ *320 launches' ' '{head,agent,rank,pind,GPU,Ctrl-Z}'(,|$)' 'had to wait' \
-        'second user' 'moved apart' 'lent and came back' 'grew' 'passed over' 'stalled daemon'
+        'second user' 'moved apart' 'lent and came back' 'grew' 'passed over' 'stalled daemon' \
+        ' cancel(,|$)' 'in the history once'
 }
 
 @test "the storm notices jobs that share cores" {

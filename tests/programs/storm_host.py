@@ -52,6 +52,24 @@ class User:
             raise Fault(f"'{' '.join(command)}' exited with {done.returncode}: {done.stderr}")
         return done.stdout
 
+    def spawn(self, command: list[str], env: dict[str, str], output: int) -> int:
+        """In a process group of its own. The caller reaps it."""
+        words = [*self.prefix, f"{self.folder.parent}/bin/{command[0]}", *command[1:]]
+        return os.posix_spawn(
+            words[0],
+            words,
+            self.env | env,
+            file_actions=[
+                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
+                # Appending is atomic, also for ranks that write there themselves.
+                (os.POSIX_SPAWN_OPEN, 1, f"/dev/fd/{output}", os.O_WRONLY | os.O_APPEND, 0),
+                (os.POSIX_SPAWN_DUP2, 1, 2),
+            ],
+            setpgroup=0,
+            setsigmask=(),
+            setsigdef=[signal.SIGTSTP],
+        )
+
     def status(self) -> Json | None:
         """Unlike pinctl, this starts no daemon, and takes a fraction of a launch's time."""
         if self.stalled:
@@ -165,6 +183,7 @@ def make_user(folder: Path, name: str, uid: int) -> User:
     env.update(
         PATH=f"{folder}/bin:{os.environ['PATH']}",
         PIND_DIR=str(home),
+        PIN_HISTORY=str(home / "history"),
         PIND_TOPOLOGY=str(folder / "topology.xml"),
         PIN_RSH=str(folder / "bin/rsh"),
         STORM_HOST=str(folder),

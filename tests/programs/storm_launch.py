@@ -12,7 +12,9 @@ KINDS = {"plain": 52, "wide": 10, "GPU": 8, "pinctl": 6, "nested": 8, "remote": 
 KINDS |= {"MPI": 2}
 KILLS = {"head": 10, "head's group": 5, "agent": 15, "every pinrun": 5, "rank": 10}
 STOPS = {"Ctrl-Z": 3, "SIGSTOP to the head": 2, "SIGSTOP to every pinrun": 2}
-FATES = {"spared": 48, **KILLS, **STOPS}
+CANCELS = {"cancel": 5, "cancel --signal KILL": 2}
+FATES = {"spared": 44, **KILLS, **STOPS, **CANCELS}
+DETACHED = 0.2  # of the launches
 
 # How a launch treats others' cores, and whether its ranks must be alone on theirs.
 MANNERS = {
@@ -58,6 +60,9 @@ class Launch:
     output: int = -1
     struck: bool = False
     is_elastic: bool = False  # its ranks' widths may change
+    name: str = ""  # if it is detached
+    job: str = ""  # its id, once --detach has printed that
+    status: int = 0
     may_say: list[str] = field(default_factory=lambda: [WAITING])
 
     def __repr__(self) -> str:
@@ -66,21 +71,25 @@ class Launch:
 
     def start(self) -> None:
         self.output = os.memfd_create("output")
-        command = [*self.user.prefix, f"{self.user.folder.parent}/bin/{self.command[0]}"]
-        self.pid = os.posix_spawn(
-            command[0],
-            command + self.command[1:],
-            self.user.env | self.env,
-            file_actions=[
-                (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                # Appending is atomic, also for ranks that write there themselves.
-                (os.POSIX_SPAWN_OPEN, 1, f"/dev/fd/{self.output}", os.O_WRONLY | os.O_APPEND, 0),
-                (os.POSIX_SPAWN_DUP2, 1, 2),
-            ],
-            setpgroup=0,
-            setsigmask=(),
-            setsigdef=[signal.SIGTSTP],
-        )
+        self.pid = self.user.spawn(self.command, self.env, self.output)
+
+    def detach(self, name: str) -> None:
+        """Call it before start(). A shell's Ctrl-Z cannot reach such a job."""
+        self.name = name
+        options = [f"--detach={self.user.folder}/{name}.out", "--name", name]
+        after = 2 if self.kind == "pinctl" else 1
+        self.command[after:after] = options
+        self.fate = "SIGSTOP to the head" if self.fate == "Ctrl-Z" else self.fate
+
+    def follow_head(self, status: int) -> None:
+        """Once the process that was started has left a detached job to its head."""
+        ids = [line for line in self.lines() if re.fullmatch(r"\S+\.\d+", line)]
+        if status != 0 or len(ids) != 1:
+            raise self.fault(f"--detach exited with {status}")
+        self.job = ids[0]
+        self.pid = int(self.job.rpartition(".")[2])
+        os.close(self.output)
+        self.output = os.open(self.user.folder / f"{self.name}.out", os.O_RDONLY)
 
     def lines(self) -> list[str]:
         text = os.pread(self.output, 1 << 16, 0).decode(errors="replace")
@@ -118,6 +127,7 @@ class Launch:
         said = [line for line in said if not BINDING.search(line)]
         if self.struck:
             is_right = status in (0, 1, 125, 137, -signal.SIGKILL)
+            is_right |= self.fate == "cancel" and status == 128 + signal.SIGTERM
         else:
             is_right = status == 0 and self.is_seated()
             is_right &= all(any(words in line for words in self.may_say) for line in said)
@@ -150,7 +160,7 @@ def is_fatal(fate: str, kind: str, form: str) -> bool:
         "agent": kind != "remote" and (kind, form) != ("sweep", "escaped"),
         "rank": kind != "sweep",
         "every pinrun": form != "escaped",
-    }.get(fate, fate in KILLS)
+    }.get(fate, fate in KILLS | CANCELS)
 
 
 def draw_launcher(dice: random.Random, kind: str, widest: int) -> tuple[str, int]:
@@ -188,7 +198,7 @@ def plan(dice: random.Random, traffic: Traffic, users: list[User]) -> Launch:
         fate,
         endless,
         delay=instant(dice),
-        after_ranks=fate in KILLS and dice.random() < 0.5,
+        after_ranks=fate in KILLS | CANCELS and dice.random() < 0.5,
         luck=dice.random(),
         may_say=[WAITING, SHARING] if traffic.may_share else [WAITING],
     )

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from storm_history import check_history
 from storm_host import (
     CORES,
     GPUS,
@@ -25,7 +26,7 @@ from storm_host import (
     kill,
     read,
 )
-from storm_launch import STOPS, WAITING, Launch, Traffic, expand, instant, plan
+from storm_launch import CANCELS, DETACHED, STOPS, WAITING, Launch, Traffic, expand, instant, plan
 
 AT_ONCE = 12
 AUDIT_SECONDS = 0.1
@@ -73,6 +74,8 @@ class Round:
         self.to_start = launches
         self.has_traffic = False
         self.running: dict[int, Launch] = {}
+        self.commands: dict[int, Callable[[int], None]] = {}  # of pinctl, which take its status
+        self.detached: list[Launch] = []
         self.status: Json = {"jobs": [], "waiting": []}  # the first user's latest
         self.agenda: list[tuple[float, int, Callable[[], None]]] = []
         self.order = itertools.count()
@@ -89,12 +92,15 @@ class Round:
     def start_traffic(self) -> None:
         launch = plan(self.plans, self.traffic, self.users)
         self.to_start -= 1
+        if self.plans.random() < DETACHED and launch.kind != "link":
+            launch.detach(f"d{self.to_start}")
+            self.detached.append(launch)
         self.start(launch)
         self.counts["launches", launch.kind] += 1
-        if launch.fate in STOPS:
-            self.after(launch.delay, lambda: self.stop_briefly(launch))
-        elif launch.fate != "spared":
-            self.after(0 if launch.after_ranks else launch.delay, lambda: self.strike(launch))
+        if not launch.name:
+            self.prepare_fate(launch)
+        if self.dice.random() < 0.05:
+            self.after(instant(self.dice), lambda: self.read_history(launch.user))
         if self.dice.random() < 0.08:
             how = self.dice.choice([signal.SIGKILL] * 3 + [signal.SIGTERM])
             times = self.dice.choice([1, 1, 2, 3])
@@ -103,6 +109,56 @@ class Round:
             self.after(instant(self.dice), lambda: self.stall_briefly(launch.user))
         if self.traffic.may_share:
             self.look(launch.user)
+
+    def prepare_fate(self, launch: Launch) -> None:
+        if launch.fate in STOPS:
+            self.after(launch.delay, lambda: self.stop_briefly(launch))
+        elif launch.fate != "spared":
+            self.after(0 if launch.after_ranks else launch.delay, lambda: self.strike(launch))
+
+    def follow_head(self, launch: Launch, status: int) -> None:
+        launch.follow_head(status)
+        self.counts["events", "a job was detached"] += 1
+        if Path(f"/proc/{launch.pid}").exists():
+            self.running[launch.pid] = launch
+            self.prepare_fate(launch)
+        else:  # it has ended unharmed, so the history must say that it succeeded
+            self.judge(launch, 0)
+
+    def pinctl(self, user: User, words: list[str], then: Callable[[int, str], None]) -> None:
+        """In the background. `then` gets its status and its output."""
+        output = os.memfd_create("output")
+
+        def finish(status: int) -> None:
+            text = os.pread(output, 1 << 12, 0).decode(errors="replace")
+            os.close(output)
+            then(status, text)
+
+        self.commands[user.spawn(["pinctl", *words], {}, output)] = finish
+
+    def read_history(self, user: User) -> None:
+        """A reader moves the records of killed heads, and must not take a living one for that."""
+
+        def judge(status: int, text: str) -> None:
+            if status != 0:
+                raise Fault(f"pinctl history exited with {status}: {text}")
+
+        self.pinctl(user, ["history"], judge)
+
+    def cancel(self, launch: Launch) -> None:
+        """It is refused for a job that has ended, or has only just been started."""
+
+        def judge(status: int, text: str) -> None:
+            if status not in (0, 1):
+                raise Fault(f"pinctl cancel exited with {status} for {launch}: {text}")
+            if status == 0:
+                self.counts["kills", launch.fate + (", detached" if launch.name else "")] += 1
+            else:
+                self.after(0.01, lambda: self.strike(launch))
+
+        launch.struck = True
+        job = launch.job or f"{os.uname().nodename.partition('.')[0]}.{launch.pid}"
+        self.pinctl(launch.user, [*launch.fate.split(), job], judge)
 
     def strike(self, launch: Launch) -> None:
         if not launch.pid:
@@ -113,6 +169,9 @@ class Round:
         if launch.after_ranks:
             launch.after_ranks = not ranks
             self.after(launch.delay / 4 if ranks else 0.01, lambda: self.strike(launch))
+            return
+        if launch.fate in CANCELS:
+            self.cancel(launch)
             return
         if launch.fate in ("agent", "rank"):
             # Of the pinruns below the head, only the first is sure to take the job with it.
@@ -204,6 +263,7 @@ class Round:
         self.after(AUDIT_SECONDS, self.keep_looking)
 
     def judge(self, launch: Launch, status: int) -> None:
+        launch.status = status
         launch.judge(status)
         moves = sum(len(history) - 1 for history in launch.bindings())
         self.counts["events", "a rank's CPUs changed"] += moves
@@ -213,14 +273,18 @@ class Round:
         launch.pid = 0
         self.last_end = time.monotonic()
 
+    def take_exit(self, pid: int, status: int) -> None:
+        if launch := self.running.pop(pid, None):
+            (self.follow_head if launch.name and not launch.job else self.judge)(launch, status)
+        elif pid in self.commands:
+            self.commands.pop(pid)(status)
+        elif -status in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS):
+            raise Fault(f"an orphan or pind crashed: {signal.strsignal(-status)}")
+
     def reap(self) -> None:
         with suppress(ChildProcessError):
             while (ended := os.waitpid(-1, os.WNOHANG))[0]:
-                status = os.waitstatus_to_exitcode(ended[1])
-                if ended[0] in self.running:
-                    self.judge(self.running.pop(ended[0]), status)
-                elif -status in (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS):
-                    raise Fault(f"an orphan or pind crashed: {signal.strsignal(-status)}")
+                self.take_exit(ended[0], os.waitstatus_to_exitcode(ended[1]))
 
     def step(self) -> None:
         while self.has_traffic and self.to_start and len(self.running) < AT_ONCE:
@@ -286,3 +350,6 @@ class Round:
             user.run(*whole.split(), "--when-full", "fail", "true")
             self.await_none(self.all_but_the_daemons)
         self.await_none(stray_files)
+        for user in self.users:
+            check_history(user, [each for each in self.detached if each.user is user])
+        self.counts["checks", "a detached job is in the history once"] += len(self.detached)
