@@ -10,6 +10,7 @@ import os
 import platform
 import signal
 import sys
+import tempfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,7 @@ import doctor
 import ensemble
 import favour
 import hello
+import history
 import hooks
 import messages
 import mixed
@@ -50,6 +52,7 @@ MODULES = (
     doctor,
     output,
     accounting,
+    history,
     pind,
     top,
     placement,
@@ -124,8 +127,8 @@ def main() -> int:
     # pinrun gets a daemon for the real machine, and one core a rank.
     for name in "PIND_TOPOLOGY", "OMP_NUM_THREADS":
         os.environ.pop(name, None)
-    with own_daemon() as variables:
-        os.environ.update(variables)
+    with own_daemon() as variables, tempfile.TemporaryDirectory() as folder:
+        os.environ.update(variables, PIN_HISTORY=folder)
         results = measure(arguments.topics, arguments.rounds, arguments.json)
     print(report.tally(results), f"Every sample is in {arguments.json}", sep="\n")
     return any(result.failed for result in results)
