@@ -75,3 +75,7 @@ submit() {
 job_is() {
     same "$(front squeue --noheader --states=all -j "$1" -o %T)" "$2"
 }
+
+has_no_step() {
+    same "$(front squeue --noheader --steps)" ""
+}

@@ -22,3 +22,9 @@ nothing_left() {
         eventually status_on "$name" '[.jobs[], .waiting[], .cores[].jobs[]]' '[]' || return
     done
 }
+
+# peers_of_pinrun HOST: the addresses with which its agent has TCP connections.
+peers_of_pinrun() {
+    host run "$1" ss -Htnp state established |
+        awk '/"pinrun"/ { sub(/:.*/, "", $4); print $4 }' | sort | xargs
+}

@@ -167,3 +167,24 @@ awaits_agents() {
     same "$(cat asked listed no-library | xargs)" '0 n3 ssh 0 n3 ssh 0 n3 ssh'
     one_message 1.n1.err 'nowhere: .*PBS was not used, because libpbs.so.0 cannot be loaded'
 }
+
+@test "agents that PBS starts form a tree, also past a host that it refuses or leaves to ssh" {
+    site
+    batch_site n4
+    qsub 1.n1 ana 'PIN_FANOUT=1 pinrun ./program' n2:1 n3:1 n4:1
+    running 1.n1 3
+    same "$(peers_of_pinrun n2) / $(peers_of_pinrun n4)" '10.77.0.3 / 10.77.0.3'
+    "$PBS" delete 1.n1
+    finishes '*' 1.n1
+    nothing_left
+
+    qsub 2.n1 root 'PIN_FANOUT=1 pinrun -hosts n3,n1,n4 sh -c '\''echo $(hostname) ${SSH_CONNECTION%% *}'\' \
+        n2:1 n3:1 n4:1
+    finishes 0 2.n1
+    same "$(sort 2.n1.out | xargs)" 'n1 10.77.0.3 n3 n4'
+
+    touch pbs/refusing/n4
+    qsub 3.n1 ana 'PIN_FANOUT=1 pinrun ./program' n2:1 n3:1 n4:1
+    finishes 125 3.n1
+    one_message 3.n1.err 'n4: PBS would not start'
+}
