@@ -60,6 +60,7 @@ def environment(library: str, prefix: Path) -> dict[str, str]:
         "HOME": "/tmp/home",
         "TMPDIR": "/tmp/tmp",
         "LC_ALL": "C.UTF-8",
+        "PIN_HISTORY": "/run/history",
         "PIND_DIR": "/run/pind",
         "PIND_TOPOLOGY": "package:2 numa:1 l3:1 core:6 pu:1",
     }
