@@ -34,16 +34,11 @@ void ranks_clean_up(struct ranks *ranks)
     cores_release(ranks->cores);
 }
 
-static json_object *report_cause(const struct ranks *ranks)
-{
-    return cause_report(&ranks->cause,
-                        streams_last_output(ranks->supervisor.streams, ranks->cause.failed_rank));
-}
-
 static void finish(struct ranks *ranks)
 {
     bool has_failed = ranks->cause.has_failure || ranks->supervisor.phase > SUPERVISOR_WORKING;
-    json_object *report = has_failed ? report_cause(ranks) : NULL;
+    json_object *report =
+        has_failed ? cause_report(&ranks->cause, ranks->supervisor.streams) : NULL;
     ranks_clean_up(ranks);
     uplink_send(ranks->up, FRAME_DONE, 0, report);
 }

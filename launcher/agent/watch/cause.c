@@ -148,14 +148,16 @@ static char *explain_shm(const struct cause *cause, const struct strings *lines)
 }
 
 /* Open MPI's "Read -1, expected ..." is left out: it then sends the message another way. */
-static bool died_of_cma(const struct strings *lines)
+static bool died_of_cma(const struct cause *cause, const struct strings *lines)
 {
     if (HAS_LINE(lines, "*process_vm_@(read|write)v*@(Operation not permitted|not implemented)*",
                  "*process_vm_@(read|write)v failed (errno @(1|38))*", "*CMA error @(1|38)",
                  "*CMA: Operation not permitted*", "*CMA is not available. Set MV2_SMP_USE_CMA*",
                  "*ERROR: Linux kernel CMA support was requested*"))
         return true;
-    return HAS_LINE(lines, "*open(file_name=/proc/+([0-9])/fd/*Permission denied*") &&
+    /* UCX has the same words for a peer that has died. */
+    return cause->has_several_namespaces &&
+           HAS_LINE(lines, "*open(file_name=/proc/+([0-9])/fd/*Permission denied*") &&
            HAS_LINE(lines, "*Shared memory error*");
 }
 
@@ -173,7 +175,7 @@ static enum pin_cma_ban find_ban(const struct cause *cause)
 
 static char *explain_cma(const struct cause *cause, const struct strings *lines)
 {
-    if (!died_of_cma(lines))
+    if (!died_of_cma(cause, lines))
         return NULL;
     const struct pin_cma_words *words = &pin_cma_words[find_ban(cause)];
     return xformat("the cause is that ranks on %s may not read each other's memory (CMA): %s; %s, "
@@ -220,25 +222,43 @@ void cause_on_failure(struct cause *cause, size_t local_rank, int status)
     cause->shm_at_failure = pin_shm_read(path);
 }
 
-static void add_cause(json_object **report, const struct cause *cause, const char *output)
+/* A rank that fails in MPI_Init takes the others along, and one of those may be heard of first. */
+static char *explain(const struct cause *cause, const struct streams *streams, const char *output)
 {
     struct strings lines = split(output, "\n");
     char *text = explain_cma(cause, &lines) ?: explain_shm(cause, &lines);
+    size_t nothers = failed_to_start(&lines) ? cause->part->nranks : 0;
+    for (size_t i = 0; !text && i < nothers; i++) {
+        char *other = streams_last_output(streams, i);
+        strings_clear(&lines);
+        lines = split(output, "\n");
+        strings_add_all(&lines, split(other, "\n"));
+        text = explain_cma(cause, &lines) ?: explain_shm(cause, &lines);
+        free(other);
+    }
+    strings_clear(&lines);
+    return text;
+}
+
+static void add_cause(json_object **report, const struct cause *cause,
+                      const struct streams *streams)
+{
+    char *output = streams_last_output(streams, cause->failed_rank);
+    char *text = explain(cause, streams, output);
     json_object *completion = text ? NULL : find_completion(cause, output);
     if (text)
         pin_json_put(report, "text", pin_json_text(text));
     if (completion)
         pin_json_put(report, "completion", completion);
-    strings_clear(&lines);
     free(text);
+    free(output);
 }
 
-json_object *cause_report(const struct cause *cause, char *output)
+json_object *cause_report(const struct cause *cause, const struct streams *streams)
 {
     json_object *report = json_object_new_object();
     if (cause->has_failure)
-        add_cause(&report, cause, output);
-    free(output);
+        add_cause(&report, cause, streams);
     if (cause->layout->names.count > 2) {
         struct strings addresses = ports_addresses();
         pin_json_put(&report, "addresses", strings_to_json(&addresses));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "launcher/agent/setup/part.h"
+#include "launcher/agent/streams.h"
 #include "launcher/job/layout.h"
 #include "libpin/sys/sharing.h"
 
@@ -29,6 +30,6 @@ void cause_on_joined(struct cause *cause, size_t local_rank);
 void cause_on_failure(struct cause *cause, size_t local_rank, int status);
 
 /* For the FRAME_DONE of a job that has failed or been ended: {text, completion, addresses}, each if
- * it is known. The completion has {status, vendor_error, has_direction, sending, peer}. Takes over
- * `output`, the last of `failed_rank`; it is read only now, since a container's comes late. */
-json_object *cause_report(const struct cause *cause, char *output);
+ * it is known. The completion has {status, vendor_error, has_direction, sending, peer}. The output
+ * is read only now, since a container's comes late. */
+json_object *cause_report(const struct cause *cause, const struct streams *streams);
