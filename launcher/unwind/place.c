@@ -85,8 +85,8 @@ static void enter_mpi(struct reading *reading, const struct stack_frame *frame, 
 
 static bool is_system_header(const char *file)
 {
-    return file && (strncmp(file, "/usr/include/", strlen("/usr/include/")) == 0 ||
-                    strstr(file, "/include/c++/"));
+    static const char *const patterns[] = {"/usr/include/*", "*/include/?(*/)c++/*"};
+    return file && pin_matches_any(patterns, PIN_COUNT(patterns), file);
 }
 
 /* A program may have the MPI library linked in, and the C++ library's templates inlined. */

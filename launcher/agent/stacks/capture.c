@@ -21,6 +21,7 @@ enum {
     SLEEPER_MS = 200, /* to wait for a thread in uninterruptible sleep to stop */
     RUNNER_MS = 3000, /* and for one that only lacks a CPU */
     HOLD_MS = 5000,   /* after which the threads go on, even if they have not been unwound */
+    NAMING_MS = 250,  /* and once they have: ranks that spin would starve the unwinder */
     UNWINDER_MS = 30000,
 };
 
@@ -28,7 +29,6 @@ struct held_thread {
     pid_t id;
     json_object *process; /* borrowed: its entry in the request */
     bool is_wanted;
-    char state; /* before it was stopped */
 };
 
 struct stack_capture {
@@ -92,7 +92,7 @@ static void on_output(void *context)
     struct stack_capture *capture = context;
     if (buffer_read(capture->output, event_get_fd(capture->readable)) > 0) {
         if (!capture->has_crashes)
-            release_threads(capture);
+            timer_start(capture->hold_limit, NAMING_MS);
         return;
     }
     waitpid(capture->unwinder, NULL, 0); /* or it might be named as a leftover of the ranks */
@@ -125,7 +125,7 @@ static void describe_thread(struct stack_capture *capture, const struct held_thr
     bool has_stopped = tracer_has_stopped(thread->id);
     json_object *registers =
         (has_stopped ? registers_of_stopped : registers_of_sleeping)(thread->id);
-    const char *note = thread->state == 'T'                ? "stopped"
+    const char *note = tracer_was_stopped(thread->id)      ? "stopped"
                        : !has_stopped && info.state == 'D' ? "in uninterruptible sleep"
                                                            : NULL;
     json_object_array_add(
@@ -222,7 +222,6 @@ static void hold(struct stack_capture *capture, struct held_thread thread)
     struct pin_proc info;
     if (pin_proc_read(thread.id, &info) < 0 || info.is_exiting)
         return;
-    thread.state = info.state;
     int problem = tracer_hold(thread.id);
     if (problem == 0) {
         capture->threads = xgrow(capture->threads, capture->nthreads, sizeof *capture->threads);

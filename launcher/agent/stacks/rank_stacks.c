@@ -63,6 +63,21 @@ static void add_process(void *context, pid_t process, pid_t thread)
         stack_capture_add(walk->capture, process, 0, describe_owner(walk->local_rank, process));
 }
 
+/* All are stopped before any is looked at, or those that spin would leave little time for it. */
+static void add_ranks(struct stack_capture *capture)
+{
+    bool *is_held = xcalloc(ranks.nranks, sizeof *is_held);
+    for (size_t i = 0; i < ranks.nranks; i++)
+        is_held[i] = ranks.pids[i] && tracer_hold(ranks.pids[i]) == 0;
+    for (size_t i = 0; i < ranks.nranks; i++) {
+        if (ranks.pids[i])
+            pin_proc_walk(ranks.pids[i], add_process, &(struct walk){capture, i});
+        if (is_held[i])
+            tracer_release(ranks.pids[i]);
+    }
+    free(is_held);
+}
+
 static struct orphan *find_orphans(void)
 {
     return proctree_orphans(ranks.pids, ranks.nranks, ranks.cores->jobspec->id);
@@ -73,10 +88,7 @@ void rank_stacks_answer(const struct frame *frame)
     struct stack_capture *capture =
         create_capture(pin_get_int(frame->json, "query", INT64_MAX, NULL),
                        pin_get_bool(frame->json, "full", NULL));
-    for (size_t i = 0; i < ranks.nranks; i++) {
-        if (ranks.pids[i])
-            pin_proc_walk(ranks.pids[i], add_process, &(struct walk){capture, i});
-    }
+    add_ranks(capture);
     struct orphan *orphans = find_orphans();
     for (const struct orphan *orphan = orphans; orphan->pid; orphan++)
         pin_proc_walk(orphan->pid, add_process, &(struct walk){capture, orphan->local_rank});

@@ -55,15 +55,20 @@ static struct hold *find_hold(pid_t thread)
     return NULL;
 }
 
+static bool is_group_stop(int trap)
+{
+    return trap >> 8 == PTRACE_EVENT_STOP && (trap & 0xff) != SIGTRAP;
+}
+
+/* A trap without an event has taken a signal, which must be given back. */
 static void resume(pid_t thread, int trap)
 {
-    int event = trap >> 8, signal = event ? 0 : trap;
-    bool is_group_stop = event == PTRACE_EVENT_STOP && (trap & 0xff) != SIGTRAP;
+    int signal = trap >> 8 ? 0 : trap;
     registers_restart_call(thread);
     if (!tracer.on_crash)
         trace(PTRACE_DETACH, thread, signal);
     else
-        trace(is_group_stop ? PTRACE_LISTEN : PTRACE_CONT, thread, signal);
+        trace(is_group_stop(trap) ? PTRACE_LISTEN : PTRACE_CONT, thread, signal);
 }
 
 /* The first try succeeds for a thread that is traced already. */
@@ -96,6 +101,12 @@ bool tracer_has_stopped(pid_t thread)
 {
     const struct hold *hold = find_hold(thread);
     return hold && hold->trap;
+}
+
+bool tracer_was_stopped(pid_t thread)
+{
+    const struct hold *hold = find_hold(thread);
+    return hold && is_group_stop(hold->trap);
 }
 
 /* One that has yet to stop is resumed when it does. */

@@ -10,6 +10,7 @@
  * tracer_release() must follow; the thread then goes on as it was, or stays stopped if it was. */
 int tracer_hold(pid_t thread);
 bool tracer_has_stopped(pid_t thread);
+bool tracer_was_stopped(pid_t thread); /* already, as by SIGSTOP; known once it has stopped */
 void tracer_release(pid_t thread);
 
 /* The thread is about to die of the signal, and waits for as long as the handler holds it. */
