@@ -35,8 +35,13 @@ libraries = $(shell pkg-config --libs $1)
 HAS_PMIX := $(shell pkg-config --exists 'pmix >= 4' && echo yes)
 PMIX = launcher/agent/wireup/pmix
 
+# Without libdw, there are no stacks.
+NO_UNWINDER = $(call objects,launcher/unwind/absent.c)
+UNWINDER = $(filter-out $(NO_UNWINDER),$(call objects,launcher/unwind/*.c))
+HAS_LIBDW := $(shell pkg-config --exists libdw && echo yes)
+
 PIN_CPPFLAGS := -I. -D_GNU_SOURCE \
-	$(call includes,hwloc json-c libevent_core libdw $(if $(HAS_PMIX),pmix))
+	$(call includes,hwloc json-c libevent_core $(if $(HAS_PMIX),pmix) $(if $(HAS_LIBDW),libdw))
 PIN_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
 LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt -pthread
 
@@ -44,7 +49,8 @@ objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
 LIBPIN = $(call objects,libpin/*/*.c)
 PIND = $(call objects,daemon/*.c daemon/*/*.c)
 PINCTL = $(call objects,pinctl/*.c pinctl/*/*.c)
-PINRUN = $(filter-out $(call objects,$(if $(HAS_PMIX),$(PMIX)_absent.c,$(PMIX)/*.c)),\
+PINRUN = $(filter-out $(call objects,$(if $(HAS_PMIX),$(PMIX)_absent.c,$(PMIX)/*.c)) \
+	$(if $(HAS_LIBDW),$(NO_UNWINDER),$(UNWINDER)),\
 	$(call objects,launcher/*.c launcher/*/*.c launcher/*/*/*.c launcher/*/*/*/*.c))
 
 PROGRAMS = $(addprefix $(BUILD)/bin/,pind pinctl pinrun)
@@ -55,12 +61,13 @@ LIBRARY = $(BUILD)/lib/libpin.so.0
 
 all: $(PROGRAMS) $(LIBRARY)
 
-NEEDED = 'hwloc >= 2.1' 'hwloc < 3' 'json-c >= 0.13' 'libevent_core >= 2.1.8' libdw ncursesw
+NEEDED = 'hwloc >= 2.1' 'hwloc < 3' 'json-c >= 0.13' 'libevent_core >= 2.1.8' ncursesw
 $(BUILD)/obj/libraries-found:
 	@pkg-config --print-errors --exists $(NEEDED) || { echo "Pin needs $(NEEDED):" \
 		"install their development packages, or name their folders in PKG_CONFIG_PATH" >&2; exit 1; }
 	$(if $(HAS_PMIX),,@echo "Building without PMIx 4: pinrun will not start Open MPI programs." \
 		"See man/pin-install.7." >&2)
+	$(if $(HAS_LIBDW),,@echo "Building without libdw: Pin will show no stacks." >&2)
 	@mkdir -p $(@D) && touch $@
 
 $(BUILD)/obj/%.o: %.c | $(BUILD)/obj/libraries-found
