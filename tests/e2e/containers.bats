@@ -1,0 +1,145 @@
+#!/usr/bin/env bats
+# Ranks in containers of podman and apptainer, and Pin inside one.
+# shellcheck disable=SC2016,SC2030,SC2031,SC2046,SC2154 # ranks expand their own variables; pids are words
+
+load helpers
+load containers
+
+teardown() {
+    leave_containers
+    pin_teardown
+}
+
+# exchanges LIBRARY COMMAND...: two ranks behind the command send each other 1 MiB.
+exchanges() {
+    fetch_probe "$1"
+    exits 0 "${USER_ANA[@]}" pinrun -n 2 "${@:2}" "./$1" alltoall 262144
+    same "$(<out)" 'alltoall of 2 ranks: 0 wrong'
+}
+
+no_container_left() {
+    no_process_left && same "$("${USER_ANA[@]}" podman ps --all --quiet)" ""
+}
+
+# hold_containers [OPTION...]: two that ignore SIGTERM, each with a child.
+hold_containers() {
+    start job "${USER_ANA[@]}" pinrun -n 2 "$@" "${PODMAN[@]}" --rootfs "$IMAGE" \
+        sh -c 'trap "" TERM; sleep 300 & echo "$PIN_RANK $! $PIN_CPUS"; wait'
+    running job 2
+}
+
+@test "ranks of Open MPI and MPICH form one job from rootless podman containers" {
+    export MQUEUE=yes
+    use_podman
+    for library in openmpi4 mpich4 mpich5; do
+        exchanges "$library" "${PODMAN[@]}" --rootfs "$IMAGE"
+    done
+    eventually no_container_left
+}
+
+@test "ranks form one job from podman containers with user and pid namespaces of their own" {
+    use_podman
+    exchanges mpich5 env "${PODMAN[@]}" --userns keep-id --pid=private --rootfs "$IMAGE"
+}
+
+@test "podman gets the job's variables but no others, and the user's options and arguments stay" {
+    printf '#!/bin/sh\necho "$*"\n' >podman
+    chmod +x podman
+    SECRET=1 OMP_STACKSIZE=1M quietly pinrun -x GIVEN=1 ./podman --root run run -it -w --pid image \
+        --network=none
+    says out '^--root run run --network=host .* -it -w --pid image --network=none$' \
+        ' --env '{PMIX_NAMESPACE,PIN_CPUS,OMP_STACKSIZE,GIVEN}' '
+    lacks out 'SECRET|env (PATH|HOME|PWD)|tcp4'
+    quietly pinrun ./podman run --net none --shm-size 1g --pid=private image
+    lacks out '=host|/dev/shm'
+    quietly pinrun ./podman ps run image
+    same "$(<out)" "ps run image"
+    quietly pinctl run --cores 1 ./podman run image
+    same "$(<out)" "run image"
+}
+
+@test "no podman container outlives a job that is ended, or whose pinrun or agent is killed" {
+    use_podman
+    hold_containers --kill-after 0.1
+    kill -TERM "${pid[job]}"
+    finishes '1[34][37]' job
+    gone $(pids_of job)
+    lacks job.err conmon
+    no_container_left
+    for victim in '${pid[job]}' '$(pgrep -nx -P "${pid[job]}" pinrun)'; do
+        hold_containers
+        eval "kill -KILL $victim"
+        eventually gone $(pids_of job)
+        eventually no_container_left
+    done
+}
+
+# bats test_tags=alone
+@test "a podman container is bound to its rank's core, even if its runtime resets the mask" {
+    real_machine 2
+    pinctl shutdown
+    use_podman
+    printf '#!/bin/sh\nexec taskset -c %s runc "$@"\n' "$(mask_of $$)" >bin/resetting
+    chmod +x bin/resetting
+    PODMAN=(podman --runtime "$WORK/bin/resetting" "${PODMAN[@]:1}")
+    hold_containers --kill-after 0.1
+    distinct "$(expand "${cores[@]:0:2}" | wc -l)" "$(cpus_of job)"
+    has_mask() { same "$(mask_of "$1")" "$2"; }
+    while read -r _ process cpus; do
+        eventually has_mask "$process" "$cpus"
+    done <job.out
+}
+
+@test "podman containers that each have a 1 MiB /dev/shm are told to share the host's" {
+    use_podman
+    for library in mpich4 mpich5; do
+        fetch_probe "$library"
+        exits '[1-9]*' "${USER_ANA[@]}" pinrun -n 2 "${PODMAN[@]}" --shm-size=1m --rootfs "$IMAGE" \
+            "./$library"
+        says err '^pinrun: the cause .* /dev/shm of its own \(1 MiB\).*--ipc=host'
+    done
+}
+
+@test "Pin runs an MPI job inside a podman container, and explains a 1 MiB /dev/shm there" {
+    without_sanitizers
+    use_podman
+    fetch_probe mpich4
+    local inside=("${USER_ANA[@]}" "${PODMAN[@]}" --network=host --env PIND_TOPOLOGY)
+    exits 0 "${inside[@]}" --rootfs "$IMAGE" bin/pinrun -n 2 ./mpich4 alltoall 262144
+    says out ': 0 wrong'
+    exits 15 "${inside[@]}" --shm-size=1m --rootfs "$IMAGE" bin/pinrun -n 2 ./mpich4
+    says err '^pinrun: the cause .*/dev/shm .* too small .*1 MiB.*--shm-size'
+}
+
+@test "ranks of every library form one job from apptainer containers in user namespaces" {
+    use_apptainer
+    for library in openmpi4 openmpi5 mpich4 mpich5 mvapich intel; do
+        exchanges "$library" apptainer exec "$IMAGE"
+        lacks err 'warning|error'
+    done
+    exchanges mvapich --fabric shm apptainer exec "$IMAGE"
+}
+
+@test "wire-up passes apptainer's --cleanenv, and no argument is expanded on the way" {
+    use_apptainer
+    exchanges openmpi4 apptainer exec -e "$IMAGE"
+    exchanges mpich4 apptainer exec --pwd "$WORK" --cleanenv "$IMAGE"
+    SECRET=1 exits 0 "${USER_ANA[@]}" pinrun apptainer exec -e "$IMAGE" env 'A=$(touch expanded)'
+    says out '^PIN_RANK=0'
+    lacks out SECRET
+    [[ ! -e expanded ]]
+}
+
+# bats test_tags=alone
+@test "an apptainer container has its rank's mask, and dies with pinrun" {
+    real_machine 2
+    pinctl shutdown
+    use_apptainer
+    start job "${USER_ANA[@]}" pinrun -n 2 apptainer exec "$IMAGE" "${HOLD[@]}"
+    running job 2
+    while read -r _ process cpus; do
+        same "$(mask_of "$process")" "$cpus"
+    done <job.out
+    kill -KILL "${pid[job]}"
+    eventually gone $(pids_of job)
+}
