@@ -8,6 +8,14 @@
 
 enum { REPORT_VERSION = 1, EXIT_FINDING = 1 };
 
+static size_t count_jobs(const struct sample *sample)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < sample->njobs; i++)
+        count += !sample->jobs[i].reservation;
+    return count;
+}
+
 static json_object *examine(struct pin_error *err)
 {
     struct observer observer;
@@ -17,6 +25,7 @@ static json_object *examine(struct pin_error *err)
         report = PIN_OBJECT({"version", pin_json_int(REPORT_VERSION)},
                             {"host", pin_json_text(pin_get_text(sample.status, "host", NULL))},
                             {"hidden", pin_json_bool(sample.partial)},
+                            {"jobs", pin_json_int(count_jobs(&sample))},
                             {"findings", checks_run(&sample)});
         static const char *const copied[] = {"memory", "gpus"};
         for (size_t i = 0; i < PIN_COUNT(copied); i++) {
@@ -40,9 +49,12 @@ static void draw(json_object *report)
         return;
     }
     size_t count = pin_get_length(report, "findings", NULL);
-    printf("%s: %s%s\n", pin_get_text(report, "host", NULL),
+    /* Ranks that spin in a deadlock look like ranks that work. */
+    bool may_hang = count == 0 && pin_get_int(report, "jobs", INT64_MAX, NULL) > 0;
+    printf("%s: %s%s%s\n", pin_get_text(report, "host", NULL),
            count ? phrase("%zu finding%s", count, PIN_PLURAL(count)).text : "nothing wrong found",
-           pin_get_bool(report, "hidden", NULL) ? " (some processes are hidden from here)" : "");
+           pin_get_bool(report, "hidden", NULL) ? " (some processes are hidden from here)" : "",
+           may_hang ? "; if a job hangs, 'pinctl stacks JOB' shows where" : "");
     for (size_t i = 0; i < count; i++) {
         putchar('\n');
         finding_draw(&screen, pin_get_item(report, "findings", i));

@@ -19,7 +19,7 @@ MPI=$BUILD/tests/mpi/openmpi4
     running own 1
     quietly "${INSIDE[@]}" pinctl doctor
     has_lines 1 out
-    says out 'nothing wrong'
+    says out 'nothing wrong.*pinctl stacks JOB'
 }
 
 @test "the doctor names two jobs on one core, and its advice moves one with all its threads" {
