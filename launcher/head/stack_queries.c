@@ -33,8 +33,8 @@ static void stop_awaiting(struct stack_query *query, size_t index)
 static char *close_query(struct stack_query *query)
 {
     char *text = stack_picture_finish(&query->picture);
-    while (query->nawaited > 0)
-        stop_awaiting(query, 0);
+    for (size_t i = 0; i < query->nawaited; i++)
+        free(query->awaited[i].name);
     LIST_REMOVE(query, others);
     event_drop(&query->over);
     free(query->awaited);

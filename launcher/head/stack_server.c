@@ -53,6 +53,8 @@ static void on_request(struct bufferevent *caller, void *context)
     struct stack_server *server = context;
     size_t length;
     char *line = evbuffer_readln(bufferevent_get_input(caller), &length, EVBUFFER_EOL_LF);
+    if (!line && evbuffer_get_length(bufferevent_get_input(caller)) >= MAX_REQUEST)
+        hang_up(caller, server);
     if (!line)
         return;
     bufferevent_disable(caller, EV_READ); /* so nothing hangs up while the hosts are asked */

@@ -18,8 +18,12 @@ static void *page;
 
 static void on_signal(int signal)
 {
-    count += signal == SIGRTMIN;
-    is_over |= signal == SIGRTMIN + 1;
+    count += signal != 0;
+}
+
+static void on_last_signal(int signal)
+{
+    is_over = signal;
 }
 
 /* Real-time signals are queued, so each must arrive. */
@@ -93,7 +97,7 @@ int main(int argc, char **argv)
 {
     const char *way = argv[argc - 1];
     signal(SIGRTMIN, on_signal);
-    signal(SIGRTMIN + 1, on_signal);
+    signal(SIGRTMIN + 1, on_last_signal);
     printf("%s %d\n", getenv("PIN_RANK"), getpid());
     fflush(stdout);
     if (strcmp(way, "signals") == 0)
