@@ -94,6 +94,7 @@ load system
     note wide -n 12
     one_message err 'waits in the queue'
     note narrow
+    quietly pinrun "${NOTE[@]}" foreground
     note unbound --bind-to none
     detach sweep --sweep 1..1 "${NOTE[@]}" sweep
     kill_daemon
@@ -101,7 +102,6 @@ load system
     exits 0 pinctl run --detach --name "run$$" --cores 12 -- "${NOTE[@]}" run
     exits 75 pinrun --detach --when-full fail true
     says err "your earlier job ${id[wide]}"
-    quietly pinrun "${NOTE[@]}" foreground
     start_order foreground
     pinctl shutdown
     end first
