@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "launcher/history/command_line.h"
@@ -16,7 +17,7 @@
 enum { FIRST_MS = 50, MIN_INTERVAL_MS = 1000, MAX_INTERVAL_MS = 60000 };
 
 /* For a file server. Nobody waits for a detached job's head, and its record is all that is left. */
-enum { PATIENCE_MS = 1000, DETACHED_PATIENCE_MS = 30000 };
+enum { PATIENCE_MS = 500, ANNOUNCE_PATIENCE_MS = 3000, DETACHED_PATIENCE_MS = 30000 };
 
 /* The end of a longer job is worth a wait for the disk, as are both ends of a detached one. */
 enum { DURABLE_MS = 30000 };
@@ -28,9 +29,17 @@ struct recorder {
     struct totals totals;
     char *id, *command, *directory, *output, *errors;
     int64_t submitted;      /* the date */
-    int64_t began, started; /* by pin_now(); the second is 0 while it waits */
+    int64_t began, started; /* by elapsed(); the second is 0 while it waits */
     bool is_detached, is_cancelled, has_posted;
 };
+
+/* Unlike pin_now() it goes on while the host is suspended, or the job's end would get a wrong date. */
+static int64_t elapsed(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
 
 static char *file_of(int fd)
 {
@@ -56,7 +65,7 @@ static char *destination_of(const struct recorder *recorder, int fd)
 static void post(struct recorder *recorder, enum pin_cause cause, int status, const char *message)
 {
     const struct job *job = recorder->world->job;
-    int64_t now = pin_now(), started = recorder->started;
+    int64_t now = elapsed(), started = recorder->started;
     char *hosts = totals_hosts(&recorder->totals);
     struct pin_record record = {.id = recorder->id,
                                 .name = job->name ?: "",
@@ -87,7 +96,7 @@ static void post_progress(void *context)
 {
     struct recorder *recorder = context;
     post(recorder, recorder->started ? PIN_CAUSE_RUNNING : PIN_CAUSE_WAITING, PIN_UNKNOWN, "");
-    int64_t age = pin_now() - (recorder->started ?: recorder->began);
+    int64_t age = elapsed() - (recorder->started ?: recorder->began);
     timer_start(recorder->timer, MIN(MAX(age / 8, MIN_INTERVAL_MS), MAX_INTERVAL_MS));
 }
 
@@ -105,7 +114,7 @@ struct recorder *recorder_create(const struct world *first)
                           .command = command_line_of(first->job),
                           .directory = xstrdup(pin_get_text(first->jobspec, "directory", NULL)),
                           .submitted = pin_record_clock(),
-                          .began = pin_now(),
+                          .began = elapsed(),
                           .is_detached = first->job->detach};
     recorder->output = destination_of(recorder, STDOUT_FILENO);
     recorder->errors = destination_of(recorder, STDERR_FILENO);
@@ -121,7 +130,7 @@ void recorder_receive(struct recorder *recorder, const struct world *world,
     if (frame->type == FRAME_TALLY)
         totals_add(&recorder->totals, world, frame);
     if (!recorder->started && world->ending->state.stage == STAGE_RUNNING) {
-        recorder->started = pin_now();
+        recorder->started = elapsed();
         timer_start(recorder->timer, FIRST_MS);
     }
 }
@@ -134,7 +143,7 @@ void recorder_note_cancel(struct recorder *recorder)
 
 int recorder_flush(struct recorder *recorder, struct pin_error *err)
 {
-    return recorder ? writer_flush(recorder->writer, PATIENCE_MS, err) : 0;
+    return recorder ? writer_flush(recorder->writer, ANNOUNCE_PATIENCE_MS, err) : 0;
 }
 
 static enum pin_cause cause_of(const struct recorder *recorder, int status)

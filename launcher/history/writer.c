@@ -14,7 +14,7 @@
 #include "libpin/history/running.h"
 #include "libpin/sys/proc.h"
 
-enum { STACK_BYTES = 256 << 10, SLICE_MS = 50 };
+enum { STACK_BYTES = 256 << 10, SLICE_MS = 50, CHILD_SECONDS = 120 };
 
 struct writer {
     char path[PATH_MAX], key[PIN_KEY_SIZE];
@@ -23,6 +23,7 @@ struct writer {
 
     /* The thread's own. */
     struct pin_place place;
+    pid_t pid;
     struct pin_proc head;
     char line[PIN_RECORD_SIZE];
 
@@ -42,7 +43,7 @@ static struct pin_line take_posted(struct writer *writer)
     record.host = writer->place.host;
     record.boot = writer->place.boot;
     record.pid_space = writer->place.pid_space;
-    record.pid = getpid();
+    record.pid = writer->pid;
     record.pid_started = writer->head.started;
     writer->is_posted = false;
     return (struct pin_line){writer->line, pin_record_format(&record, writer->line),
@@ -83,7 +84,8 @@ static void write_posted(struct writer *writer)
 static void identify_head(struct writer *writer)
 {
     writer->place = pin_place_here();
-    pin_proc_read(getpid(), &writer->head);
+    writer->pid = getpid();
+    pin_proc_read(writer->pid, &writer->head);
 }
 
 /* While threads share a table of descriptors, each time it grows takes milliseconds. */
@@ -173,12 +175,28 @@ int writer_flush(struct writer *writer, int64_t patience_ms, struct pin_error *e
     pthread_mutex_lock(&writer->lock);
     int64_t spent = writer->writing_since ? pin_now() - writer->writing_since : 0;
     int64_t left = MAX(patience_ms - spent, SLICE_MS);
-    while ((writer->is_posted || writer->writing_since) && left > 0)
-        left -= wait_a_slice(writer) || !writer->writing_since ? 0 : SLICE_MS;
+    while ((writer->is_posted || writer->writing_since) && left > 0) {
+        if (!wait_a_slice(writer) && writer->writing_since)
+            left -= SLICE_MS;
+    }
     errno = writer->is_posted || writer->writing_since ? ETIMEDOUT : writer->problem;
     int result = errno ? pin_fail_errno(err, "cannot write the history in %s", writer->path) : 0;
     pthread_mutex_unlock(&writer->lock);
     return result;
+}
+
+/* Or a job on a slow file server would seem to have been killed. Called with the lock. */
+static void leave_to_child(struct writer *writer)
+{
+    if (fork() != 0)
+        return;
+    setpgid(0, 0);
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        close(fd);
+    pin_proc_close_from(STDERR_FILENO + 1);
+    signal(SIGALRM, SIG_DFL);
+    alarm(CHILD_SECONDS);
+    _exit(write_line(writer, take_posted(writer), true));
 }
 
 /* A thread that is stuck keeps its memory until the process exits. */
@@ -186,6 +204,8 @@ void writer_destroy(struct writer *writer)
 {
     pthread_mutex_lock(&writer->lock);
     bool is_finished = writer->is_finished;
+    if (!is_finished)
+        leave_to_child(writer);
     pthread_mutex_unlock(&writer->lock);
     if (!is_finished)
         return;

@@ -52,7 +52,7 @@ static bool is_another_users(const char *path)
 static int make_folders(const char *path)
 {
     char part[PATH_MAX], parent[PATH_MAX] = "/";
-    for (const char *end = path; *end; strcpy(parent, part)) {
+    for (const char *end = path; *end; memcpy(parent, part, sizeof part)) {
         end = strchrnul(end + 1, '/');
         snprintf(part, sizeof part, "%.*s", (int)(end - path), path);
         if (access(part, F_OK) == 0)
@@ -181,7 +181,7 @@ static bool find_oldest(int top, struct log *oldest)
             continue;
         bytes += info.st_size;
         if (count++ == 0 || is_before(info.st_mtim, oldest->changed)) {
-            strcpy(oldest->name, entry->d_name);
+            snprintf(oldest->name, sizeof oldest->name, "%s", entry->d_name);
             oldest->changed = info.st_mtim;
         }
     }

@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # pinctl history: what it says of ended jobs, and what its store survives.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+# shellcheck disable=SC2030,SC2031 # each test sets its own HOME
 
 load helpers
 load history
@@ -36,6 +37,14 @@ sys.exit(3)'
         '[["sleep 0.1","1..6","succeeded"],["true","","succeeded"],["true : echo","","succeeded"]]'
     history_is '[.[0].cores <= 6, .[0].core_ms >= 1200, .[1].cores, .[2].cores]' '[true,true,4,3]'
     same "$(ls history/running)" ""
+}
+
+@test "a job on several hosts has each one's CPUs, and their cores together" {
+    install /dev/stdin rsh <<<'#!/bin/sh
+PIND_DIR=$PWD/$1 exec sh -c "$2"'
+    quietly env PIN_RSH="$WORK/rsh" pinrun -hosts a:2,b:1 -n 3 true
+    history_is '.[] | [.cores, (.hosts | map(.host + ":" + .cpus) | sort)]' '[3,["a:0,6","b:0"]]'
+    PIND_DIR=a pinctl shutdown && PIND_DIR=b pinctl shutdown
 }
 
 @test "the history tells a time limit, a full host, a signal, a cancel and a missing program apart" {
@@ -128,8 +137,8 @@ sys.exit(3)'
     mv out expected
     bash -c "$(history_of '.[].command')" | cmp - expected
     same "$(history_of '.[].directory')" "$directory"
-    for job in '' "$(history_of '.[].job')"; do
-        quietly pinctl history $job
+    for choice in --last=1 "$(history_of '.[].job')"; do
+        quietly pinctl history "$choice"
         lacks out $'[\e\t]'
     done
     quietly pinrun true "$(printf '%0100000d' 0)"
@@ -212,6 +221,14 @@ sys.exit(3)'
         mount -i -t fuse -o fd=5,rootmode=40000,user_id=0,group_id=0 silent history &&
         pinrun echo ran 5>&-'
     same "$(cat out)" ran
+}
+
+@test "a job's end reaches a history that is slower than pinrun waits for" {
+    without_sanitizers
+    quietly pinrun true
+    exits 3 strace -fo trace -P "$PIN_HISTORY" -e inject=openat:delay_enter=900ms pinrun sh -c 'exit 3'
+    history_is 'map([.cause, .status])' '[["succeeded",0],["failed",3]]'
+    same "$(ls history/running)" ""
 }
 
 @test "a torn or damaged record costs no other" {
