@@ -33,7 +33,8 @@ struct recorder {
     bool is_detached, is_cancelled, has_posted;
 };
 
-/* Unlike pin_now() it goes on while the host is suspended, or the job's end would get a wrong date. */
+/* Unlike pin_now() it goes on while the host is suspended, or the job's end would get a wrong date.
+ */
 static int64_t elapsed(void)
 {
     struct timespec now;

@@ -15,5 +15,6 @@ void writer_post(struct writer *writer, const struct pin_record *record, bool is
 /* Waits until all is written, but gives up on a write that has taken `patience_ms`. */
 int writer_flush(struct writer *writer, int64_t patience_ms, struct pin_error *err);
 
-/* After the last record and writer_flush(). If that has not been written, a child goes on trying. */
+/* After the last record and writer_flush(). If that has not been written, a child goes on trying.
+ */
 void writer_destroy(struct writer *writer);

@@ -33,6 +33,7 @@ import pind
 import placement
 import report
 import scale
+import stacks
 import startup
 import sweep
 import top
@@ -50,6 +51,7 @@ MODULES = (
     mixed,
     moves,
     doctor,
+    stacks,
     output,
     accounting,
     history,

@@ -117,11 +117,9 @@ PIND_DIR=$PWD/$1 exec sh -c "$2"'
 
 @test "jobs with the same id are all listed, and the id means the latest" {
     needs_root
-    pinctl status >/dev/null
-    for status in 4 5; do
-        exits $status unshare --pid --fork --mount-proc env PIND_DIR="$WORK/d$status" \
-            pinrun sh -c "exit $status"
-    done
+    exits 0 unshare --pid --fork --mount-proc sh -c 'for status in 4 5; do
+        echo 99 >/proc/sys/kernel/ns_last_pid && pinrun sh -c "exit $status"
+    done; pinctl shutdown'
     history_is '[(map(.job) | unique | length), (map(.key) | unique | length)]' '[1,2]'
     id=$(history_of '.[0].job') key=$(history_of '.[0].key')
     history_is 'map(.status)' '[4,5]' "$id"
