@@ -174,7 +174,7 @@ char *ticket_text(const struct ticket *ticket, int64_t timeout)
 
 char *callback_address_of(int fd, bool of_peer)
 {
-    struct sockaddr_storage storage;
+    struct sockaddr_storage storage = {0};
     struct sockaddr *address = (struct sockaddr *)&storage;
     socklen_t size = sizeof storage;
     char text[NI_MAXHOST];

@@ -144,11 +144,12 @@ static void keep_step_variables(const struct step_tasks *tasks, const struct str
     }
 }
 
-/* `words` are its host name and its environment. Takes over `fd`. */
-static void identify(struct step_tasks *tasks, const struct strings *words, int fd)
+/* Takes over `fd`. */
+static void identify(struct step_tasks *tasks, const char *host_name, const struct strings *env,
+                     int fd)
 {
     const char *variable = tasks->settings.start->batch_starter->host_variable;
-    const char *name = (variable ? env_get(words, variable) : NULL) ?: words->items[0];
+    const char *name = (variable ? env_get(env, variable) : NULL) ?: host_name;
     struct task *task = find_awaited(tasks, name);
     if (!task) {
         char *why = xformat("a task of the batch job calls its host '%.100s', which the job's list "
@@ -162,7 +163,7 @@ static void identify(struct step_tasks *tasks, const struct strings *words, int 
     task->state = TASK_WAITING;
     task->fd = fd;
     if (task == tasks->own)
-        keep_step_variables(tasks, words);
+        keep_step_variables(tasks, env);
     tasks->ncalled++;
     take_stock(tasks);
 }
@@ -176,14 +177,16 @@ static void on_readable(void *context)
     if (got > 0 || (got < 0 && errno == EAGAIN))
         return;
     evbuffer_add(caller->text, "", 1);
-    struct strings words = {0};
     const char *at = buffer_bytes(caller->text), *end = at + evbuffer_get_length(caller->text);
-    for (; at < end; at += strlen(at) + 1)
-        strings_add(&words, at);
+    char *host_name = xstrdup(at);
+    struct strings env = {0};
+    while ((at += strlen(at) + 1) < end)
+        strings_add(&env, at);
     event_drop(&caller->readable);
     caller_destroy(caller);
-    identify(tasks, &words, fd);
-    strings_clear(&words);
+    identify(tasks, host_name, &env, fd);
+    strings_clear(&env);
+    free(host_name);
 }
 
 static void on_called(void *context, int fd, const char *version)

@@ -15,7 +15,7 @@ echo "$reply"
 END
     pinrun -hosts n2:128,n3:128 --map-by node --oversubscribe ./ask >out 2>err
     same "$(<out)" 'cmd=get_result rc=0 value=(vector,(0,2,1))'
-    library intel
+    [[ -d ${PIN_TEST_MPI_ROOT-}/intel ]] || skip "needs Intel MPI in PIN_TEST_MPI_ROOT"
     pinrun -hosts n2:128,n3:128 --map-by node --oversubscribe ./ask \
         "$PIN_TEST_MPI_ROOT/intel/lib/libmpi.so.12" >out 2>err
     same "$(<out)" 'cmd=get_result rc=-1 msg=key_not_found'

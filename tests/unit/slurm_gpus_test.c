@@ -1,0 +1,58 @@
+/* The requests that only a newer Slurm makes, or that the cluster's tests leave out. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stddef.h>
+
+#include <cmocka.h>
+#include <setjmp.h>
+#include <stdarg.h>
+
+#include "launcher/batch/batch.h"
+#include "launcher/util/value.h"
+
+/* `expected` lists the GPUs of the first local ranks, parted by spaces. */
+static void assert_gpus(const char *variables, const char *typed, const char *expected)
+{
+    struct strings lists = split_words(expected), settings = split_words(typed);
+    for (size_t rank = 0; rank < lists.count; rank++) {
+        struct strings env = split_words(variables);
+        env_default(&env, "SLURM_JOB_ID", "1");
+        env_default(&env, "CUDA_VISIBLE_DEVICES", "0,1,2,3");
+        batch_bind_gpus(&env, &settings, rank);
+        assert_string_equal(env_get(&env, "CUDA_VISIBLE_DEVICES"), lists.items[rank]);
+        strings_clear(&env);
+    }
+    strings_clear(&lists);
+    strings_clear(&settings);
+}
+
+static void a_count_for_each_task_is_read_in_every_spelling(void **state)
+{
+    (void)state;
+    assert_gpus("SLURM_TRES_PER_TASK=cpu=4,gres/gpu:a100=2", "", "0,1 2,3 0,1");
+    assert_gpus("SLURM_TRES_PER_TASK=gres:gpu:1", "", "0 1 2 3 0");
+    assert_gpus("SLURM_TRES_PER_TASK=cpu=2", "", "0,1,2,3 0,1,2,3");
+    assert_gpus("SLURM_GPUS_PER_TASK=a100:1,v100:1", "", "0,1 2,3");
+    assert_gpus("SLURM_GPUS_PER_TASK=0", "", "0,1,2,3");
+    assert_gpus("SLURM_GPUS_PER_TASK=1 CUDA_VISIBLE_DEVICES=MIG-a,MIG-b", "", "MIG-a MIG-b");
+}
+
+static void a_binding_or_the_command_line_overrides_the_count(void **state)
+{
+    (void)state;
+    assert_gpus("SLURM_GPUS_PER_TASK=1 SLURM_TRES_BIND=gres/gpu:none", "", "0,1,2,3 0,1,2,3");
+    assert_gpus("SLURM_TRES_BIND=gres/gpu:verbose,mask:0x3*2,0xc+gres/nic:closest", "",
+                "0,1 0,1 2,3 0,1");
+    assert_gpus("SLURM_GPU_BIND=map_gpu:3,9", "", "3 0 3");
+    assert_gpus("SLURM_GPU_BIND=single:2", "", "0 0 1 1");
+    assert_gpus("SLURM_GPUS_PER_TASK=1", "CUDA_VISIBLE_DEVICES=0,1,2,3", "0,1,2,3 0,1,2,3");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_count_for_each_task_is_read_in_every_spelling),
+        cmocka_unit_test(a_binding_or_the_command_line_overrides_the_count),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
