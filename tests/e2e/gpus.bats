@@ -118,7 +118,7 @@ two_more_looks() {
 @test "under the links, a job that has stopped waiting for cores still waits for a held GPU" {
     use_gpu notebook "${CARDS[0]}"
     start job "$BUILD/compat/mpiexec" -n 1 -gpus-per-proc 4 "${STAY[@]}"
-    eventually says job.err 'notebook.*after 10 s it will share cores'
+    eventually says job.err 'notebook.*GPUs are never shared'
     eventually grep -rqs '"when_full":"share"' "$PIND_DIR/claims" --include '*.json'
     two_more_looks
     empty job.out
