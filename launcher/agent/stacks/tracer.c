@@ -143,6 +143,14 @@ void tracer_on_wait(const siginfo_t *child)
     tracer_release(thread);
 }
 
+/* A followed child's SIGSTOP may be that of tracer_follow(). */
+int tracer_stop_signal(const siginfo_t *child)
+{
+    int signal = child->si_status & 0xff;
+    bool is_followed_stop = tracer.on_crash && is_group_stop(child->si_status) && signal != SIGSTOP;
+    return child->si_code == CLD_STOPPED || is_followed_stop ? signal : 0;
+}
+
 /* Only a seized thread can be interrupted, or left stopped by Ctrl-Z. So the child is let go and
  * seized anew, under a SIGSTOP that keeps it from running meanwhile. */
 int tracer_follow(pid_t child, crash_handler *on_crash)

@@ -23,6 +23,9 @@ int tracer_follow(pid_t child, crash_handler *on_crash);
 /* Takes what waitid() has said of any child or traced thread, without WNOWAIT. */
 void tracer_on_wait(const siginfo_t *child);
 
+/* The signal by which job control has stopped a child, whether it is followed or not; or 0. */
+int tracer_stop_signal(const siginfo_t *child);
+
 /* Ends all tracing. A blocking wait for a process never ends while its threads are traced. */
 void tracer_detach_all(void);
 
