@@ -9,7 +9,8 @@ load start
 
 # ends_with STATUS NAME
 ends_with() {
-    eventually test -s "$2.status" && same "$(<"$2.status")" "$1" || fail "$(cat "$2.err")"
+    eventually test -s "$2.status"
+    same "$(<"$2.status")" "$1" || fail "$(cat "$2.err")"
 }
 
 # accounted JOB EXPECTED: "TASK FAILED STATUS" for each of its records, sorted and joined by commas.
@@ -27,7 +28,7 @@ accounted() {
         set -e
         mpirun ./probe
         other=$(sed -n "2s/ .*//p" "$PE_HOSTFILE")
-        pinrun -hosts "$other" -n 1 cat <bytes >copy
+        pinrun --mca plm_rsh_agent qrsh -hosts "$other" -n 1 cat <bytes >copy
         mpirun --mca plm rsh sh -c "echo \$PIN_RANK \$(hostname) \$SGE_JOB_SPOOL_DIR" >where' \
         -pe tight 2)
     ends_with 0 job
@@ -58,7 +59,7 @@ accounted() {
     nothing_left
 }
 
-@test "Grid Engine: ssh starts the agents without control_slaves, and on a host outside the job" {
+@test "Grid Engine: ssh starts the agents without control_slaves, outside the job, or on request" {
     batch_site n2 n3
     grid_engine_start
     # The users' way in, as at a site with host-based logins.
@@ -70,12 +71,28 @@ exec /usr/bin/ssh -i $WORK/key -l root "\$@"
 END
     submit ana loose 'PATH=$PWD:$PATH mpirun hostname' -pe loose 2
     submit ana outside 'PATH=$PWD:$PATH pinrun -hosts n4 -n 1 hostname' -pe tight 2
+    submit ana asked 'PATH=$PWD:$PATH mpirun --mca plm_rsh_disable_qrsh 1 hostname' -pe tight 2
     submit bo keyless 'mpirun hostname' -pe loose 2
     ends_with 0 loose
     same "$(sort loose.out loose.err)" $'n2\nn3'
     ends_with 0 outside
     same "$(cat outside.out outside.err)" n4
-    has_lines 2 logins
+    ends_with 0 asked
+    has_lines 3 logins
     ends_with 125 keyless
     one_message keyless.err 'Permission denied.*Grid Engine was not used.*control_slaves'
+}
+
+@test "Grid Engine: with suspend_method SIGTSTP, qmod stops and resumes the ranks of every host" {
+    batch_site n2 n3
+    grid_engine_start
+    sge qconf -mattr queue suspend_method SIGTSTP all.q
+    job=$(submit ana job 'mpirun sh -c "echo up; exec sleep 300"' -pe tight 2)
+    running job 2
+    sge qmod -sj "$job"
+    eventually count_is 2 --uid ana --runstates T --exact sleep
+    sge qmod -usj "$job"
+    eventually count_is 2 --uid ana --runstates S --exact sleep
+    sge qdel "$job"
+    nothing_left
 }
