@@ -6,12 +6,14 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "launcher/agent/stacks/rank_stacks.h"
 #include "launcher/agent/stacks/tracer.h"
+#include "launcher/job/tools.h"
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/proctree.h"
@@ -172,12 +174,20 @@ static bool peek_at_child(siginfo_t *child)
            child->si_pid > 0;
 }
 
+/* Also of a process that is traced, whose other stops are the tracer's own. */
+static bool is_job_control_stop(const siginfo_t *child)
+{
+    int event = child->si_status >> 8, signal = child->si_status & 0xff;
+    return child->si_code == CLD_STOPPED ||
+           (event == PTRACE_EVENT_STOP && signal != SIGTRAP && signal != SIGSTOP);
+}
+
 static void note_stop(struct supervisor *supervisor, size_t local_rank, const siginfo_t *child)
 {
     if (local_rank != supervisor->terminal_owner) {
         if (child->si_status == SIGTTIN || child->si_status == SIGTTOU)
             supervisor->calls->wants_terminal(supervisor->context, local_rank);
-    } else if (child->si_code == CLD_STOPPED) {
+    } else if (is_job_control_stop(child)) {
         rank_terminal_on_stop(supervisor->terminal);
     }
 }
@@ -230,6 +240,17 @@ void supervisor_begin(struct supervisor *supervisor)
     event_active(supervisor->changed, EV_TIMEOUT, 0);
 }
 
+/* A process can have one tracer, and a tool may want to be it. */
+static bool is_to_be_traced(const struct job *job, int rank)
+{
+    if (!rank_stacks_are_followed())
+        return false;
+    struct strings tool = tools_command(&job->tools, rank);
+    bool has_tool = tool.count > 0;
+    strings_clear(&tool);
+    return !has_tool;
+}
+
 static int connect_rank(struct supervisor *supervisor, size_t local_rank, int rank,
                         struct exec *exec)
 {
@@ -237,7 +258,7 @@ static int connect_rank(struct supervisor *supervisor, size_t local_rank, int ra
     if (streams_open(supervisor->streams, local_rank, rank, exec->pty, exec->stdio) < 0 ||
         socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0)
         return -1;
-    exec->is_traced = rank_stacks_are_followed();
+    exec->is_traced = is_to_be_traced(&exec->jobspec->job, rank);
     exec->kill_socket = kill_socket[1];
     exec->ask = &supervisor->cores->ask;
     exec->claim = supervisor->cores->ask.reply.fds;
@@ -340,6 +361,8 @@ void supervisor_kill(struct supervisor *supervisor)
         name_what_is_ended(supervisor);
     signal_groups(supervisor, SIGKILL);
     rank_stacks_stop();
+    if (supervisor->terminal) /* or each such job would end with a search of /proc */
+        guard_dismiss(&supervisor->terminal->guard);
     cleanup_kill(supervisor->tree);
     if (supervisor->terminal && supervisor->terminal->pid)
         rank_terminal_restore(supervisor->terminal);

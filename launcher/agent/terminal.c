@@ -136,6 +136,8 @@ static void add_if_member(void *context, pid_t process, pid_t thread)
 /* All are found first, as a parent that dies of the signal takes the way to its children along. */
 void rank_terminal_signal(const struct rank_terminal *terminal, pid_t group, int signal)
 {
+    if (terminal->group && signal == SIGTSTP) /* the head has seen to that */
+        return;
     struct members members = {.terminal = terminal, .group = group};
     pid_t *children = proctree_children();
     for (const pid_t *child = children; *child; child++) {

@@ -7,10 +7,9 @@
 
 #include "launcher/head/keyboard.h"
 #include "launcher/head/local_agent.h"
-#include "launcher/util/proctree.h"
+#include "launcher/head/sharing.h"
 #include "launcher/util/tty.h"
-
-static const int key_signals[] = {SIGINT, SIGQUIT, SIGTSTP};
+#include "libpin/sys/proc.h"
 
 static struct terminal {
     enum {
@@ -26,33 +25,11 @@ static struct terminal {
     int fatal_signal; /* of the rank */
 
     bool has_settings;
-    struct termios settings;        /* from before the launch */
-    struct sigaction actions[NSIG]; /* the head's own, for key_signals */
-    pid_t holder;                   /* a group of the job's that had the foreground at a stop */
+    struct termios settings; /* from before the launch */
 
+    struct sharing sharing;
     struct keyboard keyboard;
 } terminal;
-
-/* What the terminal sends has reached the rank too, and is the rank's to act on. */
-static void on_key_signal(int signal, siginfo_t *info, void *unused)
-{
-    (void)unused;
-    if (info->si_code != SI_KERNEL && terminal.actions[signal].sa_handler != SIG_IGN)
-        terminal.actions[signal].sa_handler(signal);
-}
-
-static void start_sharing(void)
-{
-    const struct sigaction filter = {.sa_sigaction = on_key_signal,
-                                     .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
-        sigaction(key_signals[i], &filter, &terminal.actions[key_signals[i]]);
-    /* The rank may give the foreground to another group, and the head still has output to write. */
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGTTOU);
-    sigprocmask(SIG_BLOCK, &blocked, NULL);
-}
 
 /* In company the settings of now, or of the launch, may be a pager's. */
 static bool should_restore_settings(void)
@@ -60,13 +37,6 @@ static bool should_restore_settings(void)
     if (!terminal.has_settings || !terminal.has_company)
         return terminal.has_settings;
     return terminal.fatal_signal && terminal.settings.c_lflag & ICANON;
-}
-
-static void end_sharing(void)
-{
-    terminal.use = TERMINAL_ABANDONED;
-    for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
-        sigaction(key_signals[i], &terminal.actions[key_signals[i]], NULL);
 }
 
 static void reclaim(void)
@@ -160,17 +130,23 @@ bool terminal_lend(struct event_base *base, const struct job *job, const struct 
     pin_json_put(layout, "terminal", describe(job));
     output_use_terminal(ending->output, fd);
     if (terminal.use == TERMINAL_SHARED)
-        start_sharing();
+        sharing_start(&terminal.sharing, fd);
     else
         keyboard_start(&terminal.keyboard, base, fd, ending->world_trees->trees[0], host, is_piped);
     return has_stdin;
+}
+
+static bool is_stopped(pid_t pid)
+{
+    struct pin_proc info;
+    return pin_proc_read(pid, &info) == 0 && (info.state == 'T' || info.state == 't');
 }
 
 /* The whole group stops, since the user's shell may be waiting for a script around the head. */
 static void stop_like_rank(pid_t rank)
 {
     bool is_shared = terminal.use == TERMINAL_SHARED;
-    if (is_shared && !proctree_is_stopped(rank))
+    if (is_shared && !is_stopped(rank))
         return; /* the head was stopped too, and both have been continued */
     if (getpgrp() != getsid(0)) {
         terminal_suspend();
@@ -199,36 +175,28 @@ void terminal_receive(const struct frame *frame)
     }
 }
 
-static bool descends_from_head(pid_t pid)
-{
-    while (pid > 0 && pid != getpid())
-        pid = pin_proc_parent(pid);
-    return pid > 0;
-}
-
 void terminal_suspend(void)
 {
     if (terminal.use == TERMINAL_RELAYED)
         keyboard_suspend(&terminal.keyboard);
-    pid_t holder = terminal.use == TERMINAL_SHARED ? tcgetpgrp(terminal.fd) : 0;
-    if (holder != getpgrp() && descends_from_head(holder))
-        terminal.holder = holder;
+    if (terminal.use == TERMINAL_SHARED)
+        sharing_suspend(&terminal.sharing);
 }
 
 void terminal_resume(void)
 {
     if (terminal.use == TERMINAL_RELAYED)
         keyboard_resume(&terminal.keyboard);
-    if (terminal.use == TERMINAL_SHARED && terminal.holder > 0 && tty_is_foreground(terminal.fd)) {
-        tty_set_foreground(terminal.fd, terminal.holder);
-        terminal.holder = 0;
-    }
+    if (terminal.use == TERMINAL_SHARED)
+        sharing_resume(&terminal.sharing);
 }
 
 void terminal_take_back(void)
 {
-    if (terminal.use == TERMINAL_SHARED)
-        end_sharing();
+    if (terminal.use == TERMINAL_SHARED) {
+        sharing_stop();
+        terminal.use = TERMINAL_ABANDONED;
+    }
     if (terminal.use == TERMINAL_ABANDONED)
         reclaim();
     if (terminal.use == TERMINAL_RELAYED) {

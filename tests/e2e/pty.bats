@@ -98,6 +98,33 @@ parent_of() {
     eventually gone "${ranks[@]}"
 }
 
+@test "SIGTSTP and SIGCONT to pinrun alone stop and continue the rank that has the terminal" {
+    for run in "$HERE" "$FAR"; do
+        enter "$run sh -c 'echo rank \$\$; exec sleep 300'"
+        rank=$(pid_after rank)
+        head=$(pgrep -P "$(term display -p '#{pane_pid}')")
+        kill -TSTP "$head"
+        eventually in_state T "$rank" "$head"
+        kill -CONT "$head"
+        eventually alive "$rank"
+        kill -TERM "$head"
+        eventually gone "$rank" "$head"
+    done
+}
+
+@test "--get-stack-traces gets in the way of neither Ctrl-Z nor a debugger" {
+    enter "pinctl run --cores 1 --get-stack-traces -- sh -c 'echo ready; read -r word'"
+    shows '^ready'
+    press C-z
+    shows Stopped
+    type_line 'echo "going $((1 + 1))"; fg; echo status $?'
+    shows '^going 2'
+    type_line this
+    shows '^status 0'
+    enter "pinrun --get-stack-traces --pty --tool '0:gdb -q -nx -batch -ex run --args' true"
+    shows 'exited normally'
+}
+
 @test "with no shell to continue it, Ctrl-Z does not stop the job for good" {
     term new-window pinctl run --cores 1 -- sh -c 'echo ready; read -r word; echo "$word" >word'
     shows '^ready'

@@ -1,0 +1,71 @@
+#include "launcher/head/sharing.h"
+
+#include <signal.h>
+#include <unistd.h>
+
+#include "launcher/util/tty.h"
+#include "libpin/sys/proc.h"
+
+static const int key_signals[] = {SIGINT, SIGQUIT, SIGTSTP};
+
+static struct sigaction own_actions[NSIG]; /* the head's, for those */
+
+/* What the terminal sends has reached the rank too, and is the rank's to act on. */
+static void on_key_signal(int signal, siginfo_t *info, void *unused)
+{
+    (void)unused;
+    if (info->si_code != SI_KERNEL && own_actions[signal].sa_handler != SIG_IGN)
+        own_actions[signal].sa_handler(signal);
+}
+
+void sharing_start(struct sharing *sharing, int fd)
+{
+    *sharing = (struct sharing){.fd = fd};
+    const struct sigaction filter = {.sa_sigaction = on_key_signal,
+                                     .sa_flags = SA_SIGINFO | SA_RESTART};
+    for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
+        sigaction(key_signals[i], &filter, &own_actions[key_signals[i]]);
+    /* The rank may give the foreground to another group, and the head still has output to write. */
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGTTOU);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
+}
+
+void sharing_stop(void)
+{
+    for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
+        sigaction(key_signals[i], &own_actions[key_signals[i]], NULL);
+}
+
+static bool descends_from_head(pid_t pid)
+{
+    while (pid > 0 && pid != getpid())
+        pid = pin_proc_parent(pid);
+    return pid > 0;
+}
+
+static void stop_if_sharing(void *context, pid_t process, pid_t thread)
+{
+    (void)context;
+    if (process == thread && process != getpid() && getpgid(process) == getpgrp() &&
+        pin_proc_parent(process) != getpid())
+        kill(process, SIGTSTP);
+}
+
+/* The agent's SIGTSTP could come after the shell's fg, and make an editor suspend itself again. */
+void sharing_suspend(struct sharing *sharing)
+{
+    pin_proc_walk(getpid(), stop_if_sharing, NULL);
+    pid_t holder = tcgetpgrp(sharing->fd);
+    if (holder != getpgrp() && descends_from_head(holder))
+        sharing->holder = holder;
+}
+
+void sharing_resume(struct sharing *sharing)
+{
+    if (sharing->holder == 0 || !tty_is_foreground(sharing->fd))
+        return;
+    tty_set_foreground(sharing->fd, sharing->holder);
+    sharing->holder = 0;
+}
