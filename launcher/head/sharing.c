@@ -45,18 +45,17 @@ static bool descends_from_head(pid_t pid)
     return pid > 0;
 }
 
-static void stop_if_sharing(void *context, pid_t process, pid_t thread)
+static void signal_if_sharing(void *signal, pid_t process, pid_t thread)
 {
-    (void)context;
     if (process == thread && process != getpid() && getpgid(process) == getpgrp() &&
         pin_proc_parent(process) != getpid())
-        kill(process, SIGTSTP);
+        kill(process, *(int *)signal);
 }
 
 /* The agent's SIGTSTP could come after the shell's fg, and make an editor suspend itself again. */
 void sharing_suspend(struct sharing *sharing)
 {
-    pin_proc_walk(getpid(), stop_if_sharing, NULL);
+    pin_proc_walk(getpid(), signal_if_sharing, &(int){SIGTSTP});
     pid_t holder = tcgetpgrp(sharing->fd);
     if (holder != getpgrp() && descends_from_head(holder))
         sharing->holder = holder;
@@ -64,8 +63,10 @@ void sharing_suspend(struct sharing *sharing)
 
 void sharing_resume(struct sharing *sharing)
 {
-    if (sharing->holder == 0 || !tty_is_foreground(sharing->fd))
-        return;
-    tty_set_foreground(sharing->fd, sharing->holder);
-    sharing->holder = 0;
+    if (sharing->holder > 0 && tty_is_foreground(sharing->fd)) {
+        tty_set_foreground(sharing->fd, sharing->holder);
+        sharing->holder = 0;
+    }
+    /* At once, or the agent's report of the stop would still be true, and stop the job again. */
+    pin_proc_walk(getpid(), signal_if_sharing, &(int){SIGCONT});
 }
