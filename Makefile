@@ -250,7 +250,7 @@ check-guest: all mpi-probes $(BUILD)/tests/guest/faulty_card.so
 
 # VERSIONS takes oldest or newest, if not both are wanted.
 .PHONY: check-versions
-check-versions: mpi-probes
+check-versions: all mpi-probes
 	tests/versions/check $(BUILD) $(VERSIONS)
 
 # Takes many minutes, and needs root. Each file of tests/package can also be given to bats alone.
