@@ -126,6 +126,17 @@ load system
     start_order wide narrow
 }
 
+@test "a job detaches under an earlier release's daemon, and says that this keeps no order" {
+    samples=$ROOT/tests/formats/0.1
+    pretend "$(<"$samples/machine")"
+    install -d -m 700 "$PIND_DIR"
+    start old python3 "$ROOT/tests/programs/samples.py" answer "$samples/messages.jsonl" 11
+    running old 1
+    detach job -n 2 --cpus-per-rank 2 --map-by core true
+    says err 'keeps no order'
+    quietly pinctl wait "job$$"
+}
+
 @test "a detached sweep keeps its cores from its user's later detached jobs, but not a promoted one" {
     detach sweep --sweep 1..4 --cpus-per-rank 12 sh -c 'echo {} >>started; until [ -e go ]; do sleep 0.02; done'
     note later -n 12

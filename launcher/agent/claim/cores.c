@@ -90,7 +90,7 @@ void cores_report_grant(const struct cores *cores)
 static void warn_of_old_daemon(const struct cores *cores, json_object *turn)
 {
     bool has_order = pin_get(cores->ask.turn, "detached") || pin_get(cores->ask.turn, "promoted");
-    if (has_order && turn && !pin_get(turn, "held"))
+    if (has_order && !pin_get(turn, "held"))
         uplink_warn(cores->up, "order",
                     "the running pind is from before an upgrade, and keeps no order among your "
                     "jobs; have it restarted with 'pinctl shutdown', which harms no job");
@@ -98,11 +98,20 @@ static void warn_of_old_daemon(const struct cores *cores, json_object *turn)
 
 static void report_waiting(struct cores *cores, const char *text, json_object *turn)
 {
-    warn_of_old_daemon(cores, turn);
     cores->has_waited = true;
     uplink_send(cores->up, FRAME_WAITING, cores->attempt,
                 must(PIN_OBJECT({"text", pin_json_text(text)},
                                 {turn ? "turn" : NULL, json_object_get(turn)})));
+}
+
+/* A turn tells the head that the job is in the queue. An older daemon sends none. */
+static void report_queued(struct cores *cores)
+{
+    json_object *turn =
+        must(json_object_get(pin_get(cores->ask.reply.body, "turn")) ?: json_object_new_object());
+    warn_of_old_daemon(cores, turn);
+    report_waiting(cores, cores->ask.reason, turn);
+    json_object_put(turn);
 }
 
 static void report_failure(const struct cores *cores, const struct pin_error *err)
@@ -174,7 +183,7 @@ static void claim(void *context)
         become_ready(cores);
     } else {
         if (!ask->paused)
-            report_waiting(cores, ask->reason, pin_get(ask->reply.body, "turn"));
+            report_queued(cores);
         cores->changed = delay_ask_again(cores->base, &cores->ask, claim, cores);
     }
 }
