@@ -10,12 +10,18 @@ static const int key_signals[] = {SIGINT, SIGQUIT, SIGTSTP};
 
 static struct sigaction own_actions[NSIG]; /* the head's, for those */
 
+/* An editor that suspends itself signals the head, and so does the head on hearing of that stop. */
+static volatile sig_atomic_t is_stopping;
+
 /* What the terminal sends has reached the rank too, and is the rank's to act on. */
 static void on_key_signal(int signal, siginfo_t *info, void *unused)
 {
     (void)unused;
-    if (info->si_code != SI_KERNEL && own_actions[signal].sa_handler != SIG_IGN)
-        own_actions[signal].sa_handler(signal);
+    if (info->si_code == SI_KERNEL || own_actions[signal].sa_handler == SIG_IGN ||
+        (signal == SIGTSTP && is_stopping))
+        return;
+    is_stopping |= signal == SIGTSTP;
+    own_actions[signal].sa_handler(signal);
 }
 
 void sharing_start(struct sharing *sharing, int fd)
@@ -63,6 +69,7 @@ void sharing_suspend(struct sharing *sharing)
 
 void sharing_resume(struct sharing *sharing)
 {
+    is_stopping = false;
     if (sharing->holder > 0 && tty_is_foreground(sharing->fd)) {
         tty_set_foreground(sharing->fd, sharing->holder);
         sharing->holder = 0;
