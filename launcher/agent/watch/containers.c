@@ -6,7 +6,8 @@
 #include "launcher/util/conmon.h"
 #include "launcher/util/proctree.h"
 
-enum { LOOK_MS = 10 };
+/* Looks grow rarer while podman pulls an image. */
+enum { LOOK_MS = 10, LAST_LOOK_MS = 1000, SLOWDOWN = 50 };
 
 static void bind_if_outside(void *domain, pid_t process, pid_t thread)
 {
@@ -37,8 +38,9 @@ static void look(void *context)
         if (!watch->pids[i])
             hwloc_bitmap_clr(watch->awaited, i);
     }
+    int64_t pause = MIN(LOOK_MS + (began - watch->started) / SLOWDOWN, LAST_LOOK_MS);
     if (bound && !hwloc_bitmap_iszero(watch->awaited))
-        timer_start_sparingly(watch->timer, LOOK_MS, began);
+        timer_start_sparingly(watch->timer, pause, began);
 }
 
 void container_watch_start(struct container_watch *watch)
@@ -46,11 +48,12 @@ void container_watch_start(struct container_watch *watch)
     const struct part *part = watch->cores->part;
     watch->awaited = must(hwloc_bitmap_alloc());
     for (unsigned i = 0; i < part->nranks; i++) {
-        if (container_is_podman(part->of_rank[i]))
+        if (!part->jobspec->job.no_wireup && container_is_podman(part->of_rank[i]))
             hwloc_bitmap_set(watch->awaited, i);
     }
     if (hwloc_bitmap_iszero(watch->awaited))
         return;
+    watch->started = pin_now();
     watch->timer = timer_new(watch->cores->base, look, watch);
     timer_start(watch->timer, LOOK_MS);
 }

@@ -10,6 +10,7 @@ struct container_watch {
 
     hwloc_bitmap_t awaited; /* the local ranks whose containers have yet to be seen */
     struct event *timer;
+    int64_t started;
 };
 
 /* Set the fields above the gap, and zero the rest. */
