@@ -6,7 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/ptrace.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -174,20 +173,13 @@ static bool peek_at_child(siginfo_t *child)
            child->si_pid > 0;
 }
 
-/* Also of a process that is traced, whose other stops are the tracer's own. */
-static bool is_job_control_stop(const siginfo_t *child)
-{
-    int event = child->si_status >> 8, signal = child->si_status & 0xff;
-    return child->si_code == CLD_STOPPED ||
-           (event == PTRACE_EVENT_STOP && signal != SIGTRAP && signal != SIGSTOP);
-}
-
 static void note_stop(struct supervisor *supervisor, size_t local_rank, const siginfo_t *child)
 {
+    int signal = tracer_stop_signal(child);
     if (local_rank != supervisor->terminal_owner) {
-        if (child->si_status == SIGTTIN || child->si_status == SIGTTOU)
+        if (signal == SIGTTIN || signal == SIGTTOU)
             supervisor->calls->wants_terminal(supervisor->context, local_rank);
-    } else if (is_job_control_stop(child)) {
+    } else if (signal) {
         rank_terminal_on_stop(supervisor->terminal);
     }
 }
