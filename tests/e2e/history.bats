@@ -212,6 +212,7 @@ PIND_DIR=$PWD/$1 exec sh -c "$2"'
 
 @test "a job runs and ends while the history's file server does not answer" {
     needs_root
+    without_sanitizers
     [[ -c /dev/fuse ]] || skip "needs FUSE"
     mkdir history
     pinctl status >/dev/null
@@ -224,7 +225,8 @@ PIND_DIR=$PWD/$1 exec sh -c "$2"'
 @test "a job's end reaches a history that is slower than pinrun waits for" {
     without_sanitizers
     quietly pinrun true
-    exits 3 strace -fo trace -P "$PIN_HISTORY" -e inject=openat:delay_enter=900ms pinrun sh -c 'exit 3'
+    exits 3 strace -fo trace -P "$PIN_HISTORY" -e inject=openat:delay_enter=900ms \
+        pinrun sh -c 'exit 3'
     history_is 'map([.cause, .status])' '[["succeeded",0],["failed",3]]'
     same "$(ls history/running)" ""
 }
