@@ -13,7 +13,7 @@ batch_site() {
     local name
     needs_root
     if [[ ! -d $PREFIX ]]; then
-        env -u MAKEFLAGS -u MAKELEVEL -u DESTDIR \
+        env -u MAKEFLAGS -u MAKELEVEL -u DESTDIR -u SANITIZE \
             make -s -C "$ROOT" BUILD="$BUILD" PREFIX="$PREFIX" install
         printf '%s:*:%d:%d::/tmp:/bin/bash\n' ana 61001 61001 bo 61002 61002 >>/etc/passwd
     fi
