@@ -55,7 +55,7 @@ refused() {
 }
 
 @test "a host whose agent sends garbage is named, and the job starts nowhere" {
-    at_login n3 'echo pin-link 2; yes nonsense; exit'
+    at_login n3 'echo pin-link 3; yes nonsense; exit'
     refused 125 'login script'
 }
 
