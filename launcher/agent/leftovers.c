@@ -6,19 +6,11 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/agent/stacks/capture.h"
 #include "launcher/util/conmon.h"
 #include "launcher/util/proctree.h"
 #include "libpin/sys/proc.h"
 
 enum { MOST_NAMED = 8 };
-
-static pid_t exempt;
-
-void leftovers_exempt(pid_t child)
-{
-    exempt = child;
-}
 
 static void add_if_alive(void *context, pid_t process, pid_t thread)
 {
@@ -40,9 +32,7 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, pid_t guard,
         return found;
     pid_t *children = proctree_children();
     for (const pid_t *child = children; *child; child++) {
-        bool is_known = *child == exempt || *child == guard ||
-                        (tree && tree_has_process(tree, *child)) ||
-                        stack_captures_have_process(*child);
+        bool is_known = *child == guard || (tree && tree_has_process(tree, *child));
         bool is_monitor = conmon_is(*child); /* of a container that a rank waits for */
         for (size_t i = 0; !is_known && i < nranks; i++)
             is_known = ranks[i] == *child || (ranks[i] && is_monitor);

@@ -14,9 +14,6 @@ struct leftovers {
 struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, pid_t guard,
                                 const struct tree *tree);
 
-/* Nor this child, which is Pin's own; 0 for none. */
-void leftovers_exempt(pid_t child);
-
 /* Keeps those that have one of the ranks' outputs open, or whose descriptors are hidden. */
 void leftovers_keep_writers(struct leftovers *leftovers, const struct streams *streams);
 

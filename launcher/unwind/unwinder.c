@@ -44,7 +44,7 @@ static bool only_waits_for_children(const struct process *process)
     if (!process->has_children || process->nthreads == 0)
         return process->has_children;
     struct place place = place_of(process->backtraces, false);
-    bool waits = strcmp(pin_get_text(process->json, "command", NULL), "pinrun") == 0 ||
+    bool waits = proctree_is_pinrun(process->space.thread) ||
                  (process->nthreads == 1 && place.frames.count > 0 &&
                   pin_matches_any(calls, PIN_COUNT(calls), place.frames.items[0]));
     strings_clear(&place.frames);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -12,12 +13,42 @@
 #include "launcher/util/conmon.h"
 #include "libpin/sys/proc.h"
 
+static struct {
+    pid_t *pids;
+    size_t count;
+} helpers;
+
+static size_t find_pid(const pid_t pids[], size_t count, pid_t wanted)
+{
+    size_t at = 0;
+    while (at < count && pids[at] != wanted)
+        at++;
+    return at;
+}
+
+void proctree_add_helper(pid_t child)
+{
+    if (child <= 0)
+        return;
+    helpers.pids = xgrow(helpers.pids, helpers.count, sizeof *helpers.pids);
+    helpers.pids[helpers.count++] = child;
+}
+
+void proctree_drop_helper(pid_t child)
+{
+    size_t at = find_pid(helpers.pids, helpers.count, child);
+    if (at < helpers.count)
+        helpers.pids[at] = helpers.pids[--helpers.count];
+}
+
 pid_t *proctree_children(void)
 {
     FILE *file = pin_proc_children(getpid(), getpid());
     pid_t *children = NULL;
     size_t count = 0;
     for (pid_t child; (child = pin_proc_next_child(file));) {
+        if (find_pid(helpers.pids, helpers.count, child) < helpers.count)
+            continue;
         children = xgrow(children, count, sizeof *children);
         children[count++] = child;
     }
@@ -37,6 +68,15 @@ bool proctree_is_stopped(pid_t pid)
 {
     struct pin_proc info;
     return pin_proc_read(pid, &info) == 0 && info.state == 'T';
+}
+
+bool proctree_is_pinrun(pid_t pid)
+{
+    char path[32];
+    struct stat its, own;
+    snprintf(path, sizeof path, "/proc/%d/exe", pid);
+    return stat(path, &its) == 0 && stat("/proc/self/exe", &own) == 0 && its.st_dev == own.st_dev &&
+           its.st_ino == own.st_ino;
 }
 
 static void look_for_reader(void *found, pid_t process, pid_t thread)
@@ -82,14 +122,6 @@ static size_t rank_in_environment(pid_t pid, const char *job)
 bool proctree_is_of_job(pid_t pid, const char *job)
 {
     return rank_in_environment(pid, job) != SIZE_MAX;
-}
-
-static size_t find_pid(const pid_t pids[], size_t count, pid_t wanted)
-{
-    size_t at = 0;
-    while (at < count && pids[at] != wanted)
-        at++;
-    return at;
 }
 
 struct orphan *proctree_orphans(const pid_t pids[], size_t nranks, const char *job)

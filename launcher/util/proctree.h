@@ -4,13 +4,20 @@
 #include "launcher/util/alloc.h"
 #include "libpin/sys/proc.h"
 
-/* This process's own children. The caller frees the list, which ends in 0. */
+/* A helper is a child that does Pin's own work beside the ranks. Both accept 0 and -1. */
+void proctree_add_helper(pid_t child);
+void proctree_drop_helper(pid_t child);
+
+/* This process's children, but for its helpers. The caller frees the list, which ends in 0. */
 pid_t *proctree_children(void);
 
 /* Kills and reaps a child, unless that has been reaped, and zeroes *child. Accepts 0 and -1. */
 void proctree_end_child(pid_t *child);
 
 bool proctree_is_stopped(pid_t pid);
+
+/* Whether the process runs the same file as this one, under whatever name. */
+bool proctree_is_pinrun(pid_t pid);
 
 /* Whether the process was started with `job` as its PIN_JOB. */
 bool proctree_is_of_job(pid_t pid, const char *job);

@@ -14,7 +14,7 @@
 #include "launcher/agent/stacks/tracer.h"
 #include "launcher/unwind/unwinder.h"
 #include "launcher/util/exit.h"
-#include "libpin/sys/proc.h"
+#include "launcher/util/proctree.h"
 
 enum {
     LOOK_MS = 5,
@@ -60,6 +60,7 @@ static void finish(struct stack_capture *capture, json_object *answer)
 {
     capture->done(capture->request, must(answer));
     release_threads(capture);
+    proctree_drop_helper(capture->unwinder);
     LIST_REMOVE(capture, others);
     event_drop(&capture->look);
     event_drop(&capture->hold_limit);
@@ -156,6 +157,7 @@ static int start_unwinder(struct stack_capture *capture)
                     lseek(input, 0, SEEK_SET) == 0 && pipe2(ends, O_CLOEXEC) == 0;
     if (is_ready && (capture->unwinder = fork()) == 0)
         exec_unwinder(capture, input, ends[1]);
+    proctree_add_helper(capture->unwinder);
     if (capture->unwinder <= 0)
         pin_close(&ends[0]);
     pin_close(&ends[1]);
@@ -272,14 +274,4 @@ void stack_captures_cancel(void)
             kill(capture->unwinder, SIGKILL);
         finish(capture, json_object_new_object());
     }
-}
-
-bool stack_captures_have_process(pid_t pid)
-{
-    const struct stack_capture *capture;
-    LIST_FOREACH (capture, &captures, others) {
-        if (capture->unwinder == pid)
-            return true;
-    }
-    return false;
 }

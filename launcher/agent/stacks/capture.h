@@ -26,5 +26,3 @@ struct stack_capture *stack_capture_of_crashes(void);
 
 /* Ends each capture with an answer that holds no stack. */
 void stack_captures_cancel(void);
-
-bool stack_captures_have_process(pid_t pid); /* as an unwinder */

@@ -1,6 +1,6 @@
 #include "launcher/agent/watch/gpu_load.h"
 
-#include "launcher/agent/leftovers.h"
+#include "launcher/util/proctree.h"
 
 enum { MIN_INTERVAL_MS = 2000, MAX_INTERVAL_MS = 60000, TIMEOUT_MS = 15000 };
 
@@ -36,10 +36,11 @@ static void go_on(void *context)
     struct gpu_load *load = context;
     struct pin_gpu_look *look = &load->look;
     event_drop(&load->next);
+    proctree_drop_helper(look->child);
     if ((!look->child && pin_gpu_look_start(look, TIMEOUT_MS, NULL) < 0) ||
         pin_gpu_look_continue(look, false, NULL) < 0)
         pin_gpu_look_clear(look);
-    leftovers_exempt(look->child);
+    proctree_add_helper(look->child);
     if (look->child) {
         go_on_later(load, look->fd, MAX(look->deadline - pin_now(), 1));
         return;
@@ -59,6 +60,6 @@ void gpu_load_start(struct gpu_load *load, const struct cores *cores)
 void gpu_load_stop(struct gpu_load *load)
 {
     event_drop(&load->next);
+    proctree_drop_helper(load->look.child);
     pin_gpu_look_clear(&load->look);
-    leftovers_exempt(0);
 }
