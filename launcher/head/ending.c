@@ -90,9 +90,8 @@ static void on_stacks(void *context, const char *text, bool is_complete)
 
 void ending_time_out(struct ending *ending, const struct job *job, bool is_mpi)
 {
-    bool is_wanted = is_mpi || job->stacks_at_timeout || job->get_stack_traces;
     ending->kill_after = job->kill_after;
-    if (is_wanted && ending->state.stage == STAGE_RUNNING)
+    if (job_shows_stacks_at_timeout(job, is_mpi) && ending->state.stage == STAGE_RUNNING)
         stack_query_start(&ending->stacks, false, STACKS_MS, on_stacks, ending);
     else
         ending_interrupt(ending, SIGTERM, job->kill_after);

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LONG_LIST = 120, LEAST_STRIDES = 5 };
+enum { LEAST_STRIDES = 5 };
 
 struct stack_member {
     size_t world;
@@ -23,6 +23,16 @@ void stack_members_add(struct stack_members *members, size_t world, const char *
                               .command = xstrdup(pin_get_text(stack, "command", NULL)),
                               .number = pin_get_int(stack, "number", INT64_MAX, NULL),
                               .pid = pin_get_int(stack, "pid", INT64_MAX, NULL)};
+}
+
+void stack_members_move(struct stack_members *to, struct stack_members *from)
+{
+    for (size_t i = 0; i < from->count; i++) {
+        to->items = xgrow(to->items, to->count, sizeof *to->items);
+        to->items[to->count++] = from->items[i];
+    }
+    free(from->items);
+    *from = (struct stack_members){0};
 }
 
 static void clear_member(struct stack_member *member)
@@ -65,7 +75,7 @@ void stack_members_sort(struct stack_members *members)
 
 int stack_members_compare(const struct stack_members *a, const struct stack_members *b)
 {
-    return PIN_COMPARE(b->count, a->count) ?: compare_members(a->items, b->items);
+    return compare_members(a->items, b->items);
 }
 
 /* How many from `first` on are of its kind, and `stride` apart. */
@@ -103,10 +113,10 @@ static void print_kind(FILE *out, const struct stack_member *first, const struct
     fprintf(out, "%s%s ", first->noun, has_more ? "s" : "");
 }
 
-static void print_list(FILE *out, const struct stack_members *members, bool is_full)
+static void print_list(FILE *out, const struct stack_members *members, size_t width)
 {
     const struct stack_member *at = members->items, *end = at + members->count;
-    while (at < end && (is_full || ftell(out) < LONG_LIST)) {
+    while (at < end && (size_t)ftell(out) < width) {
         bool is_new_kind = at == members->items || compare_kinds(at - 1, at) != 0;
         if (at > members->items)
             fputs(is_new_kind ? "; " : ",", out);
@@ -128,13 +138,13 @@ static size_t count_hosts(const struct stack_members *members)
     return count;
 }
 
-char *stack_members_describe(const struct stack_members *members, bool is_full)
+char *stack_members_describe(const struct stack_members *members, size_t width)
 {
     const struct stack_member *first = members->items;
     char *text = NULL;
     size_t length, nhosts = count_hosts(members);
     FILE *out = must(open_memstream(&text, &length));
-    print_list(out, members, is_full);
+    print_list(out, members, width);
     if (members->count == 1)
         fprintf(out, " on %s (%s, pid %lld)", first->host, first->command, (long long)first->pid);
     else if (nhosts == 1)

@@ -5,7 +5,7 @@
 
 /* Starts zeroed, but for `is_full`. */
 struct stack_picture {
-    bool is_full; /* no list is cut short */
+    bool is_full; /* nothing is cut short to fit a screen */
     struct stack_entry *entries;
     size_t nentries;
     json_object *by_place; /* indexes of entries */
@@ -21,5 +21,5 @@ void stack_picture_add_problem(struct stack_picture *picture, const char *host, 
 /* Printable lines; none if nothing was added. The caller frees the result. Clears the picture. */
 char *stack_picture_finish(struct stack_picture *picture);
 
-/* What a crashed stack has in common with its like. The caller frees the result. */
+/* What a stack has in common with its like. The caller frees the result. */
 char *stack_place(json_object *stack);

@@ -13,7 +13,7 @@ struct awaited {
 };
 
 struct stack_query {
-    int64_t number; /* from 1; 0 is of crashes */
+    int64_t number; /* from 1; an answer without one was not asked for */
     struct stack_picture picture;
     struct awaited *awaited;
     size_t nawaited;
@@ -87,23 +87,32 @@ void stack_query_send(struct stack_query *query, const struct world *world, uint
         (struct awaited){world->info.world, host, worker, xstrdup(world->job->hosts.items[host])};
 }
 
-/* Ranks often crash together, on many hosts. Each place is shown once. */
-static void show_crashes(struct output *output, const struct world *world,
-                         const struct frame *frame)
+static bool has_new_place(struct output *output, json_object *answer)
 {
-    bool is_new = pin_get(frame->json, "problem") && output_is_first(output, "no stacks");
-    for (size_t i = 0; i < pin_get_length(frame->json, "stacks", NULL); i++) {
-        char *place = stack_place(pin_get_item(frame->json, "stacks", i));
+    bool is_new = pin_get(answer, "problem") && output_is_first(output, "no stacks");
+    for (size_t i = 0; i < pin_get_length(answer, "stacks", NULL); i++) {
+        char *place = stack_place(pin_get_item(answer, "stacks", i));
         is_new |= output_is_first(output, place);
         free(place);
     }
-    if (!is_new)
+    return is_new;
+}
+
+/* Ranks often crash together, and tasks hang alike. Each place is shown once. */
+static void show_unasked(struct output *output, const struct world *world,
+                         const struct frame *frame)
+{
+    if (!has_new_place(output, frame->json))
         return;
     struct stack_picture picture = {0};
     stack_picture_add(&picture, world->info.world, world->job->hosts.items[frame->host],
                       frame->json);
     char *text = stack_picture_finish(&picture);
-    output_say(output, "the stack at a crash, innermost call first:");
+    if (pin_get(frame->json, "timed_out"))
+        output_say(output, "the stacks of task %zu at its --task-timeout, innermost call first:",
+                   (size_t)pin_get_int(frame->json, "timed_out", INT64_MAX, NULL));
+    else
+        output_say(output, "the stack at a crash, innermost call first:");
     output_add_remark(output, text, strlen(text));
     free(text);
 }
@@ -147,7 +156,7 @@ void stack_queries_receive(struct stack_queries *queries, const struct world *wo
                            const struct frame *frame)
 {
     if (frame->type == FRAME_STACKS && query_of(frame) == 0)
-        show_crashes(queries->output, world, frame);
+        show_unasked(queries->output, world, frame);
     struct stack_query *query;
     LIST_FOREACH (query, &queries->open, others)
         receive(query, world->info.world, frame);

@@ -1,4 +1,5 @@
-/* Asking a job's hosts for their stacks, and showing those of crashes. */
+/* Asking a job's hosts for their stacks, and showing those of crashes and of tasks that time out.
+ */
 #pragma once
 
 #include <sys/queue.h>

@@ -208,3 +208,8 @@ int job_count_group(size_t *bytes, const struct pin_group *group, struct pin_err
 int job_count_segment(size_t *bytes, const struct segment *segment, struct pin_error *err);
 
 bool job_needs_gpus(const struct job *job);
+
+static inline bool job_shows_stacks_at_timeout(const struct job *job, bool is_mpi)
+{
+    return is_mpi || job->stacks_at_timeout || job->get_stack_traces;
+}

@@ -60,6 +60,7 @@ static const struct setting {
     {FIELD(output.files_copy), TYPE_BOOL, .uses = INHERITED},
     {FIELD(stdin_rank), TYPE_INT, TO_AGENTS, STDIN_ALL, INT_MAX},
     {FIELD(get_stack_traces), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
+    {FIELD(stacks_at_timeout), TYPE_BOOL, .uses = TO_AGENTS},
     {FIELD(tools), TYPE_STRINGS, .uses = TO_AGENTS},
     {FIELD(report_bindings), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(report), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},

@@ -33,7 +33,6 @@ static void on_over(void *context, bool has_leftovers)
 {
     struct runner *runner = context;
     struct outcome *outcome = &runner->outcome;
-    event_del(runner->deadline);
     outcome->milliseconds = pin_now() - runner->began;
     if (outcome->timed_out)
         outcome->status = EXIT_TIMEOUT;
@@ -44,6 +43,7 @@ static void on_over(void *context, bool has_leftovers)
         supervisor_disown(&runner->supervisor);
     else
         runner_clean_up(runner);
+    event_del(runner->deadline); /* only now, as the end of its stacks starts that too */
     json_object *json = outcome_to_json(outcome);
     int64_t lost = lost_time_end(&runner->lost_time, &runner->whole, outcome->milliseconds);
     if (lost >= 0)
@@ -87,14 +87,20 @@ void runner_signal(struct runner *runner, int signal)
 static void on_deadline(void *context)
 {
     struct runner *runner = context;
+    const struct job *job = &runner->part->jobspec->job;
     if (runner->is_overdue) {
         runner_signal(runner, SIGKILL);
         return;
     }
+    if (!runner->has_failed && !runner->outcome.timed_out) {
+        runner->outcome.timed_out = true;
+        if (job_shows_stacks_at_timeout(job, job->sweep.task_is_job)) {
+            rank_stacks_report_timeout(runner->deadline);
+            return;
+        }
+    }
     runner->is_overdue = true;
-    runner->outcome.timed_out = !runner->has_failed;
-    timer_start(runner->deadline,
-                runner->has_failed ? FAILURE_TERM_MS : runner->part->jobspec->job.kill_after);
+    timer_start(runner->deadline, runner->has_failed ? FAILURE_TERM_MS : job->kill_after);
     runner_signal(runner, SIGTERM);
     runner_signal(runner, SIGCONT);
 }

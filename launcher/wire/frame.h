@@ -89,7 +89,7 @@ enum frame_type {
 
     /* Between the head and an agent that has launched, or the worker arg. */
     FRAME_GET_STACKS, /* {query, full} */
-    FRAME_STACKS,     /* {query, ...} as in unwind/unwinder.h; query is 0 if ranks have crashed */
+    FRAME_STACKS,     /* as in unwind/unwinder.h, with {query}, a task's {timed_out}, or a crash */
 
     /* Between the head and the host of the rank that has its terminal. */
     FRAME_KEYS,             /* bytes, for its pty */

@@ -24,6 +24,11 @@ mentions() {
     quietly pinctl stacks "$1" && says out "${@:2}"
 }
 
+# shows_lines JOB COUNT
+shows_lines() {
+    quietly pinctl stacks "$1" && has_lines "$2" out
+}
+
 # deadlock OTHERS ODD: the picture of `stuck recv`, under these two headings.
 deadlock() {
     cat <<END

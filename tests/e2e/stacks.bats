@@ -63,6 +63,42 @@ is_untraced() {
     has_lines 8 out
 }
 
+@test "stacks leaves out the processes of pinrun in a task whose ranks do not use MPI" {
+    start job pinrun --name job --sweep 1..1 -n 2 "$SUBJECT" pause
+    running job 2
+    eventually shows_lines job 4
+    says out '^task 1 ranks 0-1 '
+}
+
+@test "with --get-stack-traces, a task's ranks show their stacks when asked and at a crash" {
+    without_sanitizers # whose search for leaks needs ptrace
+    start job pinrun --name job --get-stack-traces --sweep 1..1 -n 2 "$MPICH" recv 1
+    running job 2
+    eventually mentions job '^task 1 rank 0 ' '^task 1 rank 1 ' '^    MPI_Recv$'
+    empty job.err
+    end job
+    exits 139 pinrun --get-stack-traces --sweep 1..2 --jobs 1 -n 2 "$OPENMPI" crash 1
+    same "$(grep -A1 'rank 1 .*crashed by signal 11' err | tail -n +2)" \
+        "    crash at $(at "$STUCK" CRASH)"
+    says err '^task 1 rank 1 ' '2 of 2 tasks failed'
+    lacks err 'run it again|no stack'
+    all_clear
+}
+
+@test "a task with ranks shows its stacks at its --task-timeout, and another if that is asked for" {
+    exits 124 pinrun --task-timeout 2 --sweep 1..1 -n 2 "$MPICH" recv 1
+    says err '^pinrun: the stacks of task 1 at its --task-timeout' 'ran past its --task-timeout'
+    picture_is <(grep -v '^pinrun: ' err) \
+        < <(deadlock "task 1 rank 0 on $HOST (stuck, pid N)" "task 1 rank 1 on $HOST")
+    exits 124 pinrun --task-timeout 0.1 --sweep 1..1 sleep 300
+    lacks err stacks
+    exits 124 pinrun --task-timeout 0.5 --report-state-on-timeout --sweep 1..2 --jobs 1 \
+        "$SUBJECT" pause
+    same "$(grep -c '^    stay at ' err)" 1
+    says err '2 of 2 tasks failed'
+    all_clear
+}
+
 @test "the ranks of a library's own launcher under pinctl run go by their own numbers" {
     start job pinctl run --cores 3 -- mpiexec.mpich -n 3 "$MPICH" recv 1
     running job 3
@@ -77,6 +113,22 @@ is_untraced() {
     eventually mentions job '^ranks 0,2,\.\.\.,254 \(128 on' '^rank 77 on' \
         '^ranks 1,3,\.\.\.,75,79,81,\.\.\.,255 \(127 on' '^    usleep$'
     has_lines 12 out
+}
+
+@test "ranks at many places get a line for each, and fit a screen with the odd rank" {
+    pretend 'package:2 core:32 pu:1'
+    cc -g -w -o places "$SOURCES/places.c"
+    local odd
+    odd="^rank 7 on .*: pause from odd at $(at "$SOURCES/places.c" ODD)$"
+    launch 12 ./places 4
+    eventually mentions job "$odd" '^ranks 0,4,8 .*: sleep from place_a0 at' 'stacks --full'
+    eventually shows_lines job 6
+    end job
+    launch 60 ./places 30
+    eventually mentions job "$odd" '^ranks 0,30 ' '^\.\.\. and 11 more places, of ranks 4-6,8-'
+    has_lines 22 out
+    quietly pinctl stacks job --full
+    same "$(grep -c '^rank' out)" 31
 }
 
 @test "a stripped program shows the names that it has left, and no server is asked for more" {

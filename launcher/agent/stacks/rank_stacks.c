@@ -15,6 +15,7 @@ static struct {
     const pid_t *pids;
     const size_t *task;
     size_t nranks;
+    struct event *after_timeout; /* borrowed */
 } ranks;
 
 void rank_stacks_init(const struct cores *cores, const pid_t pids[], const size_t *task)
@@ -37,17 +38,21 @@ static json_object *describe_owner(size_t local_rank, pid_t process)
 
 static void send_answer(json_object *request, json_object *answer)
 {
-    pin_json_put(&answer, "query", pin_json_int(pin_get_int(request, "query", INT64_MAX, NULL)));
+    static const char *const copied[] = {"query", "timed_out"};
+    for (size_t i = 0; i < PIN_COUNT(copied); i++) {
+        if (pin_get(request, copied[i]))
+            pin_json_put(&answer, copied[i], json_object_get(pin_get(request, copied[i])));
+    }
     uplink_send(ranks.cores->up, FRAME_STACKS, 0, must(answer));
+    if (pin_get(request, "timed_out"))
+        timer_start(ranks.after_timeout, 0);
 }
 
-/* `query` is 0 for crashes. */
-static struct stack_capture *create_capture(int64_t query, bool is_full)
+/* Takes over `request`, which has what the head asked for, or why it did not have to. */
+static struct stack_capture *create_capture(json_object *request)
 {
-    const struct job *job = &ranks.cores->jobspec->job;
-    json_object *request =
-        PIN_OBJECT({"query", pin_json_int(query)}, {"full", pin_json_bool(is_full)},
-                   {"nested", pin_json_bool(ranks.task || job->no_wireup)});
+    bool is_nested = ranks.task || ranks.cores->jobspec->job.no_wireup;
+    pin_json_put(&request, "nested", pin_json_bool(is_nested));
     return stack_capture_create(ranks.cores->base, must(request), send_answer);
 }
 
@@ -83,17 +88,28 @@ static struct orphan *find_orphans(void)
     return proctree_orphans(ranks.pids, ranks.nranks, ranks.cores->jobspec->id);
 }
 
-void rank_stacks_answer(const struct frame *frame)
+static void capture_all(json_object *request)
 {
-    struct stack_capture *capture =
-        create_capture(pin_get_int(frame->json, "query", INT64_MAX, NULL),
-                       pin_get_bool(frame->json, "full", NULL));
+    struct stack_capture *capture = create_capture(request);
     add_ranks(capture);
     struct orphan *orphans = find_orphans();
     for (const struct orphan *orphan = orphans; orphan->pid; orphan++)
         pin_proc_walk(orphan->pid, add_process, &(struct walk){capture, orphan->local_rank});
     free(orphans);
     stack_capture_start(capture, 0);
+}
+
+void rank_stacks_answer(const struct frame *frame)
+{
+    capture_all(
+        PIN_OBJECT({"query", pin_json_int(pin_get_int(frame->json, "query", INT64_MAX, NULL))},
+                   {"full", pin_json_bool(pin_get_bool(frame->json, "full", NULL))}));
+}
+
+void rank_stacks_report_timeout(struct event *then)
+{
+    ranks.after_timeout = then;
+    capture_all(PIN_OBJECT({"timed_out", pin_json_int(*ranks.task)}));
 }
 
 /* ranks.nranks if it is of none. */
@@ -121,17 +137,19 @@ static void on_crash(pid_t thread, int signal)
         return;
     struct stack_capture *capture = stack_capture_of_crashes();
     if (!capture)
-        stack_capture_start(capture = create_capture(0, false), CRASHES_MS);
+        stack_capture_start(capture = create_capture(json_object_new_object()), CRASHES_MS);
     json_object *owner = describe_owner(local_rank, process);
     pin_json_put(&owner, "signal", pin_json_int(signal));
     stack_capture_add(capture, process, thread, must(owner));
 }
 
-/* A task that is a job has an agent of its own. */
+/* A process has one tracer. So the worker follows all of a task, and can take its stacks too; but
+ * only the task's own agent can leave out the ranks that have a tool. */
 bool rank_stacks_are_followed(void)
 {
     const struct job *job = &ranks.cores->jobspec->job;
-    return job->get_stack_traces && !job->sweep.task_is_job;
+    return job->get_stack_traces && !(job->sweep.task_is_job && job->tools.count > 0) &&
+           !tracer_is_followed();
 }
 
 void rank_stacks_follow(pid_t pid)

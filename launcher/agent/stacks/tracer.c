@@ -9,8 +9,8 @@
 
 #include "launcher/agent/stacks/registers.h"
 #include "launcher/util/alloc.h"
+#include "launcher/util/proctree.h"
 #include "launcher/util/signals.h"
-#include "libpin/sys/proc.h"
 
 enum { DETACH_MS = 1000 }; /* a thread in uninterruptible sleep cannot be detached */
 
@@ -167,6 +167,12 @@ int tracer_follow(pid_t child, crash_handler *on_crash)
     int problem = trace(PTRACE_SEIZE, child, options) < 0 ? errno : 0;
     kill(child, SIGCONT);
     return problem;
+}
+
+bool tracer_is_followed(void)
+{
+    pid_t other = tracer_of(getpid());
+    return other && proctree_is_pinrun(other);
 }
 
 static void detach(void *is_any_left, pid_t process, pid_t thread)

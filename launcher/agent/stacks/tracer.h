@@ -20,6 +20,9 @@ typedef void crash_handler(pid_t thread, int signal);
  * an errno. */
 int tracer_follow(pid_t child, crash_handler *on_crash);
 
+/* Whether another pinrun follows this process, and so all that it starts. */
+bool tracer_is_followed(void);
+
 /* Takes what waitid() has said of any child or traced thread, without WNOWAIT. */
 void tracer_on_wait(const siginfo_t *child);
 
