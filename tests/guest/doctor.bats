@@ -58,3 +58,13 @@ stout() {
     finds 'port port' "${AS_USER[@]}"
     says out 'rxe0:1 is DOWN' 'check the cable'
 }
+
+@test "the doctor sees that Yama forbids reading other processes' memory" {
+    sysctl -qw kernel.yama.ptrace_scope=2
+    exits 1 "${AS_USER[@]}" pinctl doctor
+    sysctl -qw kernel.yama.ptrace_scope=1
+    says out 'Yama forbids' 'ptrace_scope=0'
+    exits '[01]' "${AS_USER[@]}" pinctl doctor
+    sysctl -qw kernel.yama.ptrace_scope=0
+    lacks out CMA
+}

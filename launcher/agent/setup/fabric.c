@@ -1,8 +1,10 @@
 #include "launcher/agent/setup/fabric.h"
 
+#include <libgen.h>
 #include <net/if.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "launcher/fabric/ports.h"
 #include "launcher/util/value.h"
@@ -72,6 +74,19 @@ static const struct library *ucx_library(const struct fabric_choice *choice)
     return ports_choose(NULL, &port, &ignored) == 0 ? &ucx_with_gpu_and_port : &ucx_with_gpu;
 }
 
+/* Unless its vars.sh has been read, Intel MPI finds every provider but this one. */
+static void find_intel_verbs(struct strings *env, const struct config_files *config)
+{
+    static const char *const folders[] = {"lib", "libfabric/lib/prov",
+                                          "opt/mpi/libfabric/lib/prov"};
+    for (size_t i = 0; i < PIN_COUNT(folders); i++) {
+        char *path = xformat("%s/%s/libverbs-1.1-fi.so", config->mpi.prefix, folders[i]);
+        if (access(path, R_OK) == 0)
+            config_files_default(config, env, "FI_PROVIDER_PATH", dirname(path));
+        free(path);
+    }
+}
+
 static void set_fabric(struct strings *env, const struct config_files *config,
                        const struct fabric_choice *choice)
 {
@@ -79,6 +94,8 @@ static void set_fabric(struct strings *env, const struct config_files *config,
     configure(env, config, &intel_mpi, choice);
     /* Left alone, Intel MPI may take psm3 or tcp. */
     configure(env, config, &intel_provider, choice);
+    if (choice->fabric == FABRIC_VERBS && installation_is_intel_ofi(&config->mpi))
+        find_intel_verbs(env, config);
     /* Left alone, these take shared memory and the card by themselves. Told to, Open MPI would fail
      * to spawn or if built without UCX, and libfabric would miss the card's faster provider. */
     if (choice->is_preference && choice->fabric != FABRIC_TCP)
