@@ -9,8 +9,10 @@
 #include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
+#include "launcher/agent/group_signals.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/proctree.h"
 
@@ -22,7 +24,7 @@ enum { RANK_STACK = 32 << 10, KILL_ROUNDS = 100, ROUND_MICROSECONDS = 10000 };
 /* The guard shares the agent's memory until its exec, and answers in here. */
 struct start {
     const struct guard *guard;
-    int pipe;
+    int socket;
     int (*rank)(void *);
     void *context;
 
@@ -49,7 +51,7 @@ __attribute__((noreturn, noinline)) static void become_guard(struct start *start
     char rank[16], head[16];
     snprintf(rank, sizeof rank, "%d", start->rank_pid);
     snprintf(head, sizeof head, "%d", guard->head);
-    if (start->rank_pid > 0 && dup2(start->pipe, STDIN_FILENO) >= 0 &&
+    if (start->rank_pid > 0 && dup2(start->socket, STDIN_FILENO) >= 0 &&
         dup2(guard->terminal, STDOUT_FILENO) >= 0)
         execl("/proc/self/exe", NAME, GUARD_OPTION, guard->job, rank, head, NULL);
     _exit(EXIT_LAUNCHER);
@@ -58,7 +60,7 @@ __attribute__((noreturn, noinline)) static void become_guard(struct start *start
 pid_t guard_start(struct guard *guard, int (*rank)(void *), void *context)
 {
     int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) < 0)
         return -1;
     struct start start = {guard, ends[0], rank, context, .rank_pid = -1};
     /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): as in exec.c */
@@ -71,7 +73,7 @@ pid_t guard_start(struct guard *guard, int (*rank)(void *), void *context)
     if (pid < 0)
         close(ends[1]);
     guard->pid = MAX(pid, 0);
-    guard->pipe = ends[1];
+    guard->socket = ends[1];
     errno = error;
     return start.rank_pid;
 }
@@ -80,20 +82,24 @@ void guard_dismiss(struct guard *guard)
 {
     if (!guard->pid)
         return;
+    FILE *children = pin_proc_children(guard->pid, guard->pid);
+    pid_t child = pin_proc_next_child(children);
+    if (children)
+        fclose(children);
     proctree_end_child(&guard->pid);
-    close(guard->pipe);
+    proctree_end_child(&child); /* which has fallen to the agent */
+    close(guard->socket);
 }
 
-/* The kernel lets Ctrl-Z stop a group only if a member has its parent elsewhere in the session. */
+/* With a pty it is needed too: the kernel lets Ctrl-Z stop a group only if a member has its parent
+ * elsewhere in the session. */
 static void put_child_in_group(pid_t group)
 {
     pid_t guard = getpid();
     if (fork() != 0)
         return;
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && setpgid(0, group) == 0) {
-        while (getppid() == guard)
-            pause();
-    }
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && setpgid(0, group) == 0 && getppid() == guard)
+        group_signals_serve(STDIN_FILENO);
     _exit(EXIT_SUCCESS);
 }
 
@@ -144,8 +150,7 @@ int guard_main(char **args)
         return EXIT_LAUNCHER;
     prctl(PR_SET_NAME, NAME);
     pin_proc_close_from(head ? STDERR_FILENO : STDOUT_FILENO);
-    if (!head)
-        put_child_in_group(rank);
+    put_child_in_group(head ? getpgid(head) : rank);
     await_agents_death(head);
     for (int i = 0; i < KILL_ROUNDS && kill_in_session(head ? args[0] : NULL) > 0; i++)
         usleep(ROUND_MICROSECONDS);

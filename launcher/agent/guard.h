@@ -15,15 +15,15 @@ struct guard {
     int terminal;    /* borrowed */
     pid_t head;      /* whose terminal that is; 0 for a pty, which gets a session of its own */
 
-    pid_t pid; /* 0 unless it runs */
-    int pipe;  /* whose end tells it that the agent has died */
+    pid_t pid;  /* 0 unless it runs */
+    int socket; /* whose end tells it that the agent has died; for group_signals_ask() too */
 };
 
 /* Set the fields above the gap. Starts the guard, and in its session another child of this process,
  * which runs `rank` as after vfork(). Returns that child's pid, or -1. */
 pid_t guard_start(struct guard *guard, int (*rank)(void *), void *context);
 
-/* Ends the guard alone. */
+/* Ends the guard and its child, and nothing else. */
 void guard_dismiss(struct guard *guard);
 
 /* `pinrun --guard JOB RANK_PID HEAD_PID` */

@@ -60,11 +60,13 @@ static bool may_write(pid_t pid, const struct streams *streams)
     return found;
 }
 
-void leftovers_keep_writers(struct leftovers *leftovers, const struct streams *streams)
+void leftovers_keep_writers(struct leftovers *leftovers, const struct streams *streams,
+                            const struct rank_terminal *terminal)
 {
     size_t kept = 0;
     for (size_t i = 0; i < leftovers->count; i++) {
-        if (may_write(leftovers->pids[i], streams))
+        if (may_write(leftovers->pids[i], streams) ||
+            rank_terminal_has_writer(terminal, leftovers->pids[i]))
             leftovers->pids[kept++] = leftovers->pids[i];
     }
     leftovers->count = kept;

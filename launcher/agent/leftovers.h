@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launcher/agent/streams.h"
+#include "launcher/agent/terminal.h"
 #include "launcher/reach/tree.h"
 
 struct leftovers {
@@ -15,7 +16,8 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, pid_t guard,
                                 const struct tree *tree);
 
 /* Keeps those that have one of the ranks' outputs open, or whose descriptors are hidden. */
-void leftovers_keep_writers(struct leftovers *leftovers, const struct streams *streams);
+void leftovers_keep_writers(struct leftovers *leftovers, const struct streams *streams,
+                            const struct rank_terminal *terminal);
 
 /* "xz (pid 4711), tee (pid 4712)", for the caller to free. NULL if there are none. */
 char *leftovers_name(const struct leftovers *leftovers);

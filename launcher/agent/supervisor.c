@@ -21,6 +21,7 @@
 enum {
     LINGER_MS = 250,  /* for a filter that a signal has not reached, to pass on its last lines */
     NOTICE_MS = 2000, /* of waiting for the output to close, before the user is told why */
+    RECHECK_MS = 100, /* no event tells that a process has let go of the head's terminal */
     MIN_RESUME_MS = 50,
     MAX_RESUME_MS = 1600,
 };
@@ -84,6 +85,23 @@ static bool has_leftovers(const struct supervisor *supervisor)
     return found.count > 0;
 }
 
+static bool is_terminal_held(const struct supervisor *supervisor)
+{
+    if (!supervisor->terminal)
+        return false;
+    struct leftovers found = find_leftovers(supervisor);
+    bool is_held = false;
+    for (size_t i = 0; !is_held && i < found.count; i++)
+        is_held = rank_terminal_has_writer(supervisor->terminal, found.pids[i]);
+    free(found.pids);
+    return is_held;
+}
+
+static bool is_output_closed(const struct supervisor *supervisor)
+{
+    return streams_are_closed(supervisor->streams) && !is_terminal_held(supervisor);
+}
+
 static void name_what_is_ended(struct supervisor *supervisor)
 {
     if (supervisor->has_named_leftovers)
@@ -102,7 +120,7 @@ static void on_notice(void *context)
 {
     struct supervisor *supervisor = context;
     struct leftovers found = find_leftovers(supervisor);
-    leftovers_keep_writers(&found, supervisor->streams);
+    leftovers_keep_writers(&found, supervisor->streams, supervisor->terminal);
     char *names = leftovers_name(&found);
     if (names)
         uplink_note(supervisor->cores->up,
@@ -142,11 +160,33 @@ static void on_change(void *context)
     struct supervisor *supervisor = context;
     if (supervisor->phase == SUPERVISOR_IDLE || supervisor->is_over || !have_exited(supervisor))
         return;
-    if (streams_are_closed(supervisor->streams))
+    if (is_output_closed(supervisor)) {
         conclude(supervisor);
-    else if (supervisor->phase != SUPERVISOR_WORKING &&
-             !event_pending(supervisor->linger, EV_TIMEOUT, NULL))
+        return;
+    }
+    if (streams_are_closed(supervisor->streams))
+        timer_start(supervisor->changed, RECHECK_MS);
+    if (supervisor->phase != SUPERVISOR_WORKING &&
+        !event_pending(supervisor->linger, EV_TIMEOUT, NULL))
         timer_start(supervisor->linger, LINGER_MS);
+}
+
+static enum supervisor_phase phase_after(int signal)
+{
+    if (signal == SIGKILL)
+        return SUPERVISOR_KILLED;
+    if (signal == SIGTERM || signal == SIGHUP)
+        return SUPERVISOR_TERMINATING;
+    return signal_ends_job(signal) ? SUPERVISOR_INTERRUPTED : SUPERVISOR_WORKING;
+}
+
+/* A wrapper may die of a signal to the head's group before the head has passed that on. */
+static void on_terminal_exit(struct supervisor *supervisor, int status)
+{
+    int signal = WIFSIGNALED(status) ? WTERMSIG(status) : 0;
+    if (signal_ends_job(signal) && rank_terminal_expects(supervisor->terminal, signal))
+        supervisor->phase = MAX(supervisor->phase, phase_after(signal));
+    rank_terminal_on_exit(supervisor->terminal, status);
 }
 
 static void reap(struct supervisor *supervisor, size_t local_rank)
@@ -161,7 +201,7 @@ static void reap(struct supervisor *supervisor, size_t local_rank)
         timer_start(supervisor->notice, NOTICE_MS);
     streams_catch_up(supervisor->streams, local_rank);
     if (local_rank == supervisor->terminal_owner)
-        rank_terminal_on_exit(supervisor->terminal, status);
+        on_terminal_exit(supervisor, status);
     supervisor->calls->exited(supervisor->context, local_rank, status, &used);
 }
 
@@ -290,15 +330,6 @@ int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank,
     return 0;
 }
 
-static enum supervisor_phase phase_after(int signal)
-{
-    if (signal == SIGKILL)
-        return SUPERVISOR_KILLED;
-    if (signal == SIGTERM || signal == SIGHUP)
-        return SUPERVISOR_TERMINATING;
-    return signal_ends_job(signal) ? SUPERVISOR_INTERRUPTED : SUPERVISOR_WORKING;
-}
-
 void supervisor_signal(struct supervisor *supervisor, int signal)
 {
     if (supervisor->phase == SUPERVISOR_IDLE)
@@ -321,7 +352,7 @@ void supervisor_signal(struct supervisor *supervisor, int signal)
 bool supervisor_awaits_output(const struct supervisor *supervisor)
 {
     return supervisor->phase == SUPERVISOR_WORKING && supervisor->nrunning == 0 &&
-           !streams_are_closed(supervisor->streams);
+           !is_output_closed(supervisor);
 }
 
 /* The ranks' end is disarmed first, or closing this one would kill their group. */

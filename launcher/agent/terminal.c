@@ -3,10 +3,13 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/group_signals.h"
 #include "launcher/batch/batch.h"
 #include "launcher/util/proctree.h"
 #include "launcher/util/tty.h"
@@ -133,8 +136,25 @@ static void add_if_member(void *context, pid_t process, pid_t thread)
     members->pids[members->count++] = process;
 }
 
+static bool group_has_got(struct rank_terminal *terminal, int signal, bool consumes)
+{
+    if (!terminal->group || !terminal->guard.pid || terminal->is_guard_silent ||
+        signal == SIGKILL || signal == SIGCONT)
+        return false;
+    bool passes_keys = pin_get_bool(terminal->offer, "keys_end_job", NULL) || !terminal->pid;
+    int answer = group_signals_ask(terminal->guard.socket,
+                                   (struct group_query){signal, passes_keys, consumes});
+    terminal->is_guard_silent = answer < 0;
+    return answer > 0;
+}
+
+bool rank_terminal_expects(struct rank_terminal *terminal, int signal)
+{
+    return group_has_got(terminal, signal, false);
+}
+
 /* All are found first, as a parent that dies of the signal takes the way to its children along. */
-void rank_terminal_signal(const struct rank_terminal *terminal, pid_t group, int signal)
+void rank_terminal_signal(struct rank_terminal *terminal, pid_t group, int signal)
 {
     if (terminal->group && signal == SIGTSTP) /* the head has seen to that */
         return;
@@ -144,10 +164,35 @@ void rank_terminal_signal(const struct rank_terminal *terminal, pid_t group, int
         if (*child != terminal->guard.pid)
             pin_proc_walk(*child, add_if_member, &members);
     }
-    for (size_t i = 0; i < members.count; i++)
-        kill(members.pids[i], signal);
+    bool is_repeat = group_has_got(terminal, signal, true);
+    for (size_t i = 0; i < members.count; i++) {
+        if (!is_repeat || getpgid(members.pids[i]) != group)
+            kill(members.pids[i], signal);
+    }
     free(members.pids);
     free(children);
+}
+
+static bool is_kept_output(const struct stat *file)
+{
+    struct stat kept;
+    int fd = MAX(kept_streams[STDOUT_FILENO], kept_streams[STDERR_FILENO]);
+    return fstat(fd, &kept) == 0 && kept.st_dev == file->st_dev && kept.st_ino == file->st_ino;
+}
+
+/* The jobs of an interactive shell have groups of their own, and may outlive it as anywhere. */
+bool rank_terminal_has_writer(const struct rank_terminal *terminal, pid_t pid)
+{
+    if (!terminal || getpgid(pid) != terminal->group)
+        return false;
+    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        char path[32];
+        struct stat file;
+        snprintf(path, sizeof path, "/proc/%d/fd/%d", pid, fd);
+        if (stat(path, &file) == 0 && is_kept_output(&file))
+            return true;
+    }
+    return false;
 }
 
 void rank_terminal_on_stop(const struct rank_terminal *terminal)

@@ -12,7 +12,8 @@ struct rank_terminal {
     pid_t pid;   /* of that rank; 0 unless it is running */
     pid_t group; /* the head's, which the rank joins; 0 with a pty */
     struct guard guard;
-    bool is_suspended; /* by the head, which then needs no word of a stop */
+    bool is_guard_silent; /* once, so a late answer would be taken for the next */
+    bool is_suspended;    /* by the head, which then needs no word of a stop */
 
     struct event_base *base;
     struct event *writable; /* on the pty's master; or NULL */
@@ -33,8 +34,15 @@ int rank_terminal_connect(struct rank_terminal *terminal, struct streams *stream
 /* Takes FRAME_KEYS and FRAME_RESIZE. Accepts NULL. */
 void rank_terminal_receive(struct rank_terminal *terminal, const struct frame *frame);
 
-/* As to the rank's process group, but sparing the head and whatever else of the user's is in it. */
-void rank_terminal_signal(const struct rank_terminal *terminal, pid_t group, int signal);
+/* As to the rank's process group, but sparing the head and whatever else of the user's is in it,
+ * and those who have just got the signal along with the head. */
+void rank_terminal_signal(struct rank_terminal *terminal, pid_t group, int signal);
+
+/* Whether the head has got this signal along with the rank, and has yet to pass it on. */
+bool rank_terminal_expects(struct rank_terminal *terminal, int signal);
+
+/* Whether a process of the rank's group has the head's terminal as its output. Accepts NULL. */
+bool rank_terminal_has_writer(const struct rank_terminal *terminal, pid_t pid);
 
 void rank_terminal_on_stop(const struct rank_terminal *terminal);
 void rank_terminal_on_exit(struct rank_terminal *terminal, int status);

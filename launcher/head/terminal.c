@@ -5,9 +5,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "launcher/head/job_control.h"
 #include "launcher/head/keyboard.h"
 #include "launcher/head/local_agent.h"
-#include "launcher/head/sharing.h"
 #include "launcher/util/tty.h"
 #include "libpin/sys/proc.h"
 
@@ -27,7 +27,7 @@ static struct terminal {
     bool has_settings;
     struct termios settings; /* from before the launch */
 
-    struct sharing sharing;
+    struct job_control control;
     struct keyboard keyboard;
 } terminal;
 
@@ -88,11 +88,18 @@ static json_object *describe_streams(const struct job *job)
     return streams;
 }
 
+/* A command whose input is redirected is no shell or debugger, with its own use for Ctrl-C. */
+static bool keys_end_job(const struct job *job)
+{
+    return job->pty.when == PTY_IN_FOREGROUND && !tty_is_controlling(STDIN_FILENO);
+}
+
 static json_object *describe(const struct job *job)
 {
     json_object *offer =
         PIN_OBJECT({"rank", pin_json_int(job->pty.rank)}, {"host", pin_json_int(terminal.host)},
                    {"group", pin_json_int(terminal.use == TERMINAL_SHARED ? getpgrp() : 0)},
+                   {"keys_end_job", pin_json_bool(keys_end_job(job))},
                    {"streams", describe_streams(job)}, {"size", tty_size_to_json(terminal.fd)});
     if (terminal.has_settings)
         pin_json_put(&offer, "settings", tty_settings_to_json(&terminal.settings));
@@ -130,7 +137,7 @@ bool terminal_lend(struct event_base *base, const struct job *job, const struct 
     pin_json_put(layout, "terminal", describe(job));
     output_use_terminal(ending->output, fd);
     if (terminal.use == TERMINAL_SHARED)
-        sharing_start(&terminal.sharing, fd);
+        job_control_start(&terminal.control, fd, keys_end_job(job));
     else
         keyboard_start(&terminal.keyboard, base, fd, ending->world_trees->trees[0], host, is_piped);
     return has_stdin;
@@ -180,7 +187,7 @@ void terminal_suspend(void)
     if (terminal.use == TERMINAL_RELAYED)
         keyboard_suspend(&terminal.keyboard);
     if (terminal.use == TERMINAL_SHARED)
-        sharing_suspend(&terminal.sharing);
+        job_control_suspend(&terminal.control);
 }
 
 void terminal_resume(void)
@@ -188,13 +195,13 @@ void terminal_resume(void)
     if (terminal.use == TERMINAL_RELAYED)
         keyboard_resume(&terminal.keyboard);
     if (terminal.use == TERMINAL_SHARED)
-        sharing_resume(&terminal.sharing);
+        job_control_resume(&terminal.control);
 }
 
 void terminal_take_back(void)
 {
     if (terminal.use == TERMINAL_SHARED) {
-        sharing_stop();
+        job_control_stop();
         terminal.use = TERMINAL_ABANDONED;
     }
     if (terminal.use == TERMINAL_ABANDONED)

@@ -2,9 +2,9 @@
  * here.
  *
  * On the head's host the rank *shares* it: the rank joins the head's process group, and is in all
- * ways a command that the user's shell has started (sharing.h). On another host the rank has a pty,
- * and the head *relays* keys, screen and size (keyboard.h). Either way the job stops when that rank
- * does.
+ * ways a command that the user's shell has started (job_control.h). On another host the rank has a
+ * pty, and the head *relays* keys, screen and size (keyboard.h). Either way the job stops when that
+ * rank does.
  */
 #pragma once
 

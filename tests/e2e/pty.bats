@@ -26,8 +26,24 @@ pid_after() {
     shows "^$1 [0-9]+\$" && awk -v word="$1" '$1 == word { print $2 }' screen
 }
 
+shell_child() {
+    pgrep -P "$(term display -p '#{pane_pid}')"
+}
+
 parent_of() {
     awk '/^PPid/ { print $2 }' "/proc/$1/status"
+}
+
+# One that follows the first too closely is taken for its echo.
+ends_at_ctrl_c() {
+    gone "$1" || ! press C-c
+}
+
+# head_with_guard: the id of pinrun, and of its group, once the guard's child has joined that.
+head_with_guard() {
+    local head
+    head=$(shell_child)
+    eventually pgrep -g "$head" pin-guard >/dev/null && echo "$head"
 }
 
 @test "gdb on rank 1 of 2 stops at a breakpoint and at three interrupts, and the job finishes" {
@@ -102,7 +118,7 @@ parent_of() {
     for run in "$HERE" "$FAR"; do
         enter "$run sh -c 'echo rank \$\$; exec sleep 300'"
         rank=$(pid_after rank)
-        head=$(pgrep -P "$(term display -p '#{pane_pid}')")
+        head=$(shell_child)
         kill -TSTP "$head"
         eventually in_state T "$rank" "$head"
         kill -CONT "$head"
@@ -142,7 +158,7 @@ parent_of() {
             press C-c
             eventually shown_times "$count" 'got INT'
         done
-        kill -INT "$(pgrep -P "$(term display -p '#{pane_pid}')")"
+        kill -INT "$(shell_child)"
         eventually shown_times 4 'got INT'
         touch stop
         shows '^0 done' '^status 0'
@@ -153,7 +169,7 @@ parent_of() {
 @test "a signal to pinctl run reaches a wrapper's child once, also through a second pinctl run" {
     enter "$HERE $HERE bash -c 'trap : USR1; $BUILD/tests/programs/listener; :'; echo status \$?"
     rank=$(pid_after 0)
-    head=$(pgrep -P "$(term display -p '#{pane_pid}')")
+    head=$(shell_child)
     kill -USR1 "$head"
     shows 'got USR1'
     kill -TERM "$head"
@@ -161,6 +177,93 @@ parent_of() {
     touch stop
     shows '^status 143'
     shown_times 2 got
+}
+
+@test "a signal to the whole group reaches each rank once, and one to pinrun after it does too" {
+    for run in "$HERE" "pinrun --pty -n 2"; do
+        rm -f stop
+        enter "$run $BUILD/tests/programs/listener; echo status \$?"
+        pid_after 0
+        [[ $run == "$HERE" ]] || pid_after 1
+        head=$(head_with_guard)
+        # USR2 follows each, to show that nothing more is on its way.
+        for count in 1 2; do
+            kill -USR1 -- "-$head"
+            eventually shown_times "$count" '0 got USR1'
+            kill -USR2 "$head"
+            eventually shown_times "$count" '0 got USR2'
+        done
+        kill -USR1 "$head"
+        eventually shown_times 3 '0 got USR1'
+        kill -TERM -- "-$head"
+        shows '0 got TERM'
+        kill -USR2 "$head"
+        eventually shown_times 3 '0 got USR2'
+        [[ $run == "$HERE" ]] || shows '1 got TERM' '1 got USR1'
+        touch stop
+        shows '^status'
+        shown_times 1 '0 got TERM'
+        shown_times 3 '0 got USR1'
+    done
+}
+
+@test "a solver has time to save when a signal to the group kills its wrapper before pinrun acts" {
+    enter "$HERE bash -c '$BUILD/tests/programs/listener >log 2>&1 & echo rank \$\$; wait'"
+    rank=$(pid_after rank)
+    eventually says log '^0 [0-9]+'
+    head=$(head_with_guard)
+    kill -STOP "$head"
+    kill -TERM -- "-$head"
+    eventually test ! -e "/proc/$rank"
+    kill -CONT "$head"
+    shows 'killed by signal 15'
+    touch stop
+    eventually gone "$head"
+    says log '0 got TERM' '0 done'
+}
+
+@test "with redirected input, Ctrl-C reaches the command once and a second one kills it" {
+    enter "$HERE $BUILD/tests/programs/listener </dev/null"
+    rank=$(pid_after 0)
+    head=$(head_with_guard)
+    press C-c
+    shows 'got INT'
+    kill -USR2 "$head"
+    shows 'got USR2'
+    shown_times 1 'got INT'
+    eventually ends_at_ctrl_c "$rank"
+    shows 'killed by signal 9'
+}
+
+@test "pinctl run waits for a script's children that write to the terminal, and for no others" {
+    cat >job <<'END'
+(until [ -e stop ]; do sleep 0.05; done; echo late; exec sleep 300 >/dev/null 2>&1) &
+echo "child $!"
+END
+    enter "$HERE sh job; echo status \$?"
+    child=$(pid_after child)
+    shows "waiting for what holds the output .*pid $child"
+    lacks screen status
+    touch stop
+    shows '^late' '^status 0'
+    kill "$child"
+    enter "$HERE bash --norc -ic 'sleep 300 & echo child \$!'; echo status \$?"
+    shows '^status 0'
+    kill "$(pid_after child)"
+}
+
+@test "--report follows the command's output at a terminal, and pipelines end as anywhere" {
+    enter "pinctl run --cores 1 --report -- tty; $HERE yes | $HERE head -1; echo \${PIPESTATUS[@]}"
+    shows '^/dev/pts/' '^RANK +HOST' '^y$' '^141 0$'
+}
+
+@test "a launcher inside pinctl run still kills its ranks at the second Ctrl-C" {
+    enter "$HERE pinrun $BUILD/tests/programs/listener; echo status \$?"
+    rank=$(pid_after 0)
+    press C-c
+    shows 'got INT'
+    eventually ends_at_ctrl_c "$rank"
+    shows 'killed by signal 9'
 }
 
 @test "--timeout ends a shell with its jobs, and the script around it has the terminal again" {
@@ -303,7 +406,7 @@ END
             rm -f stop
             enter "sh job $run"
             rank=$(pid_after rank) && agent=$(parent_of "$rank")
-            script=$(pgrep -P "$(term display -p '#{pane_pid}')") && head=$(pgrep -P "$script")
+            script=$(shell_child) && head=$(pgrep -P "$script")
             kill -KILL "${!victim}"
             eventually gone "$rank" "$agent" "$head"
             eventually is_cooked

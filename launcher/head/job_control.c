@@ -1,4 +1,4 @@
-#include "launcher/head/sharing.h"
+#include "launcher/head/job_control.h"
 
 #include <signal.h>
 #include <unistd.h>
@@ -24,13 +24,15 @@ static void on_key_signal(int signal, siginfo_t *info, void *unused)
     own_actions[signal].sa_handler(signal);
 }
 
-void sharing_start(struct sharing *sharing, int fd)
+void job_control_start(struct job_control *control, int fd, bool keys_end_job)
 {
-    *sharing = (struct sharing){.fd = fd};
+    *control = (struct job_control){.fd = fd};
     const struct sigaction filter = {.sa_sigaction = on_key_signal,
                                      .sa_flags = SA_SIGINFO | SA_RESTART};
-    for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
-        sigaction(key_signals[i], &filter, &own_actions[key_signals[i]]);
+    for (size_t i = 0; i < PIN_COUNT(key_signals); i++) {
+        int signal = key_signals[i];
+        sigaction(signal, keys_end_job && signal != SIGTSTP ? NULL : &filter, &own_actions[signal]);
+    }
     /* The rank may give the foreground to another group, and the head still has output to write. */
     sigset_t blocked;
     sigemptyset(&blocked);
@@ -38,7 +40,7 @@ void sharing_start(struct sharing *sharing, int fd)
     sigprocmask(SIG_BLOCK, &blocked, NULL);
 }
 
-void sharing_stop(void)
+void job_control_stop(void)
 {
     for (size_t i = 0; i < PIN_COUNT(key_signals); i++)
         sigaction(key_signals[i], &own_actions[key_signals[i]], NULL);
@@ -51,7 +53,7 @@ static bool descends_from_head(pid_t pid)
     return pid > 0;
 }
 
-static void signal_if_sharing(void *signal, pid_t process, pid_t thread)
+static void signal_if_in_group(void *signal, pid_t process, pid_t thread)
 {
     if (process == thread && process != getpid() && getpgid(process) == getpgrp() &&
         pin_proc_parent(process) != getpid())
@@ -59,21 +61,21 @@ static void signal_if_sharing(void *signal, pid_t process, pid_t thread)
 }
 
 /* The agent's SIGTSTP could come after the shell's fg, and make an editor suspend itself again. */
-void sharing_suspend(struct sharing *sharing)
+void job_control_suspend(struct job_control *control)
 {
-    pin_proc_walk(getpid(), signal_if_sharing, &(int){SIGTSTP});
-    pid_t holder = tcgetpgrp(sharing->fd);
+    pin_proc_walk(getpid(), signal_if_in_group, &(int){SIGTSTP});
+    pid_t holder = tcgetpgrp(control->fd);
     if (holder != getpgrp() && descends_from_head(holder))
-        sharing->holder = holder;
+        control->holder = holder;
 }
 
-void sharing_resume(struct sharing *sharing)
+void job_control_resume(struct job_control *control)
 {
     is_stopping = false;
-    if (sharing->holder > 0 && tty_is_foreground(sharing->fd)) {
-        tty_set_foreground(sharing->fd, sharing->holder);
-        sharing->holder = 0;
+    if (control->holder > 0 && tty_is_foreground(control->fd)) {
+        tty_set_foreground(control->fd, control->holder);
+        control->holder = 0;
     }
     /* At once, or the agent's report of the stop would still be true, and stop the job again. */
-    pin_proc_walk(getpid(), signal_if_sharing, &(int){SIGCONT});
+    pin_proc_walk(getpid(), signal_if_in_group, &(int){SIGCONT});
 }
