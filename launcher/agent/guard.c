@@ -73,6 +73,7 @@ pid_t guard_start(struct guard *guard, int (*rank)(void *), void *context)
     if (pid < 0)
         close(ends[1]);
     guard->pid = MAX(pid, 0);
+    proctree_add_helper(pid);
     guard->socket = ends[1];
     errno = error;
     return start.rank_pid;
@@ -86,6 +87,7 @@ void guard_dismiss(struct guard *guard)
     pid_t child = pin_proc_next_child(children);
     if (children)
         fclose(children);
+    proctree_drop_helper(guard->pid);
     proctree_end_child(&guard->pid);
     proctree_end_child(&child); /* which has fallen to the agent */
     close(guard->socket);

@@ -24,15 +24,14 @@ static void add_if_alive(void *context, pid_t process, pid_t thread)
     found->pids[found->count++] = process;
 }
 
-struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, pid_t guard,
-                                const struct tree *tree)
+struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct tree *tree)
 {
     struct leftovers found = {0};
     if (waitid(P_ALL, 0, &(siginfo_t){0}, WEXITED | WNOHANG | WNOWAIT) < 0)
         return found;
     pid_t *children = proctree_children();
     for (const pid_t *child = children; *child; child++) {
-        bool is_known = *child == guard || (tree && tree_has_process(tree, *child));
+        bool is_known = tree && tree_has_process(tree, *child);
         bool is_monitor = conmon_is(*child); /* of a container that a rank waits for */
         for (size_t i = 0; !is_known && i < nranks; i++)
             is_known = ranks[i] == *child || (ranks[i] && is_monitor);

@@ -10,10 +10,9 @@ struct leftovers {
     size_t count;
 };
 
-/* The living children of this process, with their descendants; but not `ranks`, `guard`, or the
+/* The living children of this process, with their descendants; but not `ranks`, helpers, or the
  * remote shells of `tree`, which may be NULL. */
-struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, pid_t guard,
-                                const struct tree *tree);
+struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct tree *tree);
 
 /* Keeps those that have one of the ranks' outputs open, or whose descriptors are hidden. */
 void leftovers_keep_writers(struct leftovers *leftovers, const struct streams *streams,

@@ -74,8 +74,7 @@ static void on_resume(void *context)
 
 static struct leftovers find_leftovers(const struct supervisor *supervisor)
 {
-    pid_t guard = supervisor->terminal ? supervisor->terminal->guard.pid : 0;
-    return leftovers_find(supervisor->pids, supervisor->nranks, guard, supervisor->tree);
+    return leftovers_find(supervisor->pids, supervisor->nranks, supervisor->tree);
 }
 
 static bool has_leftovers(const struct supervisor *supervisor)

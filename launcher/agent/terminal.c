@@ -160,10 +160,8 @@ void rank_terminal_signal(struct rank_terminal *terminal, pid_t group, int signa
         return;
     struct members members = {.terminal = terminal, .group = group};
     pid_t *children = proctree_children();
-    for (const pid_t *child = children; *child; child++) {
-        if (*child != terminal->guard.pid)
-            pin_proc_walk(*child, add_if_member, &members);
-    }
+    for (const pid_t *child = children; *child; child++)
+        pin_proc_walk(*child, add_if_member, &members);
     bool is_repeat = group_has_got(terminal, signal, true);
     for (size_t i = 0; i < members.count; i++) {
         if (!is_repeat || getpgid(members.pids[i]) != group)
