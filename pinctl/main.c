@@ -28,6 +28,7 @@ static const struct command {
      " [--cores N] [--mem SIZE] [--gpus N] [--when-full wait|fail|share]\n"
      "             [--wait-timeout T] [--timeout T] [--kill-after T] [--oversubscribe]\n"
      "             [--mem-limit SIZE] [--report[=FILE]] [--detach[=FILE]] [--name NAME]\n"
+     "             [--line-buffered] [--get-stack-traces] [--report-state-on-timeout]\n"
      "             -- COMMAND [ARGS]",
      "Run any command, even a launcher, on cores, memory and GPUs of its own.", ctl_run},
     {"cancel", " [--signal SIGNAL] JOB...", "End jobs that run or wait, or send them a signal.",

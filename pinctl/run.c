@@ -55,15 +55,17 @@ int ctl_run(char **args)
         [GPUS] = {.name = "--gpus", .takes_value = true},
         [MEMORY] = {.name = "--mem", .takes_value = true},
         {.name = "--mem-limit", .takes_value = true},
-        {.name = "--report", .may_take_value = true},
         {.name = "--when-full", .takes_value = true},
         {.name = "--wait-timeout", .takes_value = true},
         {.name = "--timeout", .takes_value = true},
         {.name = "--kill-after", .takes_value = true},
         {.name = "--oversubscribe"},
-        {.name = "--detach", .may_take_value = true},
         {.name = "--name", .takes_value = true},
+        {.name = "--line-buffered"},
         {.name = "--get-stack-traces"},
+        {.name = "--report-state-on-timeout"},
+        {.name = "--report", .may_take_value = true},
+        {.name = "--detach", .may_take_value = true},
     };
     char **command;
     int status = ctl_parse(args, options, PIN_COUNT(options), &command);

@@ -227,6 +227,7 @@ static int parse(struct parser *p, struct command *command, char *const words[])
     if (command_add_defaults(command, p, words) < 0)
         return -1;
     p->defaults_file = command->defaults;
+    replace_text(&p->job->bare_option, command_bare_option(command));
     if (read_job(p, command) < 0 || read_segments(p, command) < 0 || hosts_resolve(p, command) < 0)
         return -1;
     return finish_job(p);

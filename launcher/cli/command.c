@@ -428,6 +428,16 @@ bool command_has(const struct command *command, const char *name)
     return found;
 }
 
+const char *command_bare_option(const struct command *command)
+{
+    const struct command_segment *first = command->segments;
+    if (first->options.count == 0 || first->argv.count < 2)
+        return NULL;
+    const struct given_option *last = &first->options.items[first->options.count - 1];
+    bool is_optional = after_prefix(last->option->operands ?: "", "[=");
+    return is_optional && !last->value ? last->spelling : NULL;
+}
+
 char *command_program(const struct command *command, size_t segment, const struct parser *p)
 {
     const struct strings *argv = &command->segments[segment].argv;

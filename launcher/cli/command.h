@@ -35,6 +35,9 @@ struct command {
 
 /* Returns 0; 1 after printing the help or the version; or -1. The caller clears *command. */
 int command_read(struct command *command, const struct parser *p, char *const words[]);
+/* The option just before the first program, if "=" might be missing between the two; or NULL. */
+const char *command_bare_option(const struct command *command);
+
 void command_clear(struct command *command);
 
 /* If Hydra's file of default options applies, reads the same words again after those options. */

@@ -122,12 +122,17 @@ static void enqueue(struct sink *sink, struct evbuffer *bytes)
     event_add(sink->writable, NULL);
 }
 
+static bool read_lent_settings(const struct sink *sink, struct termios *settings)
+{
+    return sink->output->terminal && sink->is_terminal &&
+           tcgetattr(event_get_fd(sink->writable), settings) == 0;
+}
+
 /* In a raw terminal, each line would start where the one before it has ended. */
 static bool needs_carriage_returns(const struct sink *sink)
 {
     struct termios settings;
-    return sink->output->terminal && sink->is_terminal &&
-           tcgetattr(event_get_fd(sink->writable), &settings) == 0 &&
+    return read_lent_settings(sink, &settings) &&
            (settings.c_oflag & (OPOST | ONLCR)) != (OPOST | ONLCR);
 }
 
@@ -175,6 +180,12 @@ void output_add_remark(struct output *output, const char *bytes, size_t length)
     evbuffer_free(buffer);
 }
 
+static bool takes_single_keys(const struct sink *sink)
+{
+    struct termios settings;
+    return read_lent_settings(sink, &settings) && !(settings.c_lflag & ICANON);
+}
+
 void output_say(struct output *output, const char *format, ...)
 {
     char text[2048];
@@ -184,6 +195,7 @@ void output_say(struct output *output, const char *format, ...)
     va_end(args);
     char *line =
         xformat("%spinrun: %s\n", output->errors->mid_line ? "\n" : "", pin_make_printable(text));
+    output->spoke_over_editor |= takes_single_keys(output->errors);
     output_add_remark(output, line, strlen(line));
     free(line);
 }

@@ -19,8 +19,9 @@ struct output {
     struct sink sinks[3]; /* the last is for a lent terminal that is neither of the two */
     size_t nsinks;
     struct sink *errors;
-    struct sink *terminal; /* NULL unless a rank has it, and may have made it raw */
-    struct event *changed; /* borrowed; made active when a queue empties or a write fails */
+    struct sink *terminal;  /* NULL unless a rank has it, and may have made it raw */
+    bool spoke_over_editor; /* a message went to it while the rank was taking single keys */
+    struct event *changed;  /* borrowed; made active when a queue empties or a write fails */
     struct strings warned;
 };
 

@@ -6,6 +6,7 @@
 
 #include "launcher/head/terminal.h"
 #include "launcher/job/layout.h"
+#include "launcher/job/tools.h"
 #include "launcher/util/exit.h"
 
 /* While more than this waits for the reader, hosts are not told to send more. */
@@ -134,6 +135,24 @@ static void take_output(struct running *running, const struct frame *frame, int 
     acknowledge_output(running, frame);
 }
 
+static void blame_early_rank(struct running *running)
+{
+    const struct job *job = running->job;
+    struct strings tool = tools_command(&job->tools, running->early_rank);
+    bool has_terminal = job->pty.when != PTY_NEVER && job->pty.rank == running->early_rank;
+    char *cure = tool.count == 0 ? xstrdup("every rank must run the MPI program")
+                 : has_terminal
+                     ? xformat("%s must run the program", tool.items[0])
+                     : xformat("%s must run the program, and if it takes commands, add --pty=%d",
+                               tool.items[0], running->early_rank);
+    ending_fail(running->ending, FAILURE_OF_RANK, EXIT_FAILURE,
+                "%srank %d on %s exited without calling MPI_Init, where the others wait for it; %s",
+                running->plan->world_info.world ? "spawned " : "", running->early_rank,
+                job->hosts.items[running->early_host], cure);
+    free(cure);
+    strings_clear(&tool);
+}
+
 static void check_mpi_entries(struct running *running, const struct frame *frame)
 {
     if (frame->type == FRAME_JOINED) {
@@ -144,12 +163,7 @@ static void check_mpi_entries(struct running *running, const struct frame *frame
         running->early_host = frame->host;
     }
     if (running->least_left < running->most_joined)
-        ending_fail(
-            running->ending, FAILURE_OF_RANK, EXIT_FAILURE,
-            "%srank %d on %s exited without calling MPI_Init, where the others wait for it; "
-            "every rank must run the MPI program",
-            running->plan->world_info.world ? "spawned " : "", running->early_rank,
-            running->job->hosts.items[running->early_host]);
+        blame_early_rank(running);
 }
 
 bool running_has_ranks(const struct running *running)

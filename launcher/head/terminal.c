@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -22,7 +23,8 @@ static struct terminal {
     uint32_t host;
     const struct ending *ending;
     bool has_company; /* other commands may be using it, as in a pipeline or after a script's & */
-    int fatal_signal; /* of the rank */
+    bool has_erased_reason; /* a rank with a pty has left the alternate screen that showed it */
+    int fatal_signal;       /* of the rank */
 
     bool has_settings;
     struct termios settings; /* from before the launch */
@@ -166,15 +168,34 @@ static void stop_like_rank(pid_t rank)
     world_trees_signal(terminal.ending->world_trees, SIGCONT);
 }
 
+static bool leaves_alternate_screen(const struct frame *frame)
+{
+    static const char sequence[] = "\033[?1049l";
+    return frame->length > 0 && memmem(frame->body, frame->length, sequence, strlen(sequence));
+}
+
+/* An editor takes what is on its screen along. Only a relayed screen can be watched for that. */
+static void repeat_reason(bool was_relayed)
+{
+    const struct ending *ending = terminal.ending;
+    bool may_be_lost = was_relayed ? terminal.has_erased_reason : ending->output->spoke_over_editor;
+    if (*ending->reason && may_be_lost && ending->output->errors->is_terminal)
+        output_say(ending->output, "%s", ending->reason);
+}
+
 void terminal_receive(const struct frame *frame)
 {
     if (terminal.use == TERMINAL_KEPT || frame->host != terminal.host)
         return;
     if (frame->type == FRAME_TERMINAL_STOPPED) {
         stop_like_rank((pid_t)frame->arg);
+    } else if (frame->type == FRAME_SCREEN) {
+        terminal.has_erased_reason |= *terminal.ending->reason && leaves_alternate_screen(frame);
     } else if (frame->type == FRAME_TERMINAL_FREED) {
+        bool was_relayed = terminal.use == TERMINAL_RELAYED;
         terminal.fatal_signal = (int)frame->arg;
         terminal_take_back();
+        repeat_reason(was_relayed);
     } else if (frame->type == FRAME_DONE || frame->type == FRAME_LOST) {
         if (terminal.use != TERMINAL_ABANDONED)
             terminal.fatal_signal = SIGKILL;

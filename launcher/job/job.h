@@ -148,6 +148,7 @@ struct job { /* NOLINT(clang-analyzer-optin.performance.Padding): there are few 
 
     bool torch;            /* the ranks get torchrun's variables */
     bool all_gpus_visible; /* each rank sees all that the job has on its host */
+    char *bare_option; /* such as --pty, whose value may have been taken for the program; or NULL */
     bool no_wireup;
     bool pmi_port; /* PMI goes over a port, and not over an inherited socket */
     bool no_tuning;

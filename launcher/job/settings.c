@@ -40,6 +40,7 @@ static const struct setting {
     {FIELD(memory_nodes), TYPE_SET, .uses = TO_AGENTS | INHERITED},
     {FIELD(torch), TYPE_BOOL, .uses = TO_AGENTS},
     {FIELD(all_gpus_visible), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
+    {FIELD(bare_option), TYPE_TEXT, .uses = TO_AGENTS},
     {FIELD(no_wireup), TYPE_BOOL, .uses = TO_AGENTS},
     {FIELD(pmi_port), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(no_tuning), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},

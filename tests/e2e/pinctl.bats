@@ -97,6 +97,25 @@ pictured() {
     exits 75 pinctl run --cores 1 --wait-timeout=1s -- true
 }
 
+@test "pinctl run takes the options for output and stacks that the manual advises" {
+    exits 124 pinctl run --cores 1 --timeout 0.5 --report-state-on-timeout -- sleep 300
+    says err 'its stacks'
+    start job pinctl run --cores 1 --line-buffered -- sh -c '(echo line; sleep 300) | sed p'
+    running job 2
+    end job
+}
+
+@test "a program that is removed while its job waits is said to be gone" {
+    hold full 12
+    cp /bin/echo program
+    start job pinrun ./program
+    eventually says job.err waiting
+    rm program
+    end full
+    finishes 127 job
+    says job.err "program './program' has been removed"
+}
+
 @test "pinctl run takes the option that its refusal of too many cores advises" {
     exits 125 pinctl run --cores 13 -- true
     says err 'add --oversubscribe'

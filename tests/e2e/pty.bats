@@ -339,6 +339,21 @@ stty -echo; touch stop; wait; stty -a; stty echo'"
     done
 }
 
+@test "why a job was ended is on the screen once, also after an editor has had that" {
+    for run in "" "-hosts far"; do
+        enter true
+        type_line "pinrun --pty $run -n 1 vi -u NONE -n : -n 1 sh -c \
+'until [ -e stop ]; do sleep 0.05; done; exit 3'"
+        shows '^~'
+        touch stop
+        shows '^Vim: Finished' 'pinrun: rank 1 .* status 3'
+        rm stop
+        enter "pinrun --pty $run --timeout 0.1 sleep 300; echo status \$?"
+        shows '^status 124'
+        shown_times 1 'past its --timeout'
+    done
+}
+
 @test "megabytes reach the screen from another host, and a long paste reaches the rank" {
     seq 20000 >pasted
     enter "$FAR sh -c 'seq 400000; stty -echo; echo ready; cat >got'; echo status \$?"

@@ -62,6 +62,21 @@ prints() {
     one_message err "'no-such-tool' not found"
 }
 
+@test "a tool that ends without running the MPI program is named, with --pty as the cure" {
+    exits 1 pinrun -n 2 --tool '1:gdb -q -nx --args' "$BUILD/tests/mpi/mpich4/probe"
+    says err 'rank 1 .*without calling MPI_Init.*gdb must run the program.*--pty=1'
+}
+
+@test "an option's value that is taken for the program gets the advice to write an equals sign" {
+    exits 127 pinrun -n 2 --pty 1 ./program
+    one_message err "'1' not found" 'write --pty=1$'
+    touch old.json
+    exits 126 pinctl run --cores 1 --report old.json -- true
+    says err 'write --report=old.json$'
+    exits 127 pinrun --report -n 1 ./typo argument
+    lacks err 'as a value'
+}
+
 @test "-gtool, -gtoolfile and I_MPI_GTOOL choose the tools that Intel's own launcher does" {
     printf '# tools\n./b:1\n\n./c:2;./a:2\n' >file
     launchers=(pinrun ${PIN_TEST_MPI_ROOT:+"$PIN_TEST_MPI_ROOT/intel/bin/mpiexec.hydra"})

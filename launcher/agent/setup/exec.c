@@ -199,6 +199,11 @@ static void report_failure(const struct prepared *child, const struct uplink *up
     if (child->failed->what)
         uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "cannot start '%s', failing to %s: %s; %s",
                     name, child->failed->what, reason, child->failed->cure);
+    else if (child->error == ENOENT && access(child->exec->program->file, F_OK) < 0)
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_FOUND,
+                    "program '%s' has been removed since the job was submitted; keep it until its "
+                    "ranks have started",
+                    name);
     else if (child->error == ENOENT)
         uplink_fail(
             up, FAILURE_OF_HOST, EXIT_NOT_FOUND,

@@ -131,6 +131,17 @@ static void tune(struct part *part, struct program *program, bool alone)
         tuning_apply(&program->config, program->file, &program->env, &part->tuning);
 }
 
+static void locate_program(struct part *part, struct program *program)
+{
+    const struct job *job = &part->jobspec->job;
+    struct pin_error *err = part->failure_status ? NULL : &part->failure;
+    int status = locate(program, err);
+    if (err && status && job->bare_option && program->segment == job->segments)
+        pin_fail(err, PIN_INVALID, "%s; if it is meant as a value, write %s=%s", err->text,
+                 job->bare_option, program->segment->argv.items[0]);
+    part->failure_status = part->failure_status ?: status;
+}
+
 static int prepare_program(struct part *part, struct program *program, bool alone,
                            const struct uplink *up)
 {
@@ -139,10 +150,8 @@ static int prepare_program(struct part *part, struct program *program, bool alon
         program->file = xformat("/proc/%d/exe", getpid());
         return 0;
     }
-    if (!program->segment->is_per_task) {
-        int status = locate(program, part->failure_status ? NULL : &part->failure);
-        part->failure_status = part->failure_status ?: status;
-    }
+    if (!program->segment->is_per_task)
+        locate_program(part, program);
     program->config = config_files_read(&program->env, program->file, program->segment->directory);
     if (prepare_fabric(program, job, alone, up) < 0)
         return -1;
