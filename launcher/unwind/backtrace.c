@@ -1,5 +1,6 @@
 #include "launcher/unwind/backtrace.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,6 +12,7 @@ struct unwinding {
     const struct address_space *space;
     json_object *registers; /* of the thread at hand */
     struct backtrace *backtrace;
+    json_object *caller; /* the registers with which to go on after a wild call, or NULL */
 };
 
 static pid_t next_thread(Dwfl *session, void *context, void **thread_context)
@@ -45,6 +47,35 @@ static bool set_registers(Dwfl_Thread *thread, void *context)
     return true;
 }
 
+#ifdef __x86_64__
+/* After a call through a bad pointer, the return address is still on top of the stack, where libdw
+ * would not look. Returns the registers as they were in that call, or NULL. */
+static json_object *undo_wild_call(const struct address_space *space, Dwfl_Frame *state)
+{
+    enum { STACK_POINTER = 7, NREGISTERS = 16 };
+    Dwarf_Word top, next;
+    if (!libdw.dwfl_frame_reg || libdw.dwfl_frame_reg(state, STACK_POINTER, &top) != 0 ||
+        !address_space_read(space, top, &next, sizeof next) || !address_space_find(space, next))
+        return NULL;
+    json_object *values = json_object_new_object();
+    for (unsigned number = 0; number < NREGISTERS; number++) {
+        char key[8];
+        Dwarf_Word value = top + sizeof next;
+        snprintf(key, sizeof key, "%u", number);
+        if (number == STACK_POINTER || libdw.dwfl_frame_reg(state, number, &value) == 0)
+            pin_json_put(&values, key, pin_json_int(value));
+    }
+    return must(PIN_OBJECT({"pc", pin_json_int(next - 1)}, {"values", values}));
+}
+#else
+/* The return address is in a register. */
+static json_object *undo_wild_call(const struct address_space *space, Dwfl_Frame *state)
+{
+    (void)space, (void)state;
+    return NULL;
+}
+#endif
+
 static int add_frame(Dwfl_Frame *state, void *context)
 {
     struct unwinding *unwinding = context;
@@ -54,9 +85,26 @@ static int add_frame(Dwfl_Frame *state, void *context)
         return DWARF_CB_ABORT;
     frame.address -= !frame.was_interrupted; /* the return address may be of the next line */
     frame.mapping = address_space_find(unwinding->space, frame.address);
+    if (unwinding->caller) { /* libdw takes it for the innermost */
+        frame.was_interrupted = false;
+        unwinding->caller = NULL;
+    } else if (frame.was_interrupted && !frame.mapping) {
+        unwinding->caller = undo_wild_call(unwinding->space, state);
+    }
     backtrace->frames = xgrow(backtrace->frames, backtrace->count, sizeof frame);
     backtrace->frames[backtrace->count++] = frame;
-    return backtrace->count < MOST_FRAMES ? DWARF_CB_OK : DWARF_CB_ABORT;
+    return backtrace->count < MOST_FRAMES && !unwinding->caller ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
+/* On an error, the frames so far are still right. */
+static void unwind_thread(Dwfl *session, struct unwinding *unwinding, json_object *registers)
+{
+    unwinding->caller = NULL;
+    while (registers) {
+        unwinding->registers = registers;
+        libdw.dwfl_getthread_frames(session, unwinding->space->thread, add_frame, unwinding);
+        registers = unwinding->caller == registers ? NULL : unwinding->caller;
+    }
 }
 
 struct backtrace *backtraces_unwind(const struct address_space *space, json_object *threads)
@@ -71,10 +119,9 @@ struct backtrace *backtraces_unwind(const struct address_space *space, json_obje
     Dwfl *session = address_space_session(space);
     bool is_attached = libdw.dwfl_attach_state(session, NULL, space->thread, &calls, &unwinding);
     for (size_t i = 0; is_attached && i < count; i++) {
-        unwinding.registers = pin_get(json_object_array_get_idx(threads, i), "registers");
         unwinding.backtrace = &backtraces[i];
-        if (unwinding.registers) /* on an error, the frames so far are still right */
-            libdw.dwfl_getthread_frames(session, space->thread, add_frame, &unwinding);
+        unwind_thread(session, &unwinding,
+                      pin_get(json_object_array_get_idx(threads, i), "registers"));
     }
     libdw.dwfl_end(session);
     return backtraces;

@@ -20,5 +20,6 @@ int libdw_load(struct pin_error *err)
         missing = #name;
     LIBDW_FUNCTIONS(FIND)
 #undef FIND
+    libdw.dwfl_frame_reg = dlsym(library, "dwfl_frame_reg");
     return missing ? pin_fail(err, PIN_SYSTEM, "libdw lacks %s; install a newer one", missing) : 0;
 }

@@ -20,6 +20,7 @@ extern struct libdw {
 #define MEMBER(name) __typeof__(name) *(name);
     LIBDW_FUNCTIONS(MEMBER)
 #undef MEMBER
+    int (*dwfl_frame_reg)(Dwfl_Frame *, unsigned, Dwarf_Word *); /* NULL before version 0.188 */
 } libdw;
 
 int libdw_load(struct pin_error *err);
