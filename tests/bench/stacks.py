@@ -1,8 +1,11 @@
 """What the stacks of a large deadlocked job cost."""
 
+import fcntl
 import os
 import subprocess
+import tempfile
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 import peers
@@ -22,6 +25,10 @@ from harness import (
 
 RANKS, ODD, LINES = 256, 77, 8
 CPU, WALL = "CPU time of Pin's processes", "until the answer"
+
+# In MPI_Init, Open MPI polls with sleeps of 0.1 ms, so the first ranks would starve the last.
+# The timer slack stretches those sleeps to 0.2 s.
+START_GENTLY = 'echo 200000000 >/proc/self/timerslack_ns && exec "$@" >>"$0"'
 
 
 def cpu_seconds(pid: int) -> float:
@@ -49,12 +56,22 @@ def is_deadlocked(head: int) -> bool:
     return answer.returncode == 0 and answer.stdout.count(b"\n") == LINES
 
 
+def count_ready(output: str) -> int:
+    return Path(output).read_text().count("ready")
+
+
 def measure(rounds: int) -> Samples:
+    """The ranks sleep at a gate until all have left MPI_Init, and only then begin to spin."""
     program = peers.OPEN_MPI.program("stuck")
-    command: Command = [PINRUN, "--oversubscribe", "-n", str(RANKS), program, "recv", str(ODD)]
+    launch: Command = [PINRUN, "--oversubscribe", "-n", str(RANKS), "sh", "-c", START_GENTLY]
     samples: Samples = {CPU: [], WALL: []}
-    with background(command) as job:
-        wait_until(lambda: is_deadlocked(job.pid), "the ranks are still in MPI_Init", 300, 10)
+    with tempfile.NamedTemporaryFile() as gate, ExitStack() as stack:
+        fcntl.flock(gate, fcntl.LOCK_EX)
+        command = [*launch, gate.name, program, "recv", str(ODD), gate.name]
+        job = stack.enter_context(background(command))
+        wait_until(lambda: count_ready(gate.name) == RANKS, "the ranks are still in MPI_Init", 300)
+        fcntl.flock(gate, fcntl.LOCK_UN)
+        wait_until(lambda: is_deadlocked(job.pid), "the ranks have not deadlocked", 120, 2)
         for _ in range(rounds):
             ask(job.pid, samples)
     return samples
