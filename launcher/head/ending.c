@@ -88,11 +88,14 @@ static void on_stacks(void *context, const char *text, bool is_complete)
         ending_interrupt(ending, SIGTERM, ending->kill_after);
 }
 
+/* Without wire-up, only the hosts can tell whether the job uses MPI. */
 void ending_time_out(struct ending *ending, const struct job *job, bool is_mpi)
 {
+    bool is_wanted = job_shows_stacks_at_timeout(job, is_mpi);
     ending->kill_after = job->kill_after;
-    if (job_shows_stacks_at_timeout(job, is_mpi) && ending->state.stage == STAGE_RUNNING)
-        stack_query_start(&ending->stacks, false, STACKS_MS, on_stacks, ending);
+    if ((is_wanted || job->no_wireup) && ending->state.stage == STAGE_RUNNING)
+        stack_query_start(&ending->stacks, is_wanted ? STACKS_ON_SCREEN : STACKS_IF_MPI, STACKS_MS,
+                          on_stacks, ending);
     else
         ending_interrupt(ending, SIGTERM, job->kill_after);
 }

@@ -14,6 +14,7 @@ struct awaited {
 
 struct stack_query {
     int64_t number; /* from 1; an answer without one was not asked for */
+    enum stack_request request;
     struct stack_picture picture;
     struct awaited *awaited;
     size_t nawaited;
@@ -62,12 +63,13 @@ void stack_queries_clear(struct stack_queries *queries)
     }
 }
 
-void stack_query_start(struct stack_queries *queries, bool is_full, int64_t patience,
+void stack_query_start(struct stack_queries *queries, enum stack_request request, int64_t patience,
                        stack_handler *handler, void *context)
 {
     struct stack_query *query = xcalloc(1, sizeof *query);
     *query = (struct stack_query){.number = ++queries->last_number,
-                                  .picture.is_full = is_full,
+                                  .request = request,
+                                  .picture.is_full = request == STACKS_IN_FULL,
                                   .over = timer_new(queries->base, on_over, query),
                                   .handler = handler,
                                   .context = context};
@@ -80,7 +82,8 @@ void stack_query_send(struct stack_query *query, const struct world *world, uint
                       uint32_t worker)
 {
     json_object *json = PIN_OBJECT({"query", pin_json_int(query->number)},
-                                   {"full", pin_json_bool(query->picture.is_full)});
+                                   {"full", pin_json_bool(query->request == STACKS_IN_FULL)},
+                                   {"if_mpi", pin_json_bool(query->request == STACKS_IF_MPI)});
     tree_send(world->tree, &(struct frame){FRAME_GET_STACKS, host, worker, .json = must(json)});
     query->awaited = xgrow(query->awaited, query->nawaited, sizeof *query->awaited);
     query->awaited[query->nawaited++] =

@@ -10,6 +10,12 @@
 struct stack_query;
 struct world;
 
+enum stack_request {
+    STACKS_ON_SCREEN,
+    STACKS_IN_FULL,
+    STACKS_IF_MPI, /* on a screen, from hosts where a process has loaded an MPI library */
+};
+
 struct stack_queries {
     struct event_base *base;
     struct output *output;
@@ -28,7 +34,7 @@ void stack_queries_clear(struct stack_queries *queries);
 typedef void stack_handler(void *context, const char *text, bool is_complete);
 
 /* Calls the handler from the loop, when all have answered or after `patience`. */
-void stack_query_start(struct stack_queries *queries, bool is_full, int64_t patience,
+void stack_query_start(struct stack_queries *queries, enum stack_request request, int64_t patience,
                        stack_handler *handler, void *context);
 
 /* `worker` is 0 unless the job is a sweep. */

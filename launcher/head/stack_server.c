@@ -66,7 +66,8 @@ static void on_request(struct bufferevent *caller, void *context)
         pin_fail(&err, PIN_INVALID, "its pinrun is too old for that; use the pinctl beside it");
         reply(server, pin_error_to_json(&err));
     } else {
-        stack_query_start(server->queries, pin_get_bool(request, "full", NULL), PATIENCE_MS,
+        bool is_full = pin_get_bool(request, "full", NULL);
+        stack_query_start(server->queries, is_full ? STACKS_IN_FULL : STACKS_ON_SCREEN, PATIENCE_MS,
                           on_stacks, server);
     }
     json_object_put(request);

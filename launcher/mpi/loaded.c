@@ -46,23 +46,52 @@ static void examine(struct search *search, pid_t process, const char *path)
     free(inside);
 }
 
-static void look_at(void *search, pid_t process, pid_t thread)
+/* The caller clears the list, which has a path for each mapping. */
+static struct strings list_mpi_libraries(pid_t process)
 {
-    char name[32], program[PATH_MAX], *line = NULL;
+    char name[32], *line = NULL;
     snprintf(name, sizeof name, "/proc/%d/maps", process);
-    FILE *maps = thread == process ? fopen(name, "re") : NULL;
-    if (!maps)
-        return;
-    if (pin_proc_program(process, program) == 0)
-        examine(search, process, program);
-    for (size_t size = 0; getline(&line, &size, maps) > 0;) {
+    FILE *maps = fopen(name, "re");
+    struct strings paths = {0};
+    for (size_t size = 0; maps && getline(&line, &size, maps) > 0;) {
         line[strcspn(line, "\n")] = '\0';
         const char *path = strchrnul(line, '/');
         if (fnmatch("libmpi*.so*", basename(path), 0) == 0)
-            examine(search, process, path);
+            strings_add(&paths, path);
     }
     free(line);
-    fclose(maps);
+    if (maps)
+        fclose(maps);
+    return paths;
+}
+
+static void look_for_any(void *is_found, pid_t process, pid_t thread)
+{
+    if (thread != process)
+        return;
+    struct strings paths = list_mpi_libraries(process);
+    *(bool *)is_found |= paths.count > 0;
+    strings_clear(&paths);
+}
+
+bool loaded_any_mpi(void)
+{
+    bool is_found = false;
+    pin_proc_walk(getpid(), look_for_any, &is_found);
+    return is_found;
+}
+
+static void look_for_intel(void *search, pid_t process, pid_t thread)
+{
+    char program[PATH_MAX];
+    if (thread != process)
+        return;
+    if (pin_proc_program(process, program) == 0)
+        examine(search, process, program);
+    struct strings paths = list_mpi_libraries(process);
+    for (size_t i = 0; i < paths.count; i++)
+        examine(search, process, paths.items[i]);
+    strings_clear(&paths);
 }
 
 bool loaded_intel_mpi(void)
@@ -71,7 +100,7 @@ bool loaded_intel_mpi(void)
     char *own = xown_program();
     strings_add(&search.seen, own); /* which has that text for its --version */
     free(own);
-    pin_proc_walk(getpid(), look_at, &search);
+    pin_proc_walk(getpid(), look_for_intel, &search);
     strings_clear(&search.seen);
     return search.found;
 }

@@ -3,5 +3,7 @@
 
 #include <stdbool.h>
 
-/* Whether a descendant of this process has Intel MPI. It reads every one's maps, so it is slow. */
+/* Whether a descendant of this process has any, or Intel's. They read every one's maps, so they are
+ * slow. */
+bool loaded_any_mpi(void);
 bool loaded_intel_mpi(void);

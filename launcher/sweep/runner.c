@@ -94,10 +94,8 @@ static void on_deadline(void *context)
     }
     if (!runner->has_failed && !runner->outcome.timed_out) {
         runner->outcome.timed_out = true;
-        if (job_shows_stacks_at_timeout(job, job->sweep.task_is_job)) {
-            rank_stacks_report_timeout(runner->deadline);
-            return;
-        }
+        rank_stacks_report_timeout(runner->deadline);
+        return;
     }
     runner->is_overdue = true;
     timer_start(runner->deadline, runner->has_failed ? FAILURE_TERM_MS : job->kill_after);

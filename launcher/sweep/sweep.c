@@ -394,7 +394,7 @@ static void receive(void *self, const struct frame *frame)
     const struct pool_worker *worker =
         frame->arg < sweep->pool.nworkers ? &sweep->pool.workers[frame->arg] : NULL;
     world_take_message(sweep->world, frame);
-    if (frame->type == FRAME_STACKS)
+    if (frame->type == FRAME_STACKS) /* which may be shown */
         progress_hide(&sweep->progress, STDERR_FILENO);
     stack_queries_receive(&sweep->ending->stacks, sweep->world, frame);
     if (sweep->concluded)

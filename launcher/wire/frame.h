@@ -88,7 +88,7 @@ enum frame_type {
     FRAME_TASK_RETURNED,  /* the one that was sent ahead had better run elsewhere */
 
     /* Between the head and an agent that has launched, or the worker arg. */
-    FRAME_GET_STACKS, /* {query, full} */
+    FRAME_GET_STACKS, /* {query, full, if_mpi} */
     FRAME_STACKS,     /* as in unwind/unwinder.h, with {query}, a task's {timed_out}, or a crash */
 
     /* Between the head and the host of the rank that has its terminal. */

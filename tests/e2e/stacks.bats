@@ -304,6 +304,27 @@ except ConnectionError:
     says err '^    stay at '
 }
 
+@test "a library's own launcher shows its stacks at a timeout, under pinctl run or as a task" {
+    exits 124 pinctl run --cores 2 --timeout 2 -- mpiexec.mpich -n 2 "$MPICH" recv 1
+    says err '^rank 1 on' "^    receive at $(at "$STUCK" RECV)"
+    exits 124 pinrun --task-timeout 2 --sweep 1..1 mpiexec.mpich -n 2 "$MPICH" recv 1
+    says err '^task 1 rank 1 on' "^    receive at $(at "$STUCK" RECV)"
+    exits 124 pinctl run --cores 1 --timeout 0.1 -- sleep 300
+    has_lines 1 err
+}
+
+@test "a call through a null pointer shows its line, also past the library's handler" {
+    local program
+    for program in "$OPENMPI" "$MPICH"; do
+        exits 139 pinrun --get-stack-traces -n 1 "$program" null 0
+        picture_is <(grep -A2 'crashed by signal 11' err | tail -n +2) <<END
+    call_nothing at $(at "$STUCK" NULL)
+    main at $(at "$STUCK" CALL)
+END
+        lacks err 'compile with -g'
+    done
+}
+
 @test "with --get-stack-traces, a crash shows its own line, past the library's handler" {
     exits 139 pinrun --get-stack-traces -n 2 "$OPENMPI" crash 1
     same "$(grep -A1 '^rank 1 .*crashed by signal 11' err | tail -n 1)" "    crash at $(at "$STUCK" CRASH)"

@@ -6,6 +6,7 @@
 
 #include "launcher/agent/stacks/capture.h"
 #include "launcher/agent/stacks/tracer.h"
+#include "launcher/mpi/loaded.h"
 #include "launcher/util/proctree.h"
 
 enum { CRASHES_MS = 20 }; /* for others to crash in the same way, and share an entry */
@@ -88,8 +89,14 @@ static struct orphan *find_orphans(void)
     return proctree_orphans(ranks.pids, ranks.nranks, ranks.cores->jobspec->id);
 }
 
-static void capture_all(json_object *request)
+/* Takes over `request`. */
+static void capture_all(json_object *request, bool only_if_mpi)
 {
+    if (only_if_mpi && !loaded_any_mpi()) {
+        send_answer(must(request), json_object_new_object());
+        json_object_put(request);
+        return;
+    }
     struct stack_capture *capture = create_capture(request);
     add_ranks(capture);
     struct orphan *orphans = find_orphans();
@@ -103,13 +110,16 @@ void rank_stacks_answer(const struct frame *frame)
 {
     capture_all(
         PIN_OBJECT({"query", pin_json_int(pin_get_int(frame->json, "query", INT64_MAX, NULL))},
-                   {"full", pin_json_bool(pin_get_bool(frame->json, "full", NULL))}));
+                   {"full", pin_json_bool(pin_get_bool(frame->json, "full", NULL))}),
+        pin_get_bool(frame->json, "if_mpi", NULL));
 }
 
 void rank_stacks_report_timeout(struct event *then)
 {
+    const struct job *job = &ranks.cores->jobspec->job;
     ranks.after_timeout = then;
-    capture_all(PIN_OBJECT({"timed_out", pin_json_int(*ranks.task)}));
+    capture_all(PIN_OBJECT({"timed_out", pin_json_int(*ranks.task)}),
+                !job_shows_stacks_at_timeout(job, job->sweep.task_is_job));
 }
 
 /* ranks.nranks if it is of none. */

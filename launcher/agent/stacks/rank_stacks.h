@@ -10,7 +10,8 @@ void rank_stacks_init(const struct cores *cores, const pid_t pids[], const size_
 /* Takes a FRAME_GET_STACKS, and answers it later. */
 void rank_stacks_answer(const struct frame *frame);
 
-/* Tells the head where the worker's task is at its time limit, and then starts the timer `then`. */
+/* Tells the head where the worker's task is at its time limit, if it uses MPI or that was asked
+ * for; and then starts the timer `then`. */
 void rank_stacks_report_timeout(struct event *then);
 
 /* Whether processes are to be started with exec->is_traced. Each is then to be followed at once. */
