@@ -15,6 +15,12 @@ load helpers
     same "$(<out)" .
 }
 
+@test "--torch ranks that are not pinned do not each start a thread for every core" {
+    pretend "$TWO_BY_SIX"
+    quietly pinrun --torch -n 2 --bind-to none printenv OMP_NUM_THREADS
+    same "$(xargs <out)" '1 1'
+}
+
 @test "the port of a --torch job is reserved while it runs, and its own rank can listen there" {
     local bind='import socket, sys
 server = socket.socket()

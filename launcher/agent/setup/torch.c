@@ -102,5 +102,6 @@ void torch_set_rank(struct strings *env, const struct part *part, const struct l
     env_set(env, "TORCHELASTIC_RUN_ID", "%s", part->jobspec->id);
     env_put(env, "TORCHELASTIC_USE_AGENT_STORE=False");
     set_rendezvous(env, part->of_rank[local_rank]->segment, layout->world_info.rendezvous);
-    set_defaults(env, &part->jobspec->job, domain ? domain->width : 1);
+    const struct job *job = &part->jobspec->job;
+    set_defaults(env, job, domain && !job->floating ? domain->width : 1);
 }
