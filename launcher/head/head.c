@@ -101,6 +101,7 @@ int head_run(struct job *job, const struct mode *mode, void *self)
     mode->start(self, &head.first);
     event_base_dispatch(base);
     int status = mode->finish(self, head.ending.state.status);
+    local_kill(&head.first.local);
     recorder_end(job->recorder, status);
 
     world_clear(&head.first);

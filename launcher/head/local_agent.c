@@ -87,6 +87,12 @@ void local_stand_by(struct local *local)
         prctl(PR_SET_CHILD_SUBREAPER, 1);
 }
 
+void local_kill(const struct local *local)
+{
+    if (local->pid > 0 && waitpid(local->pid, NULL, WNOHANG) == 0)
+        kill(local->pid, SIGKILL);
+}
+
 void local_finish(struct local *local, const struct tree *tree)
 {
     if (local->pid <= 0)

@@ -31,5 +31,8 @@ void local_fork_and_exec(struct local *local, const struct job *job);
 /* While `has_ranks`, which this sets, the head clears up if the agent cannot. */
 void local_stand_by(struct local *local);
 
+/* Kills the agent without waiting, so that the head can work while the kernel clears it away. */
+void local_kill(const struct local *local);
+
 /* Ends the agent, and clears away what it did not. */
 void local_finish(struct local *local, const struct tree *tree);

@@ -33,8 +33,7 @@ struct recorder {
     bool is_detached, is_cancelled, has_posted;
 };
 
-/* Unlike pin_now() it goes on while the host is suspended, or the job's end would get a wrong date.
- */
+/* Unlike pin_now() it goes on during a suspension, or the job's end would get a wrong date. */
 static int64_t elapsed(void)
 {
     struct timespec now;
@@ -63,8 +62,21 @@ static char *destination_of(const struct recorder *recorder, int fd)
     return *pattern == '/' ? xstrdup(pattern) : xformat("%s/%s", recorder->directory, pattern);
 }
 
+/* Not in recorder_create(), so that it is done while the head waits for its agents. */
+static void describe_job(struct recorder *recorder)
+{
+    const struct world *first = recorder->world;
+    recorder->id = xstrdup(pin_get_text(first->jobspec, "id", NULL));
+    recorder->command = command_line_of(first->job);
+    recorder->directory = xstrdup(pin_get_text(first->jobspec, "directory", NULL));
+    recorder->output = destination_of(recorder, STDOUT_FILENO);
+    recorder->errors = destination_of(recorder, STDERR_FILENO);
+}
+
 static void post(struct recorder *recorder, enum pin_cause cause, int status, const char *message)
 {
+    if (!recorder->has_posted)
+        describe_job(recorder);
     const struct job *job = recorder->world->job;
     int64_t now = elapsed(), started = recorder->started;
     char *hosts = totals_hosts(&recorder->totals);
@@ -103,23 +115,20 @@ static void post_progress(void *context)
 
 struct recorder *recorder_create(const struct world *first)
 {
-    struct writer *writer = first->job->is_recorded ? writer_create() : NULL;
+    struct writer *writer = first->job->is_outermost ? writer_create() : NULL;
     if (!writer)
         return NULL;
     struct recorder *recorder = xcalloc(1, sizeof *recorder);
-    *recorder =
-        (struct recorder){.world = first,
-                          .writer = writer,
-                          .timer = timer_new(first->base, post_progress, recorder),
-                          .id = xstrdup(pin_get_text(first->jobspec, "id", NULL)),
-                          .command = command_line_of(first->job),
-                          .directory = xstrdup(pin_get_text(first->jobspec, "directory", NULL)),
-                          .submitted = pin_record_clock(),
-                          .began = elapsed(),
-                          .is_detached = first->job->detach};
-    recorder->output = destination_of(recorder, STDOUT_FILENO);
-    recorder->errors = destination_of(recorder, STDERR_FILENO);
-    post_progress(recorder);
+    *recorder = (struct recorder){.world = first,
+                                  .writer = writer,
+                                  .timer = timer_new(first->base, post_progress, recorder),
+                                  .submitted = pin_record_clock(),
+                                  .began = elapsed(),
+                                  .is_detached = first->job->detach};
+    if (recorder->is_detached) /* it may be announced at once */
+        post_progress(recorder);
+    else
+        timer_start(recorder->timer, 0);
     return recorder;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "launcher/history/local_disk.h"
 #include "launcher/util/alloc.h"
 #include "libpin/client/proto.h"
 #include "libpin/history/history.h"
@@ -21,19 +22,20 @@ struct writer {
     pthread_t thread;
     bool has_thread;
 
-    /* The thread's own. */
+    /* Set with the first record. */
     struct pin_place place;
     pid_t pid;
     struct pin_proc head;
-    char line[PIN_RECORD_SIZE];
+
+    char *line; /* that is being written */
 
     pthread_mutex_t lock; /* for the rest, which is never held across a write */
     pthread_cond_t changed;
     struct pin_record posted;
-    char texts[PIN_RECORD_SIZE];
+    char *texts; /* of `posted` */
     bool is_posted, is_durable;
     int64_t writing_since; /* or 0 */
-    bool is_finished;
+    bool has_written, is_finished;
     int problem; /* the errno of the last write, or 0 */
 };
 
@@ -66,6 +68,13 @@ static int write_line(const struct writer *writer, struct pin_line line, bool is
     return problem;
 }
 
+static void identify_head(struct writer *writer)
+{
+    writer->place = pin_place_here();
+    writer->pid = getpid();
+    pin_proc_read(writer->pid, &writer->head);
+}
+
 /* Called with the lock. */
 static void write_posted(struct writer *writer)
 {
@@ -76,16 +85,10 @@ static void write_posted(struct writer *writer)
     int problem = write_line(writer, line, is_last);
     pthread_mutex_lock(&writer->lock);
     writer->writing_since = 0;
+    writer->has_written = true;
     writer->problem = problem;
     writer->is_finished = is_last;
     pthread_cond_broadcast(&writer->changed);
-}
-
-static void identify_head(struct writer *writer)
-{
-    writer->place = pin_place_here();
-    writer->pid = getpid();
-    pin_proc_read(writer->pid, &writer->head);
 }
 
 /* While threads share a table of descriptors, each time it grows takes milliseconds. */
@@ -101,7 +104,6 @@ static void *serve(void *context)
 {
     struct writer *writer = context;
     use_own_descriptors();
-    identify_head(writer);
     pthread_mutex_lock(&writer->lock);
     while (!writer->is_finished) {
         if (writer->is_posted)
@@ -135,19 +137,29 @@ struct writer *writer_create(void)
         free(writer);
         return NULL;
     }
+    writer->line = must(malloc(PIN_RECORD_SIZE)); /* not cleared, which would touch every page */
+    writer->texts = must(malloc(PIN_RECORD_SIZE));
     pin_random_token(writer->key, sizeof writer->key);
     pthread_condattr_t settings;
     pthread_condattr_init(&settings);
     pthread_condattr_setclock(&settings, CLOCK_MONOTONIC);
     pthread_cond_init(&writer->changed, &settings);
     pthread_mutex_init(&writer->lock, NULL);
-    if (!(writer->has_thread = start_thread(writer)))
-        identify_head(writer);
     return writer;
+}
+
+/* A thread costs a short job more than its two records do, so it starts only with a write that may
+ * be slow, or that would hold up a running job's output. */
+static bool needs_thread(const struct writer *writer)
+{
+    bool is_progress = writer->has_written && !pin_record_has_ended(&writer->posted);
+    return is_progress || writer->is_durable || !is_on_local_disk(writer->path);
 }
 
 void writer_post(struct writer *writer, const struct pin_record *record, bool is_durable)
 {
+    if (!writer->pid)
+        identify_head(writer);
     pthread_mutex_lock(&writer->lock);
     writer->posted = *record;
     writer->posted.key = writer->key;
@@ -156,7 +168,9 @@ void writer_post(struct writer *writer, const struct pin_record *record, bool is
     pin_record_parse(&writer->posted, writer->texts, length - 1); /* so it has texts of its own */
     writer->is_durable = is_durable || (writer->is_posted && writer->is_durable);
     writer->is_posted = true;
-    if (!writer->has_thread) /* the user may have no more */
+    if (!writer->has_thread && needs_thread(writer))
+        writer->has_thread = start_thread(writer);
+    if (!writer->has_thread)
         write_posted(writer);
     pthread_mutex_unlock(&writer->lock);
     pthread_cond_broadcast(&writer->changed);
@@ -211,5 +225,7 @@ void writer_destroy(struct writer *writer)
         return;
     if (writer->has_thread)
         pthread_join(writer->thread, NULL);
+    free(writer->line);
+    free(writer->texts);
     free(writer);
 }

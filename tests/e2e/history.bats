@@ -226,9 +226,23 @@ PIND_DIR=$PWD/$1 exec sh -c "$2"'
     without_sanitizers
     quietly pinrun true
     exits 3 strace -fo trace -P "$PIN_HISTORY" -e inject=openat:delay_enter=900ms \
-        pinrun sh -c 'exit 3'
+        -e inject=openat2:error=EAGAIN pinrun sh -c 'exit 3'
     history_is 'map([.cause, .status])' '[["succeeded",0],["failed",3]]'
     same "$(ls history/running)" ""
+}
+
+@test "a job's first record takes a thread only where the history is not on a local disk" {
+    without_sanitizers
+    quietly pinrun true
+    quietly strace -o trace -e trace=openat,openat2 pinrun true
+    if (($(stat -c %Hd history) != 0)) && grep -q '^openat2.* = [0-9]' trace; then
+        says trace '"running"'
+    else
+        lacks trace '"running"'
+    fi
+    quietly strace -o trace -e trace=openat,openat2 -e inject=openat2:error=EAGAIN pinrun true
+    lacks trace '"running"'
+    history_is length 3
 }
 
 @test "a torn or damaged record costs no other" {
