@@ -80,13 +80,13 @@ static int parse_and_run(int argc, char **argv, int (*run)(struct job *, char **
     struct job job;
     struct pin_error err;
     int parsed = cli_parse(&job, argc, argv, environ, &err), status = EXIT_SUCCESS;
-    bool is_outermost = parsed == 0 && !autotune_is_inside(&job);
-    for (size_t i = 0; is_outermost && i < job.warnings.count; i++)
+    bool is_as_typed = parsed == 0 && !autotune_is_inside(&job);
+    for (size_t i = 0; is_as_typed && i < job.warnings.count; i++)
         fprintf(stderr, "pinrun: warning: %s\n", job.warnings.items[i]);
-    job.is_recorded = is_outermost && run == run_in_its_mode && !job.dry_run;
-    if (job.is_recorded && job.detach)
+    job.is_outermost = is_as_typed && run == run_in_its_mode && !job.dry_run;
+    if (job.is_outermost && job.detach)
         parsed = detach_start(&job, argv, &err);
-    if (is_outermost && parsed == 0 && job.pid_file)
+    if (is_as_typed && parsed == 0 && job.pid_file)
         parsed = pid_file_write(job.pid_file, &err);
     if (parsed < 0) {
         fprintf(stderr, "pinrun: %s\n", err.text);

@@ -82,7 +82,7 @@ static void announce(void *context)
 struct steering *steering_create(const struct job *job, struct event_base *base,
                                  struct ending *ending)
 {
-    if (!job->is_recorded)
+    if (!job->is_outermost)
         return NULL;
     struct steering *steering = xcalloc(1, sizeof *steering);
     *steering =

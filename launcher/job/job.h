@@ -173,7 +173,7 @@ struct job { /* NOLINT(clang-analyzer-optin.performance.Padding): there are few 
     char *report_file; /* with `report`: for JSON, in place of the table; or NULL */
     char *pid_file;    /* where to write pinrun's process id, or NULL */
 
-    bool is_recorded;          /* the user started it: it is in the history, and pinctl steers it */
+    bool is_outermost;         /* the user started it: it is in the history, and pinctl steers it */
     struct recorder *recorder; /* the head's, if it is; not owned */
 
     char *name; /* or NULL */
