@@ -1,5 +1,6 @@
 #include "daemon/ledger/order.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "libpin/client/ask.h"
@@ -92,4 +93,51 @@ const struct claim *order_first(const struct ledger *ledger, const struct claim 
     struct claim *firsts = list_firsts(ledger, now);
     const struct claim *first = *find_first(&firsts, waiter);
     return first && order_precedes(first, waiter) ? first : NULL;
+}
+
+struct place {
+    const struct claim *claim;
+    size_t index;
+};
+
+static int compare_owners(const struct claim *one, const struct claim *other)
+{
+    return PIN_COMPARE(one->uid, other->uid)
+               ?: PIN_COMPARE((uintptr_t)one->parent, (uintptr_t)other->parent);
+}
+
+static int by_index(const void *left, const void *right)
+{
+    const struct place *one = left, *other = right;
+    return compare_owners(one->claim, other->claim) ?: PIN_COMPARE(one->index, other->index);
+}
+
+static int by_order(const void *left, const void *right)
+{
+    const struct place *one = left, *other = right;
+    return compare_owners(one->claim, other->claim)
+               ?: compare(one->claim, other->claim) ?: by_index(left, right);
+}
+
+const struct claim **order_list_waiters(const struct ledger *ledger)
+{
+    const struct claim **list = calloc(ledger->nwaiting + 1, sizeof *list), *waiter;
+    struct place *places = list ? calloc(2 * ledger->nwaiting + 1, sizeof *places) : NULL;
+    if (!places) {
+        free(list);
+        return NULL;
+    }
+    size_t count = 0, index = 0;
+    TAILQ_FOREACH (waiter, &ledger->waiting, link) {
+        if (waiter->turn.detached || waiter->turn.promoted)
+            places[count++] = (struct place){waiter, index};
+        list[index++] = waiter;
+    }
+    struct place *ordered = memcpy(places + count, places, count * sizeof *places);
+    qsort(places, count, sizeof *places, by_index);
+    qsort(ordered, count, sizeof *ordered, by_order);
+    for (size_t i = 0; i < count; i++)
+        list[places[i].index] = ordered[i].claim;
+    free(places);
+    return list;
 }

@@ -17,3 +17,8 @@ bool order_review(struct ledger *ledger, int64_t now);
 /* The job that a held waiter waits for, or NULL. */
 const struct claim *order_first(const struct ledger *ledger, const struct claim *waiter,
                                 int64_t now);
+
+/* The queue, with each user's detached and promoted jobs rearranged among their places into the
+ * order in which they will start. It ends with NULL, and the caller frees it. NULL without memory.
+ */
+const struct claim **order_list_waiters(const struct ledger *ledger);

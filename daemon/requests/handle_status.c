@@ -1,10 +1,12 @@
 /* The status request: the node as `pinctl status --json` shows it. */
 #include <limits.h>
+#include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
 
 #include "daemon/host/members.h"
 #include "daemon/host/memory_report.h"
+#include "daemon/ledger/order.h"
 #include "daemon/node/blockers.h"
 #include "daemon/node/favour.h"
 #include "daemon/node/rebalance.h"
@@ -225,15 +227,11 @@ static json_object *describe_daemon(const struct node *node)
     return daemon;
 }
 
-static json_object *describe_node(struct node *node, uid_t reader)
+static json_object *describe_waiters(const struct node *node, uid_t reader)
 {
-    json_object *jobs = json_object_new_array(), *waiting = json_object_new_array();
-    const struct claim *claim;
-    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
-        if (!ledger_is_later_of_sweep(&node->ledger, claim))
-            pin_json_append(&jobs, describe_job(node, claim, reader));
-    }
-    TAILQ_FOREACH (claim, &node->ledger.waiting, link) {
+    const struct claim **list = order_list_waiters(&node->ledger), *claim;
+    json_object *waiting = list ? json_object_new_array() : NULL;
+    for (size_t i = 0; list && (claim = list[i]); i++) {
         if (claim->request.yields && ledger_cores_of_job(&node->ledger, claim) > 0)
             continue; /* it runs, and would only like to grow */
         json_object *waiter = describe_claim(claim, reader);
@@ -246,12 +244,24 @@ static json_object *describe_node(struct node *node, uid_t reader)
             pin_json_put(&waiter, "promoted", pin_json_bool(true));
         pin_json_append(&waiting, waiter);
     }
+    free(list);
+    return waiting;
+}
+
+static json_object *describe_node(struct node *node, uid_t reader)
+{
+    json_object *jobs = json_object_new_array();
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
+        if (!ledger_is_later_of_sweep(&node->ledger, claim))
+            pin_json_append(&jobs, describe_job(node, claim, reader));
+    }
     char host[HOST_NAME_MAX + 1];
     pin_host_name(host, sizeof host);
     return PIN_OBJECT(
         {"version", pin_json_int(PIN_PROTOCOL_VERSION)}, {"host", pin_json_text(host)},
         {"daemon", describe_daemon(node)}, {"cores", describe_cores(node)},
-        {"gpus", describe_gpus(node)}, {"jobs", jobs}, {"waiting", waiting},
+        {"gpus", describe_gpus(node)}, {"jobs", jobs}, {"waiting", describe_waiters(node, reader)},
         {"memory", memory_status(&node->ledger)}, {"drains", describe_drains(&node->drains)});
 }
 
