@@ -102,6 +102,8 @@ int head_run(struct job *job, const struct mode *mode, void *self)
     event_base_dispatch(base);
     int status = mode->finish(self, head.ending.state.status);
     local_kill(&head.first.local);
+    if (steering_was_refused(job->steering, status))
+        recorder_note_refusal(job->recorder);
     recorder_end(job->recorder, status);
 
     world_clear(&head.first);

@@ -100,12 +100,18 @@ struct steering *steering_create(const struct job *job, struct event_base *base,
     return steering;
 }
 
+/* A sweep may have nothing to do, and a job can end before it has been announced. */
+bool steering_was_refused(const struct steering *steering, int status)
+{
+    return steering && steering->job->detached && status != 0 &&
+           steering->state == PIN_JOB_STARTING;
+}
+
 void steering_destroy(struct steering *steering, int status)
 {
     if (!steering)
         return;
-    /* A sweep may have nothing to do, and a job can end before it has been announced. */
-    if (steering->job->detached && (status == 0 || steering->state != PIN_JOB_STARTING))
+    if (steering->job->detached && !steering_was_refused(steering, status))
         detach_announce(steering->job->detached, PIN_JOB_RUNNING);
     pin_control_append(steering->control, PIN_OBJECT({"status", pin_json_int(status)}));
     event_drop(&steering->continued);

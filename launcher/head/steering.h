@@ -10,6 +10,9 @@
 struct steering *steering_create(const struct job *job, struct event_base *base,
                                  struct ending *ending);
 
+/* Whether a job that was to be detached has ended without a place in a queue. */
+bool steering_was_refused(const struct steering *steering, int status);
+
 /* The file stays until the process exits, which is what `pinctl wait` waits for. */
 void steering_destroy(struct steering *steering, int status);
 

@@ -8,6 +8,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "launcher/head/terminal.h"
 #include "launcher/history/command_line.h"
 #include "launcher/history/totals.h"
 #include "launcher/history/writer.h"
@@ -27,10 +28,10 @@ struct recorder {
     struct writer *writer;
     struct event *timer;
     struct totals totals;
-    char *id, *command, *directory, *output, *errors;
+    char *id, *command, *directory, *output, *errors, *files;
     int64_t submitted;      /* the date */
     int64_t began, started; /* by elapsed(); the second is 0 while it waits */
-    bool is_detached, is_cancelled, has_posted;
+    bool is_detached, is_cancelled, is_refused, has_posted;
 };
 
 /* Unlike pin_now() it goes on during a suspension, or the job's end would get a wrong date. */
@@ -52,14 +53,10 @@ static char *file_of(int fd)
     return xstrdup(path);
 }
 
-/* Where the ranks have files of their own, it is the pattern of their names. */
-static char *destination_of(const struct recorder *recorder, int fd)
+static char *pattern_of(const struct output_rules *rules, const char *directory)
 {
-    const struct job *job = recorder->world->job;
-    const char *pattern = job->output.files[fd == STDERR_FILENO];
-    if (!pattern || job->detach)
-        return file_of(fd);
-    return *pattern == '/' ? xstrdup(pattern) : xformat("%s/%s", recorder->directory, pattern);
+    const char *pattern = rules->files[0] ?: rules->files[1] ?: "";
+    return !*pattern || *pattern == '/' ? xstrdup(pattern) : xformat("%s/%s", directory, pattern);
 }
 
 /* Not in recorder_create(), so that it is done while the head waits for its agents. */
@@ -69,8 +66,9 @@ static void describe_job(struct recorder *recorder)
     recorder->id = xstrdup(pin_get_text(first->jobspec, "id", NULL));
     recorder->command = command_line_of(first->job);
     recorder->directory = xstrdup(pin_get_text(first->jobspec, "directory", NULL));
-    recorder->output = destination_of(recorder, STDOUT_FILENO);
-    recorder->errors = destination_of(recorder, STDERR_FILENO);
+    recorder->output = file_of(STDOUT_FILENO);
+    recorder->errors = file_of(STDERR_FILENO);
+    recorder->files = pattern_of(&first->job->output, recorder->directory);
 }
 
 static void post(struct recorder *recorder, enum pin_cause cause, int status, const char *message)
@@ -95,7 +93,10 @@ static void post(struct recorder *recorder, enum pin_cause cause, int status, co
                                 .directory = recorder->directory,
                                 .hosts = hosts,
                                 .output = recorder->output,
-                                .errors = recorder->errors};
+                                .errors = recorder->errors,
+                                .files = recorder->files};
+    if (recorder->is_refused)
+        record.name = record.output = record.errors = record.files = "";
     totals_fill(&recorder->totals, &record);
     bool is_durable = pin_record_has_ended(&record)
                           ? recorder->is_detached || now - recorder->began >= DURABLE_MS
@@ -151,6 +152,12 @@ void recorder_note_cancel(struct recorder *recorder)
         recorder->is_cancelled = true;
 }
 
+void recorder_note_refusal(struct recorder *recorder)
+{
+    if (recorder)
+        recorder->is_refused = true;
+}
+
 int recorder_flush(struct recorder *recorder, struct pin_error *err)
 {
     return recorder ? writer_flush(recorder->writer, ANNOUNCE_PATIENCE_MS, err) : 0;
@@ -165,7 +172,7 @@ static enum pin_cause cause_of(const struct recorder *recorder, int status)
         return PIN_CAUSE_SUCCEEDED;
     if (status == EXIT_TIMEOUT && interrupt == SIGTERM)
         return PIN_CAUSE_TIMEOUT;
-    if (interrupt)
+    if (interrupt || (status == EXIT_SIGNAL + SIGINT && terminal_was_interrupted()))
         return PIN_CAUSE_INTERRUPTED;
     return status == EXIT_FULL && !recorder->started ? PIN_CAUSE_NO_ROOM : PIN_CAUSE_FAILED;
 }
@@ -186,8 +193,8 @@ void recorder_destroy(struct recorder *recorder)
                  NULL);
     writer_destroy(recorder->writer);
     totals_clear(&recorder->totals);
-    char *texts[] = {recorder->id, recorder->command, recorder->directory, recorder->output,
-                     recorder->errors};
+    char *texts[] = {recorder->id,     recorder->command, recorder->directory,
+                     recorder->output, recorder->errors,  recorder->files};
     for (size_t i = 0; i < PIN_COUNT(texts); i++)
         free(texts[i]);
     free(recorder);

@@ -15,6 +15,10 @@ void recorder_receive(struct recorder *recorder, const struct world *world,
 
 void recorder_note_cancel(struct recorder *recorder);
 
+/* The job was not detached after all. So it has no output file, and must not take a name from the
+ * job that last had it. */
+void recorder_note_refusal(struct recorder *recorder);
+
 /* Returns once the job is on record, or says why it is not. */
 int recorder_flush(struct recorder *recorder, struct pin_error *err);
 

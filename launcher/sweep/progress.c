@@ -151,6 +151,8 @@ void progress_sum_up(struct progress *progress, size_t total, bool cut_short, co
         fprintf(text, "%s%.40s", i ? ", " : ": ", progress->named[i].value);
     if (progress->failed > PROGRESS_NAMED)
         fprintf(text, " and %zu more", progress->failed - PROGRESS_NAMED);
+    fflush(text);
+    snprintf(progress->summary, sizeof progress->summary, "%.500s", line);
     if (cut_short && total > progress->ended)
         fprintf(text, "; %zu left", total - progress->ended);
     else if (cut_short)

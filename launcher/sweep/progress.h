@@ -15,6 +15,7 @@ struct progress {
 
     struct task named[PROGRESS_NAMED]; /* the failures that come first among the values */
     int status;                        /* of the first of them */
+    char summary[512];                 /* how many failed and which, once that has been said */
 
     bool has_terminal; /* on which progress can be shown */
     bool shows;

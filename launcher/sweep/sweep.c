@@ -176,6 +176,8 @@ static void conclude(struct sweep *sweep)
     progress_hide(&sweep->progress, STDERR_FILENO);
     warn_of_slow_cores(sweep);
     progress_sum_up(&sweep->progress, task_queue->total, cut_short, sweep->job->sweep.log);
+    if (!*ending->reason)
+        snprintf(ending->reason, sizeof ending->reason, "%s", sweep->progress.summary);
     if (task_queue->exhausted && task_queue->values.count == 0)
         output_say(ending->output, "warning: there is no value in %s, so nothing was run",
                    task_queue->values.name);

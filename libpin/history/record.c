@@ -39,7 +39,10 @@ static const struct text_field {
     {AT(key), 32},         {AT(host), 128},    {AT(boot), 64},      {AT(id), 128},
     {AT(name), 512},       {AT(message), 512}, {AT(command), 4096}, {AT(sweep), 512},
     {AT(directory), 4096}, {AT(hosts), 8192},  {AT(output), 4096},  {AT(errors), 4096},
+    {AT(files), 4096},
 };
+
+enum { REQUIRED_TEXTS = 12 };
 
 bool pin_record_has_ended(const struct pin_record *record)
 {
@@ -137,9 +140,12 @@ static bool take_fields(struct pin_record *record, char *at)
     record->cause = cause_named(take_text(&at));
     for (size_t i = 0; at && i < PIN_COUNT(numbers); i++)
         *(int64_t *)(base + numbers[i]) = take_number(&at);
+    record->files = "";
     for (size_t i = 0; i < PIN_COUNT(texts); i++) {
-        if (!at)
+        if (!at && i < REQUIRED_TEXTS)
             return false;
+        if (!at)
+            break;
         char *text = take_text(&at);
         if (has_escapes)
             unescape(text);

@@ -54,6 +54,7 @@ struct pin_record {
     const char *directory;
     const char *hosts;           /* with their CPUs: "a:0-3 b:0,2" */
     const char *output, *errors; /* full paths; empty unless the stream went to a file */
+    const char *files;           /* the pattern that names its ranks' own files, if they have any */
 
     /* The head. */
     const char *host, *boot;

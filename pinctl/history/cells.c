@@ -114,7 +114,7 @@ void cell_directory(struct line *line, const struct pin_record *job)
 
 void cell_output(struct line *line, const struct pin_record *job)
 {
-    cell_add_text(line, job->output);
+    cell_add_text(line, *job->files ? job->files : job->output);
 }
 
 void cell_command(struct line *line, const struct pin_record *job)

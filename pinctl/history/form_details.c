@@ -81,6 +81,7 @@ static void print_job(const struct pin_record *job)
     print_text("memory", job->peak_bytes < 0 ? "" : pin_size_text(job->peak_bytes).text);
     print_text("output", job->output);
     print_text("errors", strcmp(job->errors, job->output) == 0 ? "" : job->errors);
+    print_text("files", job->files);
     print_text("key", job->key);
 }
 

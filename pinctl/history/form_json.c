@@ -48,6 +48,7 @@ static void add_job(struct line *line, const struct pin_record *job)
     add_text(line, ",\"directory\":", job->directory);
     add_text(line, ",\"output\":", job->output);
     add_text(line, ",\"errors\":", job->errors);
+    add_text(line, ",\"files\":", job->files);
     line_add(line, job->detached > 0 ? ",\"detached\":true" : ",\"detached\":false");
     line_add(line, job->nested > 0 ? ",\"nested\":true" : ",\"nested\":false");
     add_number(line, ",\"status\":", job->status);

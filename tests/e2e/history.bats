@@ -61,6 +61,11 @@ PIND_DIR=$PWD/$1 exec sh -c "$2"'
         'no-room 75 false, cancelled 143 false')"
 }
 
+@test "a failed sweep's record says which tasks failed" {
+    exits 1 pinrun --sweep 0..2 sh -c 'exit {}'
+    history_is '.[].message' '2 of 3 tasks failed: 1, 2'
+}
+
 @test "a job's wait is kept apart from its run time" {
     hold first 12
     start second pinrun --name second true

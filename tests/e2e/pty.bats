@@ -491,3 +491,14 @@ END
     says out ran
     quietly setsid -w pinctl run --cores 1 -- true
 }
+
+@test "the history has a command that Ctrl-C ended at its terminal as interrupted" {
+    for run in "$HERE" "$FAR"; do
+        enter "$run sh -c 'echo rank \$\$; exec sleep 300'"
+        pid_after rank
+        head=$(shell_child)
+        press C-c
+        eventually gone "$head"
+    done
+    same "$(pinctl history --json | jq -c '[.jobs[].cause]')" '["interrupted","interrupted"]'
+}
