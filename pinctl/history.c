@@ -8,6 +8,7 @@
 #include "pinctl/commands.h"
 #include "pinctl/history/forms.h"
 #include "pinctl/history/since.h"
+#include "pinctl/jobs/as_user.h"
 
 enum { ON_A_SCREEN = 20, MAX_NAMED = 1024 };
 
@@ -15,17 +16,19 @@ struct query {
     const char *words[MAX_NAMED];
     size_t nwords;
     int64_t since;
-    int64_t last; /* 0 for all */
+    int64_t last;     /* 0 for all */
+    const char *user; /* or NULL */
     bool json;
 };
 
 /* Options may stand between the jobs. */
 static int parse(char **args, struct query *query)
 {
-    enum { JSON, SINCE, LAST };
+    enum { JSON, SINCE, LAST, USER };
     struct ctl_option options[] = {[JSON] = {.name = "--json"},
                                    [SINCE] = {.name = "--since", .takes_value = true},
-                                   [LAST] = {.name = "--last", .takes_value = true}};
+                                   [LAST] = {.name = "--last", .takes_value = true},
+                                   [USER] = {.name = "--user", .takes_value = true}};
     int status;
     while (!(status = ctl_parse(args, options, PIN_COUNT(options), &args)) && *args) {
         if (query->nwords == MAX_NAMED)
@@ -34,6 +37,7 @@ static int parse(char **args, struct query *query)
     }
     if (status)
         return status;
+    query->user = options[USER].value;
     query->json = options[JSON].value;
     if (options[LAST].value && (query->last = ctl_number(options[LAST].value, INT64_MAX)) < 1)
         return ctl_usage("--last needs a number of 1 or more, not '%s'", options[LAST].value);
@@ -125,7 +129,7 @@ int ctl_history(char **args)
     struct query query = {0};
     struct pin_history history;
     struct pin_error err;
-    int status = parse(args, &query);
+    int status = parse(args, &query) ?: jobs_become_user(query.user);
     if (status)
         return status;
     int result = pin_history_load(&history, &err);

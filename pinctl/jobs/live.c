@@ -18,8 +18,7 @@
 #define SYS_pidfd_send_signal 424
 #endif
 
-/* Root then reaches no more than the owner could, and needs no CAP_SYS_PTRACE, which containers
- * lack. NULL ends that. */
+/* Root then needs no CAP_SYS_PTRACE, which containers lack. NULL ends that. */
 static void act_as_owner(const struct live_job *job)
 {
     if (geteuid() != 0)
@@ -28,11 +27,21 @@ static void act_as_owner(const struct live_job *job)
     setfsuid(job ? job->uid : 0);
 }
 
-static int open_process(pid_t pid, const char *part, int flags)
+/* Else a process could make root open any file that it can name. `path` is an O_PATH descriptor. */
+static bool may_open(const struct live_job *job, int path)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/proc/%d/%s", pid, part);
-    return open(path, flags | O_CLOEXEC);
+    struct stat info;
+    return fstat(path, &info) == 0 && S_ISREG(info.st_mode) &&
+           (info.st_uid == job->uid || job->uid == geteuid());
+}
+
+/* The lock alone can outlast its process, or pass to a program that is set-user-ID. */
+static bool has_head(const struct live_job *job)
+{
+    struct stat process, control;
+    return pin_control_head(job->control) == job->pid &&
+           fstatat(job->process, "task", &process, 0) == 0 && process.st_uid == job->uid &&
+           fstat(job->control, &control) == 0 && control.st_uid == job->uid;
 }
 
 static bool is_control_file(int folder, const char *link)
@@ -44,28 +53,29 @@ static bool is_control_file(int folder, const char *link)
 }
 
 /* The process may have put another file in its place meanwhile. Only memory has seals. */
-static int open_control_file(int folder, const char *link, pid_t head)
+static void open_control_file(struct live_job *job, int folder, const char *link)
 {
-    int fd = openat(folder, link, O_RDWR | O_APPEND | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd >= 0 && (fcntl(fd, F_GET_SEALS) < 0 || pin_control_head(fd) != head))
-        pin_close(&fd);
-    return fd;
+    int path = openat(folder, link, O_PATH | O_CLOEXEC);
+    if (may_open(job, path))
+        job->control = pin_proc_reopen(path, O_RDWR | O_APPEND);
+    if (fcntl(job->control, F_GET_SEALS) < 0 || !has_head(job))
+        pin_close(&job->control);
+    pin_close(&path);
 }
 
-static int find_control_file(pid_t pid)
+static void find_control_file(struct live_job *job)
 {
-    int folder = open_process(pid, "fd", O_RDONLY | O_DIRECTORY), fd = -1;
+    int folder = openat(job->process, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *links = folder < 0 ? NULL : fdopendir(folder);
     if (!links) {
         pin_close(&folder);
-        return -1;
+        return;
     }
-    for (const struct dirent *link; fd < 0 && (link = readdir(links));) {
+    for (const struct dirent *link; job->control < 0 && (link = readdir(links));) {
         if (is_control_file(folder, link->d_name))
-            fd = open_control_file(folder, link->d_name, pid);
+            open_control_file(job, folder, link->d_name);
     }
     closedir(links);
-    return fd;
 }
 
 static void copy_name(char name[PIN_NAME_SIZE], json_object *line, const char *key)
@@ -93,12 +103,16 @@ static bool open_job(struct live_job *job, int proc, pid_t pid)
     snprintf(name, sizeof name, "%d", pid);
     if (fstatat(proc, name, &folder, 0) < 0 || (geteuid() != 0 && geteuid() != folder.st_uid))
         return false;
-    *job = (struct live_job){.uid = folder.st_uid, .gid = folder.st_gid, .pid = pid, .status = -1};
+    *job = (struct live_job){.uid = folder.st_uid,
+                             .gid = folder.st_gid,
+                             .pid = pid,
+                             .status = -1,
+                             .process = openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC),
+                             .control = -1};
     act_as_owner(job);
-    job->control = find_control_file(pid);
+    find_control_file(job);
     act_as_owner(NULL);
-    if (job->control >= 0 && read_description(job) && pin_proc_read(pid, &info) == 0 &&
-        live_job_update(job)) {
+    if (job->control >= 0 && read_description(job) && pin_proc_read(pid, &info) == 0) {
         job->started = info.started;
         return true;
     }
@@ -133,7 +147,7 @@ static void consider(struct matches *matches, struct live_job *job, const char *
     if (kind > matches->kind) {
         live_job_close(&matches->first);
         *matches = (struct matches){.kind = kind, .first = *job};
-        job->control = -1;
+        job->process = job->control = -1;
     }
     if (kind != MATCH_NONE && kind == matches->kind && matches->count++ < MOST_NAMED)
         table_list(matches->ids, job->uid == geteuid() ? "%s" : "%s of %s", job->id,
@@ -154,7 +168,7 @@ static bool open_by_id(struct live_job *job, int proc, const char *word)
 
 int live_job_find(struct live_job *job, const char *word, struct pin_error *err)
 {
-    struct matches matches = {.first.control = -1};
+    struct matches matches = {.first = LIVE_JOB_NONE};
     DIR *proc = opendir("/proc");
     if (!proc)
         return pin_fail_errno(err, "cannot list /proc");
@@ -166,6 +180,8 @@ int live_job_find(struct live_job *job, const char *word, struct pin_error *err)
     }
     closedir(proc);
     *job = matches.first;
+    if (matches.count == 1) /* not for every job, whose file may be endless */
+        live_job_update(job);
     if (matches.count <= 1)
         return (int)matches.count;
     live_job_close(job);
@@ -176,6 +192,7 @@ int live_job_find(struct live_job *job, const char *word, struct pin_error *err)
 
 void live_job_close(struct live_job *job)
 {
+    pin_close(&job->process);
     pin_close(&job->control);
 }
 
@@ -201,16 +218,14 @@ int live_job_request(const struct live_job *job, json_object *request, struct pi
     return 0;
 }
 
-/* The folder stands for the process that had the pid when it was opened, and the lock then shows
- * that this was the head. Linux before 5.1 can only be told the pid. */
+/* Linux before 5.1 can only be told the pid. */
 int live_job_signal(const struct live_job *job, int signal, struct pin_error *err)
 {
-    int process = open_process(job->pid, "", O_RDONLY | O_DIRECTORY);
-    long result = 0;
-    if (pin_control_head(job->control) == job->pid &&
-        (result = syscall(SYS_pidfd_send_signal, process, signal, NULL, 0)) < 0 && errno != ESRCH)
+    if (!has_head(job))
+        return 0;
+    long result = syscall(SYS_pidfd_send_signal, job->process, signal, NULL, 0);
+    if (result < 0 && errno != ESRCH)
         result = kill(job->pid, signal);
-    pin_close(&process);
     if (result < 0 && errno != ESRCH)
         return pin_fail_errno(err, "cannot signal job %s", job->id);
     return 0;
@@ -225,12 +240,9 @@ bool live_job_is_stopped(const struct live_job *job)
 /* Opening a pipe or a terminal would take what is meant for its reader. */
 int live_job_open_output(const struct live_job *job)
 {
-    struct stat info;
     act_as_owner(job);
-    int path = open_process(job->pid, "fd/1", O_PATH), fd = -1;
-    if (fstat(path, &info) == 0 && S_ISREG(info.st_mode) &&
-        pin_control_head(job->control) == job->pid)
-        fd = pin_proc_reopen(path, O_RDONLY);
+    int path = openat(job->process, "fd/1", O_PATH | O_CLOEXEC);
+    int fd = may_open(job, path) ? pin_proc_reopen(path, O_RDONLY) : -1;
     act_as_owner(NULL);
     pin_close(&path);
     return fd;

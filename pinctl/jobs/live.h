@@ -16,9 +16,12 @@ struct live_job {
     int64_t promoted; /* the time of the last promotion that its queues have taken, or 0 */
     int status;       /* -1 until the head has said how it ended */
 
+    int process; /* the head's folder in /proc, which never passes to another with its pid */
     int control; /* libpin/client/control.h */
     off_t offset;
 };
+
+#define LIVE_JOB_NONE ((struct live_job){.process = -1, .control = -1})
 
 /* Finds a job by its id, the number in its id, or its name, among the caller's own; root finds
  * anybody's. Returns 1 and fills *job, 0 if there is none, and -1 if there are several. */
@@ -42,5 +45,6 @@ int live_job_signal(const struct live_job *job, int signal, struct pin_error *er
 
 bool live_job_is_stopped(const struct live_job *job); /* its head, as by Ctrl-Z */
 
-/* Opens the head's stdout for reading. Returns -1 unless that is a regular file. */
+/* Opens the head's stdout for reading. Returns -1 unless that is a regular file, and for root's
+ * look at a user's job, one of that user's. */
 int live_job_open_output(const struct live_job *job);

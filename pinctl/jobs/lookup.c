@@ -5,6 +5,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "pinctl/args.h"
+
 /* Reading the history takes a while if it is long. */
 enum { LIVE_PAUSE_MS = 50, HISTORY_PAUSE_MS = 1000 };
 
@@ -17,6 +19,16 @@ static const struct pin_record *find_record(const struct pin_history *history, c
     return *word ? pin_history_find(history, word) ?: pin_history_find(history, id) : NULL;
 }
 
+/* For a word of an id's form whose host is not this one. */
+static bool names_other_host(const char *word, char other[PIN_NAME_SIZE])
+{
+    char host[HOST_NAME_MAX + 1];
+    pin_host_name(host, sizeof host);
+    const char *dot = strchr(word, '.');
+    snprintf(other, PIN_NAME_SIZE, "%.*s", dot ? (int)(dot - word) : 0, word);
+    return *other && ctl_number(dot + 1, INT64_MAX) >= 0 && strcmp(other, host) != 0;
+}
+
 static int look_in_history(struct job_lookup *job, const char *word, struct pin_error *err)
 {
     struct pin_error why = {0};
@@ -25,17 +37,26 @@ static int look_in_history(struct job_lookup *job, const char *word, struct pin_
         pin_history_load(&job->history, &why) < 0 ? NULL : find_record(&job->history, word);
     if (job->record)
         return 0;
+    char host[PIN_NAME_SIZE];
+    if (names_other_host(word, host))
+        return pin_fail(
+            err, PIN_INVALID,
+            "no job '%.100s' was started here; if that is its id, run this command on %s", word,
+            host);
     if (why.code)
         return pin_fail(err, PIN_INVALID, "no job '%.100s' of yours waits or runs here, and %s",
                         word, why.text);
     return pin_fail(err, PIN_INVALID,
-                    "you have no job '%.100s'%s; 'pinctl status' and 'pinctl history' list yours",
-                    word, geteuid() == 0 ? "" : ", and only root may touch another user's");
+                    "you have no job '%.100s' on this host, and %s; 'pinctl status' and 'pinctl "
+                    "history' list yours",
+                    word,
+                    geteuid() == 0 ? "another user's ended job needs --user"
+                                   : "only root may touch another user's");
 }
 
 int job_look_up(struct job_lookup *job, const char *word, struct pin_error *err)
 {
-    *job = (struct job_lookup){.live.control = -1};
+    *job = (struct job_lookup){.live = LIVE_JOB_NONE};
     int found = live_job_find(&job->live, word, err);
     return found == 0 ? look_in_history(job, word, err) : MIN(found, 0);
 }

@@ -3,6 +3,7 @@
 
 #include "pinctl/commands.h"
 #include "pinctl/jobs/arguments.h"
+#include "pinctl/jobs/as_user.h"
 #include "pinctl/jobs/lookup.h"
 
 /* The first is pinrun's for a fault of its own: 1 would pass for the job's. */
@@ -24,9 +25,12 @@ static int await_end(struct job_lookup *job, struct pin_error *err)
 
 int ctl_wait(char **args)
 {
-    int first_failure = jobs_parse("wait", args, NULL, 0, SIZE_MAX);
+    struct ctl_option user = {.name = "--user", .takes_value = true};
+    int first_failure = jobs_parse("wait", args, &user, 1, SIZE_MAX);
     if (first_failure)
         return first_failure;
+    if (jobs_become_user(user.value) != 0)
+        return EXIT_NO_JOB;
     for (; *args; args++) {
         struct pin_error err;
         struct job_lookup job;

@@ -50,6 +50,26 @@ load system
     same "$(find . -name 'pin-*.out')" ''
 }
 
+@test "a refused launch does not take over the name of an earlier job" {
+    detach job echo result
+    quietly pinctl wait "job$$"
+    exits 127 pinrun --detach --name "job$$" ./nothing
+    quietly pinctl wait "job$$"
+    log_says "job$$" result
+    quietly pinctl history --json
+    same "$(jq -c '.jobs[1] | [.status, .name, .output]' out)" '[127,"",""]'
+}
+
+@test "the history and log name the files that a job's ranks or tasks have of their own" {
+    detach ranks -n 2 -outfile-pattern 'r%r.txt' echo hi
+    detach tasks --sweep 1..2 --task-output 'tasks/{}' echo hi
+    quietly pinctl wait "${id[@]}"
+    exits 0 pinctl log "ranks$$"
+    says err "files of their own: $WORK/r%r.txt"
+    quietly pinctl history "tasks$$"
+    says out "^  output +$WORK/pin-${id[tasks]}.out" "^  files +$WORK/tasks/[{][}]"
+}
+
 @test "where its output cannot be written, a detached job uses the home, or says so" {
     needs_root
     mkdir home small
@@ -148,6 +168,22 @@ load system
     start_order 1 urgent 2 3 4 later
 }
 
+@test "the status lists a user's waiters in the order of their start, also behind a sweep" {
+    hold first 12
+    note sweep --sweep 1..1
+    for name in a b c; do
+        note $name -n 12
+    done
+    names='[.waiting[].name | rtrimstr("'$$'")] | join(" ")'
+    status_is "$names" 'sweep a b c'
+    quietly pinctl promote "c$$"
+    quietly pinctl promote "b$$"
+    status_is "$names" 'b c sweep a'
+    end first
+    quietly pinctl wait "${id[@]}"
+    start_order b c sweep a
+}
+
 @test "promote puts a job before its user's other waiters, detached or not, and outlasts the daemon" {
     hold first 12
     start plain pinrun -n 12 "${NOTE[@]}" plain
@@ -235,6 +271,97 @@ load system
     end other
     quietly pinctl cancel "one$$"
     all_clear
+}
+
+@test "cancel does not signal a process that gets the job's pid while it is at work" {
+    needs_root
+    without_sanitizers
+    cat >scene <<'END'
+await() { until "$@"; do sleep 0.02; done; }
+is_stopped() { grep -q '^State:.*T' "/proc/$1/status"; }
+id=$(pinrun --detach sleep 300) && head=$((${id##*.} % 10000000))
+strace -o trace -e trace=writev -e inject=writev:signal=STOP:when=1 pinctl cancel "$id" &
+tracer=$!
+await grep -qs 'stopped by SIGSTOP' trace
+read -r cancel _ <"/proc/$tracer/task/$tracer/children" || true
+kill -KILL $head
+await test ! -e /proc/$head
+echo $((head - 1)) >/proc/sys/kernel/ns_last_pid
+sleep 300 &
+test $! = $head
+kill -STOP $head
+await is_stopped $head
+kill -CONT "$cancel"
+wait $tracer
+is_stopped $head
+END
+    exits 0 unshare --pid --fork --kill-child --mount-proc bash -e scene
+}
+
+@test "a job of another host is said to be there" {
+    exits 1 pinctl cancel far.4711
+    says err 'run this command on far$'
+}
+
+# pretend_head NAME OWNER OUTPUT PREFIX...: a process with a control file that belongs to OWNER.
+pretend_head() {
+    start "$1" python3 -c 'import fcntl, json, os, sys
+name, owner, output, *prefix = sys.argv[1:]
+control = os.memfd_create("pin-job", 0)
+os.fchown(control, int(owner), -1)
+os.write(control, json.dumps({"id": name, "version": 1}).encode() + b"\n")
+fcntl.lockf(control, fcntl.LOCK_EX)
+os.dup2(os.open(output, os.O_PATH), 1)
+os.execvp(prefix[0], [*prefix, "sleep", "300"])' "$1$$" "${@:2}"
+    eventually says "/proc/${pid[$1]}/comm" sleep
+}
+
+@test "root takes no other process for a user's job, and no other file for its output" {
+    needs_root
+    echo secret >roots
+    chmod 640 roots
+    echo hers >anas
+    chown 54321 anas
+    pretend_head honest 54321 anas "${ANA[@]}"
+    log_says "honest$$" hers
+    pretend_head borrower 54321 roots "${ANA[@]}"
+    exits 1 setpriv --groups 0 pinctl log "borrower$$"
+    empty out
+    pretend_head raised 54321 roots env # as after the exec of a set-user-ID program
+    exits 1 pinctl log "raised$$"
+    exits 1 pinctl cancel "raised$$"
+    says err 'no job'
+    for name in honest borrower raised; do
+        end $name
+    done
+}
+
+@test "with --user, root sees a user's ended job, and no more than that user could" {
+    needs_root
+    share_programs
+    install -d -o 54321 -m 700 ana
+    { cat /etc/passwd && echo "ana:x:54321:54321::$WORK/ana:/bin/sh"; } >passwd
+    with_ana=(unshare --mount sh -c 'mount --bind passwd /etc/passwd && exec "$@"' -)
+    unset PIN_HISTORY XDG_STATE_HOME
+    as_ana=(env -C ana HOME="$WORK/ana" PIND_DIR="$WORK/ana/pind" "${ANA[@]}")
+    exits 0 "${as_ana[@]}" pinrun --detach=log --name "job$$" sh -c 'printf "a\033[2J\tb\n"; exit 3'
+    exits 3 "${as_ana[@]}" pinctl wait "job$$"
+    export HOME=$WORK
+    exits 125 pinctl wait "job$$"
+    says err --user
+    exits 3 "${with_ana[@]}" pinctl wait --user ana "job$$"
+    quietly "${with_ana[@]}" pinctl history --user 54321
+    says out "job$$ +3 failed"
+    quietly "${with_ana[@]}" pinctl log --user ana "job$$"
+    cmp out ana/log
+    quietly "${with_ana[@]}" script -qec "pinctl log --user ana job$$" /dev/null
+    says out $'^a[?][[]2J\tb'
+    (umask 027 && echo secret >roots)
+    ln -sf "$WORK/roots" ana/log
+    exits 1 "${with_ana[@]}" pinctl log --user ana "job$$"
+    says err 'Permission denied'
+    exits 1 "${with_ana[@]}" "${BO[@]}" pinctl history --user ana
+    says err 'only root'
 }
 
 @test "only its owner and root can touch a job, or see its name, arguments and directory" {

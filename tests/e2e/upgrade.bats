@@ -270,3 +270,24 @@ new_launches_work() {
     quietly pinctl shutdown
     quietly pinrun --mem-per-rank 1M true
 }
+
+@test "jobs are detached, steered and recorded under a daemon of the previous build" {
+    install_previous
+    hold old 12
+    replace_all
+    for name in kept dropped; do
+        exits 0 pinrun --detach --name "$name$$" -n 12 sh -c 'echo up; exit 3'
+        says err 'keeps no order' 'waits in the queue'
+    done
+    exits 0 pinctl promote "kept$$"
+    quietly pinctl cancel "dropped$$"
+    status_is '.waiting | length' 1
+    end old
+    exits 3 pinctl wait "kept$$"
+    quietly pinctl log "kept$$"
+    says out '^up'
+    quietly pinctl usage --json
+    same "$(jq -r .source out)" history
+    quietly pinctl history --json
+    same "$(jq -c '[.jobs[] | [.cause, .cores]]' out)" '[["failed",12],["cancelled",0]]'
+}
