@@ -1,4 +1,4 @@
-"""Sums over all ranks, prints "RANK HOST CPUS SUM THREADS", and stays until the file argv[1] exists."""
+"""Prints "RANK HOST CPUS SUM THREADS", and stays until the file argv[1] exists."""
 
 import os
 import socket
