@@ -9,6 +9,7 @@
 
 #include "daemon/util/log.h"
 #include "libpin/sys/cpuset.h"
+#include "libpin/sys/env.h"
 
 enum {
     WANTED_FILES = 524288, /* systemd's default */
@@ -58,6 +59,12 @@ void inherited_reset(void)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+}
+
+int inherited_idle_seconds(void)
+{
+    enum { IN_BATCH_JOB = 2, ELSEWHERE = 600 };
+    return pin_env_is_of_batch_job(environ) ? IN_BATCH_JOB : ELSEWHERE;
 }
 
 void inherited_log_remains(void)

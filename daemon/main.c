@@ -122,7 +122,8 @@ static int serve_node(struct node *node, int dir, struct pin_error *err)
         return -1;
     int result = 0;
     if (node->config.on_demand)
-        result = node_exit_when_idle(node, err) ?: log_to_folder(dir, err);
+        result =
+            node_exit_when_idle(node, inherited_idle_seconds(), err) ?: log_to_folder(dir, err);
     if (result == 0) {
         size_t ncores = node->topo->ncores;
         LOG("serving %zu %s%s", ncores, node->backend->core_noun, PIN_PLURAL(ncores));

@@ -7,6 +7,7 @@
 #include "daemon/host/confine.h"
 #include "daemon/host/locks.h"
 #include "daemon/host/members.h"
+#include "daemon/host/shm_sweep.h"
 #include "daemon/ledger/nesting.h"
 #include "daemon/ledger/store.h"
 #include "daemon/ledger/width.h"
@@ -19,7 +20,6 @@
 #include "daemon/node/waiters.h"
 #include "daemon/util/log.h"
 
-static const struct timeval idle_limit = {.tv_sec = 600};
 static const struct timeval patrol_interval = {.tv_sec = 2};
 
 enum enforcement node_enforcement(const struct node *node)
@@ -49,8 +49,9 @@ static void on_idle(evutil_socket_t fd, short what, void *base)
     event_base_loopbreak(base);
 }
 
-int node_exit_when_idle(struct node *node, struct pin_error *err)
+int node_exit_when_idle(struct node *node, int seconds, struct pin_error *err)
 {
+    node->idle_limit.tv_sec = seconds;
     node->idle_timer = evtimer_new(node->base, on_idle, node->base);
     node_note_use(node);
     return node->idle_timer ? 0 : pin_fail_memory(err);
@@ -59,7 +60,7 @@ int node_exit_when_idle(struct node *node, struct pin_error *err)
 void node_note_use(struct node *node)
 {
     if (node->idle_timer && node_is_empty(node))
-        event_add(node->idle_timer, &idle_limit);
+        event_add(node->idle_timer, &node->idle_limit);
     else if (node->idle_timer)
         event_del(node->idle_timer);
 }
@@ -136,6 +137,7 @@ void node_remove(struct node *node, struct claim *claim)
     ledger_remove(&node->ledger, claim, pin_now());
     width_note_children(&node->ledger, parent);
     node_note_use(node);
+    shm_sweep_soon(node->shm_sweep);
     rebalance_soon(node);
     waiters_serve_soon(node);
     if (needs_refit)
@@ -213,8 +215,10 @@ static int restore(struct node *node, struct pin_error *err)
     size_t count;
     bool any_has_ended;
     int result = store_load(node->store, &stored, &count, &any_has_ended, err);
-    if (any_has_ended)
+    if (any_has_ended) {
         note_lingering_locks(node);
+        shm_sweep_soon(node->shm_sweep);
+    }
     for (size_t i = 0; i < count; i++)
         result |= restore_one(node, &stored[i], err);
     free(stored);
@@ -258,6 +262,7 @@ int node_init(struct node *node, struct event_base *base, struct pin_topo *topo,
                           .look = evtimer_new(base, scheduler_look, node),
                           .separation = evtimer_new(base, rebalance_separate, node),
                           .growth = evtimer_new(base, rebalance_grow, node),
+                          .shm_sweep = shm_sweep_create(base, &node->config.system),
                           .store = store_open(dir, err),
                           .service = evtimer_new(base, waiters_serve, node)};
     pin_random_token(node->id, sizeof node->id);
@@ -265,7 +270,7 @@ int node_init(struct node *node, struct event_base *base, struct pin_topo *topo,
     if (node->store < 0)
         return -1;
     if (!node->service || !node->patrol || !node->look || !node->separation || !node->growth ||
-        !node->foreign_gpus)
+        !node->shm_sweep || !node->foreign_gpus)
         return pin_fail_memory(err);
     if (ledger_init(&node->ledger, topo, err) < 0 ||
         drains_load(&node->drains, topo, dir, config->state_dir ?: ".", err) < 0 ||
@@ -289,8 +294,8 @@ void node_clear(struct node *node)
     foreign_clear(&node->foreign_in_reservations);
     drains_clear(&node->drains);
     ledger_clear(&node->ledger);
-    struct event *events[] = {node->service, node->idle_timer, node->patrol,
-                              node->look,    node->separation, node->growth};
+    struct event *events[] = {node->service,    node->idle_timer, node->patrol,   node->look,
+                              node->separation, node->growth,     node->shm_sweep};
     for (size_t i = 0; i < PIN_COUNT(events); i++) {
         if (events[i])
             event_free(events[i]);

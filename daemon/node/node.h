@@ -30,8 +30,10 @@ struct node {
     struct event *look;      /* at the jobs that links wait for */
     int64_t rebalance_after; /* by pin_now(), so that passes take a small part of its time */
     struct event *separation, *growth; /* see rebalance.h */
+    struct event *shm_sweep;           /* see host/shm_sweep.h */
     struct event *idle_timer;          /* or NULL; see node_exit_when_idle() */
-    int64_t grants, waited;            /* since it started; the second in milliseconds */
+    struct timeval idle_limit;
+    int64_t grants, waited; /* since it started; the second in milliseconds */
 };
 
 /* Ended claims are removed before any request is answered. */
@@ -53,8 +55,8 @@ void node_patrol_soon(struct node *node);
 
 bool node_is_empty(const struct node *node);
 
-/* Ends the event loop after ten minutes with no claims and no call of node_note_use(). */
-int node_exit_when_idle(struct node *node, struct pin_error *err);
+/* Ends the event loop after this long with no claims and no call of node_note_use(). */
+int node_exit_when_idle(struct node *node, int seconds, struct pin_error *err);
 void node_note_use(struct node *node);
 
 /* Catches up with CPUs that have gone offline or come back. */

@@ -10,9 +10,9 @@
 #include "launcher/agent/setup/torch.h"
 #include "launcher/agent/stacks/rank_stacks.h"
 #include "launcher/batch/batch.h"
-#include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
+#include "libpin/sys/shm_folder.h"
 
 static void remove_files(struct ranks *ranks)
 {
@@ -20,8 +20,8 @@ static void remove_files(struct ranks *ranks)
     event_drop(&ranks->thread_watch.timer);
     event_drop(&ranks->memory.timer);
     container_watch_stop(&ranks->container_watch);
-    cleanup_remove(ranks->folder);
-    cleanup_sweep(); /* a launch inside a rank may just have been killed */
+    pin_shm_remove(ranks->folder);
+    pin_shm_sweep(); /* a launch inside a rank may just have been killed */
 }
 
 void ranks_clean_up(struct ranks *ranks)
@@ -232,14 +232,14 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
     struct part *part = ranks->part;
     const struct jobspec *jobspec = part->jobspec;
     ranks->launched = true;
-    ranks->folder = cleanup_folder(jobspec->token, ranks->node_id);
+    ranks->folder = xstrdup(pin_shm_folder(jobspec->token, ranks->node_id).text);
     ranks->ptys = xcalloc(jobspec->job.nsegments, sizeof *ranks->ptys);
     failures_init(&ranks->failures, ranks->base, part, ranks->supervisor.pids, ranks->layout.size,
                   ranks->up);
     ranks->cause = (struct cause){ranks->up, part, &ranks->layout, .pids = ranks->supervisor.pids};
     if (!jobspec->job.no_wireup) {
         /* Held until the agent exits. If it fails, only an MPI library will mind, and say so. */
-        cleanup_hold(ranks->folder);
+        pin_shm_hold(ranks->folder, ranks->cores->ask.reply.fds[PIN_FD_LIFELINE]);
         ranks->wireup = wireup_create(&(struct pmix_config){ranks->base,
                                                             ranks->up,
                                                             part,

@@ -11,6 +11,7 @@
 #include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/proctree.h"
+#include "libpin/sys/shm_folder.h"
 
 void (*local_agent_main)(int link);
 
@@ -103,5 +104,5 @@ void local_finish(struct local *local, const struct tree *tree)
         return;
     if (local->adopts_orphans)
         cleanup_kill(tree);
-    cleanup_sweep();
+    pin_shm_sweep();
 }

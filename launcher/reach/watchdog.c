@@ -9,6 +9,7 @@
 
 #include "launcher/reach/cleanup.h"
 #include "launcher/wire/packets.h"
+#include "libpin/sys/shm_folder.h"
 
 enum { WRITE_TIMEOUT_MS = 5000 };
 
@@ -53,7 +54,7 @@ void watchdog_fork(int out, const char *mark)
         continue;
     if (ended == agent && status != 0) {
         cleanup_kill(NULL);
-        cleanup_sweep();
+        pin_shm_sweep();
     }
     if (mark)
         end_packets(out, mark);

@@ -11,9 +11,9 @@
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/stacks/rank_stacks.h"
-#include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
+#include "libpin/sys/shm_folder.h"
 
 void runner_clean_up(struct runner *runner)
 {
@@ -21,7 +21,7 @@ void runner_clean_up(struct runner *runner)
         return;
     supervisor_kill(&runner->supervisor);
     if (runner->part->jobspec->job.sweep.task_is_job)
-        cleanup_sweep(); /* its agent may just have been killed */
+        pin_shm_sweep(); /* its agent may just have been killed */
 }
 
 bool runner_is_busy(const struct runner *runner)

@@ -92,6 +92,10 @@ status_on() {
     same "$(host run "$1" pinctl status --json | jq -cr "$2")" "$3"
 }
 
+shm_is_empty() {
+    same "$(ls -A "$RIG/$1/shm")" ""
+}
+
 # count_is COUNT PGREP_ARGUMENT...
 count_is() {
     same "$(pgrep --count "${@:2}")" "$1"

@@ -44,6 +44,17 @@ has_segments() {
     done
 }
 
+@test "a job whose head, agent and ranks are all killed at once leaves no file" {
+    probe_of intel
+    start job pinrun -hosts n2 -n 2 "${STUCK[@]}" never "$probe"
+    eventually has_segments 1
+    mapfile -t launchers < <(pgrep --runstates DRS --exact pinrun)
+    kill -STOP "${launchers[@]}"
+    kill -KILL "${launchers[@]}"
+    eventually shm_is_empty n2
+    clear_on n2
+}
+
 @test "the files of another launcher's job that is in MPI_Init stay" {
     probe_of mvapich
     start job pinrun -hosts n2 -n 2 "${STUCK[@]}" go "$probe"

@@ -14,11 +14,12 @@ no_process_of_users() {
     same "$(pgrep --list-full --runstates DRST --uid ana,bo)" ""
 }
 
-# No process, claim or reservation of any job is on n2 or n3.
+# No process, file in /dev/shm, claim or reservation of any job is on n2 or n3.
 nothing_left() {
     local name
     eventually no_process_of_users || return
     for name in n2 n3; do
+        eventually shm_is_empty "$name" || return
         eventually status_on "$name" '[.jobs[], .waiting[], .cores[].jobs[]]' '[]' || return
     done
 }

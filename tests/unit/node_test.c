@@ -278,7 +278,7 @@ static void writing_to_a_lifeline_neither_wakes_the_daemon_nor_keeps_the_claim(v
 static void the_time_to_leave_runs_only_while_the_node_is_empty(void **state)
 {
     (void)state;
-    assert_int_equal(node_exit_when_idle(&world.node, NULL), 0);
+    assert_int_equal(node_exit_when_idle(&world.node, 600, NULL), 0);
     assert_true(evtimer_pending(world.node.idle_timer, NULL));
     arrive(&world.jobs[0], 1);
     assert_false(evtimer_pending(world.node.idle_timer, NULL));

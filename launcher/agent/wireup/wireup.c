@@ -15,8 +15,9 @@
 #include "launcher/agent/wireup/relay.h"
 #include "launcher/agent/wireup/wrapper.h"
 #include "launcher/mpi/loaded.h"
-#include "launcher/reach/cleanup.h"
 #include "launcher/util/exit.h"
+#include "launcher/util/value.h"
+#include "libpin/sys/shm_folder.h"
 
 #define BARRIER_TAG "pmi " /* and the group */
 
@@ -121,7 +122,7 @@ struct wireup *wireup_create(const struct pmix_config *config)
     const struct part *part = config->part;
     struct wireup *wireup = xcalloc(1, sizeof *wireup);
     *wireup = (struct wireup){.config = *config,
-                              .kvs_name = cleanup_kvs_name(part->jobspec->token),
+                              .kvs_name = xstrdup(pin_shm_kvs_name(part->jobspec->token).text),
                               .pmi_number = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, EXEC_KEPT_FDS),
                               .relay = {config->base, pmix_port, pmix_client_identify,
                                         pmix_client_closed, .context = wireup}};
