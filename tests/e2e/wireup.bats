@@ -90,6 +90,14 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     same "$(grep -cx 'cmd=get_result rc=0 value=' out) $(grep -c finalize_ack out)" "2 2"
 }
 
+@test "Flux's broker is answered with PMI 1.1, which it insists on, and others with 1.2" {
+    cp /bin/bash flux-broker
+    ask='echo cmd=init pmi_version=1 pmi_subversion=1 >&"$PMI_FD"; read -r reply <&"$PMI_FD"
+        echo "$PMI_RANK $reply"; echo cmd=finalize >&"$PMI_FD"; read -r reply <&"$PMI_FD"'
+    quietly pinrun bash -c './flux-broker -c "$0"; true "$PMI_FD"' "$ask" : bash -c "$ask"
+    says out '^0 .* pmi_subversion=1 rc=0' '^1 .* pmi_subversion=2 rc=0'
+}
+
 @test "ranks make one job behind a wrapper that closes descriptors" {
     for library in "${libraries[@]}"; do
         exits 0 pinrun -n 2 "${SUBPROCESS[@]}" "$(probe_of "$library")" alltoall

@@ -41,6 +41,7 @@ struct pmi_channel {
     struct loopback_listener listener;
     LIST_HEAD(, connection) connections;
     struct connection *last_sender; /* the last that sent a request, or NULL */
+    pid_t sender;                   /* of that request; 0 at a port */
     struct mpi_process process;
     struct event *watch;
 };
@@ -150,6 +151,7 @@ static bool read_requests(struct connection *connection)
     if (process->is_watched && sender != process->pid && has_ended(process->pid))
         lose_process(channel);
     channel->last_sender = connection;
+    channel->sender = sender;
     if (pmi_receive(channel->pmi, channel->local_rank, connection->input) < 0) {
         close_connection(connection);
         return false;
@@ -219,6 +221,11 @@ int pmi_channel_open_socket(struct pmi_channel *channel)
 int pmi_channel_open_port(struct pmi_channel *channel)
 {
     return loopback_listen(channel->base, &channel->listener);
+}
+
+pid_t pmi_channel_sender(const struct pmi_channel *channel)
+{
+    return channel->sender;
 }
 
 /* The socket's buffer holds any reply, as a rank waits for each before it asks again. */

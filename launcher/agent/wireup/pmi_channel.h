@@ -15,6 +15,9 @@ int pmi_channel_open_socket(struct pmi_channel *channel);
 /* Returns a loopback port that admits only the user and root, or -1. */
 int pmi_channel_open_port(struct pmi_channel *channel);
 
+/* The process whose request is being served, or 0 if it is unknown. */
+pid_t pmi_channel_sender(const struct pmi_channel *channel);
+
 void pmi_channel_send(const struct pmi_channel *channel, const char *reply);
 
 /* Serves what has arrived so far. */

@@ -62,6 +62,15 @@ static const char *topology_file(void *context)
     return topology_file_in(((struct wireup *)context)->config.folder);
 }
 
+/* Flux's broker and its other programs do, as of 0.88. */
+static bool needs_version_1_1(void *context, size_t local_rank)
+{
+    pid_t sender = pmi_channel_sender(((struct wireup *)context)->channels[local_rank]);
+    char name[32];
+    return pin_read_textf(name, sizeof name, "/proc/%d/comm", sender) > 0 &&
+           (after_prefix(name, "flux-broker") || strcmp(name, "flux\n") == 0);
+}
+
 static int pmix_port(void *context)
 {
     struct wireup *wireup = context;
@@ -105,6 +114,7 @@ static void create_pmi(struct wireup *wireup)
                              .barrier = enter_barrier,
                              .ask = ask_head,
                              .topology_file = part->provides_topology ? topology_file : NULL,
+                             .needs_version_1_1 = needs_version_1_1,
                              .context = wireup,
                              .is_intel_mpi = loaded_intel_mpi,
                              .memory_kinds = env_get(&part->of_rank[0]->segment->settings,

@@ -21,6 +21,8 @@ struct pmi_config {
     void (*ask)(void *context, size_t local_rank, json_object *request);
     /* The path of this host's topology, or NULL. Not every rank asks, and it takes time to make. */
     const char *(*topology_file)(void *context);
+    /* Whether the sender of the rank's present request refuses version 1.2. Optional. */
+    bool (*needs_version_1_1)(void *context, size_t local_rank);
     void *context;
     bool (*is_intel_mpi)(void); /* of the running ranks; NULL if that cannot be known */
     const char *memory_kinds;   /* that the user has asked MPI to support, or NULL */

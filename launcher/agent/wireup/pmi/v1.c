@@ -47,8 +47,11 @@ static void on_init(const struct pmi_request *request)
         reply(client, "cmd=response_to_init pmi_version=2 pmi_subversion=0 rc=0\n");
         return;
     }
-    /* Version 1.2 has barriers over groups. */
-    reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=2 rc=%d\n",
+    /* Version 1.2 has barriers over groups. Clients that want it ask for 1.1, like all others. */
+    const struct pmi_config *config = &client->pmi->config;
+    bool is_strict =
+        config->needs_version_1_1 && config->needs_version_1_1(config->context, client->local_rank);
+    reply(client, "cmd=response_to_init pmi_version=1 pmi_subversion=%d rc=%d\n", is_strict ? 1 : 2,
           strcmp(version, "1") == 0 ? 0 : -1);
 }
 
