@@ -145,7 +145,8 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     /* A program that starts the ranks itself needs all of the batch job's GPUs too. */
     if (!sees_all && pin_request_ngpus(&part->request) == 0 &&
         !(job->no_wireup && part->nranks == 1))
-        batch_bind_gpus(env, &part->of_rank[local_rank]->segment->settings, local_rank);
+        batch_bind_gpus(env, &part->of_rank[local_rank]->segment->settings,
+                        &(struct batch_rank){local_rank, domain ? domain->cpus : NULL, ""});
     if (placement && sees_all)
         devices_export_all_gpus(env, placement);
     else if (placement)

@@ -165,11 +165,12 @@ void batch_set_rank(struct strings *env, int rank, size_t local_rank)
     }
 }
 
-void batch_bind_gpus(struct strings *env, const struct strings *typed, size_t local_rank)
+void batch_bind_gpus(struct strings *env, const struct strings *typed,
+                     const struct batch_rank *rank)
 {
     for (size_t i = 0; i < PIN_COUNT(systems); i++) {
         if (systems[i]->bind_gpus && value_of(env, systems[i]->job_id))
-            systems[i]->bind_gpus(env, typed, local_rank);
+            systems[i]->bind_gpus(env, typed, rank);
     }
 }
 

@@ -44,6 +44,13 @@ void batch_clean_agent_env(struct strings *env);
 /* Sets the batch system's own variables for a rank's numbers. */
 void batch_set_rank(struct strings *env, int rank, size_t local_rank);
 
+struct batch_rank {
+    size_t local_rank;
+    hwloc_const_bitmap_t cpus; /* NULL if it has none of its own */
+    const char *root;          /* of its host's /dev, /proc and /sys */
+};
+
 /* Narrows the job's GPUs in `env` to those that the batch system's own launcher would give this
  * rank, unless the variables of the command line, `typed`, name GPUs. */
-void batch_bind_gpus(struct strings *env, const struct strings *typed, size_t local_rank);
+void batch_bind_gpus(struct strings *env, const struct strings *typed,
+                     const struct batch_rank *rank);

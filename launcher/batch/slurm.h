@@ -9,4 +9,5 @@ extern const struct batch_starter slurm_starter;
 bool slurm_gpus_are_counted_across_hosts(const struct strings *env);
 
 /* As batch_bind_gpus(). */
-void slurm_bind_gpus(struct strings *env, const struct strings *typed, size_t local_rank);
+void slurm_bind_gpus(struct strings *env, const struct strings *typed,
+                     const struct batch_rank *rank);

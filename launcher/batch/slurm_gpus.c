@@ -5,15 +5,18 @@
 #include <unistd.h>
 
 #include "launcher/batch/slurm.h"
+#include "libpin/client/gpu_inventory.h"
+#include "libpin/sys/cpuset.h"
 
 /* Those in which Slurm lists a task's GPUs. */
 static const char *const lists[] = {"CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES",
                                     "GPU_DEVICE_ORDINAL", "ZE_AFFINITY_MASK"};
 
 struct binding {
-    enum { BIND_NONE, BIND_PER_TASK, BIND_SINGLE, BIND_MAP, BIND_MASK } kind;
+    enum { BIND_NONE, BIND_PER_TASK, BIND_SINGLE, BIND_MAP, BIND_MASK, BIND_CLOSEST } kind;
     const char *argument;
-    size_t count; /* GPUs a task, or tasks a GPU */
+    size_t count;                        /* GPUs a task, or tasks a GPU */
+    struct pin_gpu_inventory *inventory; /* for BIND_CLOSEST */
 };
 
 /* The GPUs in a request such as "2" or "a100:1,v100:1". With the `prefix` "gres", it is one such as
@@ -53,21 +56,22 @@ bool slurm_gpus_are_counted_across_hosts(const struct strings *env)
     return count_gpus(env_get(env, "SLURM_GPUS"), NULL) || gpus_per_task(env) || tasks_per_gpu(env);
 }
 
-/* "closest" is left unbound: it needs the cores that only Slurm's own configuration names. */
 static struct binding parse_binding(const char *text)
 {
     static const struct {
         const char *prefix;
         unsigned kind;
     } kinds[] = {{"per_task:", BIND_PER_TASK}, {"single:", BIND_SINGLE}, {"map_gpu:", BIND_MAP},
-                 {"map:", BIND_MAP},           {"mask_gpu:", BIND_MASK}, {"mask:", BIND_MASK}};
+                 {"map:", BIND_MAP},           {"mask_gpu:", BIND_MASK}, {"mask:", BIND_MASK},
+                 {"closest", BIND_CLOSEST}};
     text = after_prefix(text, "verbose,") ?: text;
     for (size_t i = 0; i < PIN_COUNT(kinds); i++) {
         const char *argument = after_prefix(text, kinds[i].prefix);
         if (argument)
-            return (struct binding){kinds[i].kind, argument, MAX(strtoul(argument, NULL, 10), 1)};
+            return (struct binding){kinds[i].kind, argument,
+                                    .count = MAX(strtoul(argument, NULL, 10), 1)};
     }
-    return (struct binding){BIND_NONE, NULL, 0};
+    return (struct binding){.kind = BIND_NONE};
 }
 
 static struct binding find_binding(const struct strings *env)
@@ -77,9 +81,9 @@ static struct binding find_binding(const struct strings *env)
     if (of_gpus || of_tres)
         return parse_binding(of_gpus ?: of_tres + strlen("gpu:"));
     if (tasks_per_gpu(env))
-        return (struct binding){BIND_SINGLE, NULL, tasks_per_gpu(env)};
-    return (struct binding){gpus_per_task(env) ? BIND_PER_TASK : BIND_NONE, NULL,
-                            gpus_per_task(env)};
+        return (struct binding){BIND_SINGLE, .count = tasks_per_gpu(env)};
+    return (struct binding){gpus_per_task(env) ? BIND_PER_TASK : BIND_NONE,
+                            .count = gpus_per_task(env)};
 }
 
 /* The task's entry of a list such as "0*2,0x3", which repeats. */
@@ -94,10 +98,38 @@ static unsigned long entry_for(const char *list, size_t task)
     }
 }
 
-/* Tasks beyond those that were asked for start again at the first GPU. */
-static bool is_bound(const struct binding *binding, size_t task, const struct strings *gpus,
-                     size_t index)
+/* Slurm goes by the cores in gres.conf, which are to be those that the kernel names here. */
+static bool is_near(const struct pin_inventory_gpu *gpu, const struct batch_rank *rank)
 {
+    char list[4096];
+    pin_read_textf(list, sizeof list, "%s/sys/bus/pci/devices/%s/local_cpulist", rank->root,
+                   gpu->address.text);
+    list[strcspn(list, "\n")] = '\0';
+    hwloc_bitmap_t cpus = pin_set_parse(list, NULL);
+    bool near = cpus && hwloc_bitmap_intersects(cpus, rank->cpus);
+    hwloc_bitmap_free(cpus);
+    return near;
+}
+
+/* `name` is a number or a UUID. */
+static bool is_closest(const char *name, const struct pin_gpu_inventory *inventory,
+                       const struct batch_rank *rank)
+{
+    size_t number = 0;
+    if (!scan_number(&name, PIN_MAX_DEVICES, &number)) {
+        while (number < inventory->count && strcmp(inventory->items[number].uuid, name) != 0)
+            number++;
+    }
+    return number < inventory->count && is_near(&inventory->items[number], rank);
+}
+
+/* Tasks beyond those that were asked for start again at the first GPU. */
+static bool is_bound(const struct binding *binding, const struct batch_rank *rank,
+                     const struct strings *gpus, size_t index)
+{
+    size_t task = rank->local_rank;
+    if (binding->kind == BIND_CLOSEST)
+        return rank->cpus && is_closest(gpus->items[index], binding->inventory, rank);
     if (binding->kind == BIND_PER_TASK)
         return index / binding->count == task % MAX(gpus->count / binding->count, 1);
     if (binding->kind == BIND_SINGLE)
@@ -110,33 +142,40 @@ static bool is_bound(const struct binding *binding, size_t task, const struct st
 }
 
 static void narrow(struct strings *env, const char *name, const struct binding *binding,
-                   size_t task)
+                   const struct batch_rank *rank)
 {
     struct strings gpus = split(env_get(env, name), ",");
     bool has_any = false;
     for (size_t i = 0; i < gpus.count; i++) {
-        if (!is_bound(binding, task, &gpus, i))
+        if (!is_bound(binding, rank, &gpus, i))
             continue;
         env_set(env, name, "%s%s%s", has_any ? env_get(env, name) : "", has_any ? "," : "",
                 gpus.items[i]);
         has_any = true;
     }
-    if (!has_any)
+    if (!has_any && binding->kind != BIND_CLOSEST) /* with none near, all are as close */
         env_set(env, name, "%s", gpus.items[0]);
     strings_clear(&gpus);
 }
 
-void slurm_bind_gpus(struct strings *env, const struct strings *typed, size_t local_rank)
+void slurm_bind_gpus(struct strings *env, const struct strings *typed,
+                     const struct batch_rank *rank)
 {
     struct binding binding = find_binding(env);
     for (size_t i = 0; i < PIN_COUNT(lists); i++) {
         if (binding.kind == BIND_NONE || env_get(typed, lists[i]))
             return;
     }
+    if (binding.kind == BIND_CLOSEST) {
+        binding.inventory = xcalloc(1, sizeof *binding.inventory);
+        if (pin_inventory_gpus(rank->root, binding.inventory) < 0)
+            must(NULL);
+    }
     for (size_t i = 0; i < PIN_COUNT(lists); i++) {
         if (*(env_get(env, lists[i]) ?: ""))
-            narrow(env, lists[i], &binding, local_rank);
+            narrow(env, lists[i], &binding, rank);
     }
+    free(binding.inventory);
     /* AMD's runtimes would count these within ROCR_VISIBLE_DEVICES, and find nothing. */
     if (env_get(env, "ROCR_VISIBLE_DEVICES") && access("/dev/kfd", F_OK) == 0) {
         env_unset(env, "CUDA_VISIBLE_DEVICES");

@@ -2,7 +2,7 @@
  * To reserve cores for its jobs too, see pinctl/hooks/system.h. */
 #pragma once
 
-#include "launcher/job/hostlist.h"
+#include "launcher/batch/batch.h"
 #include "launcher/reach/starter.h"
 #include "launcher/util/value.h"
 
@@ -31,7 +31,8 @@ struct batch_system {
     struct slot_widths *(*slot_widths)(const struct strings *hosts, const struct strings *env,
                                        bool *asked);
     bool (*is_exclusive)(const struct strings *env);
-    void (*bind_gpus)(struct strings *env, const struct strings *typed, size_t local_rank);
+    void (*bind_gpus)(struct strings *env, const struct strings *typed,
+                      const struct batch_rank *rank);
 
     const char *job_id;
     const char *host_variables; /* an extended pattern for fnmatch() */
