@@ -134,11 +134,40 @@ static struct shell_command srun_command(void *srun, const struct strings *hosts
     return command;
 }
 
+/* Only the controller is sure to know: the settings may be in several files, or in none here. */
+static struct port_range ask_for_ports(void)
+{
+    struct strings env = env_copy_own();
+    char *argv[] = {batch_find_command(&env, "", "scontrol"), (char *)"show", (char *)"config",
+                    NULL};
+    char *settings = argv[0] ? batch_output_of(argv, environ) : NULL;
+    const char *at = strstr(settings ?: "", "\nSrunPortRange") ?: "";
+    at += strcspn(at, "0123456789");
+    size_t first, last;
+    bool is_range =
+        scan_number(&at, UINT16_MAX, &first) && *at++ == '-' && scan_number(&at, UINT16_MAX, &last);
+    free(settings);
+    free(argv[0]);
+    strings_clear(&env);
+    return is_range ? (struct port_range){(uint16_t)first, (uint16_t)last} : (struct port_range){0};
+}
+
+static struct port_range srun_ports(void)
+{
+    static bool asked;
+    static struct port_range ports;
+    if (!asked)
+        ports = ask_for_ports();
+    asked = true;
+    return ports;
+}
+
 const struct batch_starter slurm_starter = {
     .name = "Slurm",
     .create = find_srun,
     .destroy = free,
     .step = srun_command,
+    .ports = srun_ports,
     .host_variable = "SLURMD_NODENAME",
     .address_variable = "SLURM_LAUNCH_NODE_IPADDR",
     /* Slingshot lets ranks talk only within the network id of one step. */

@@ -40,6 +40,7 @@ struct listener {
 
 struct callback_port {
     struct event_base *base;
+    const struct port_range *range;
     struct listener ipv4, ipv6;
     int number;
     LIST_HEAD(, ticket) tickets;
@@ -103,6 +104,7 @@ static void on_connection(void *context)
 static int listen_at(struct listener *listener, struct sockaddr *address, socklen_t size)
 {
     int fd = socket(address->sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)); /* a range may be small */
     if (address->sa_family == AF_INET6)
         setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){1}, sizeof(int));
     if (fd < 0 || bind(fd, address, size) < 0 || listen(fd, SOMAXCONN) < 0 ||
@@ -115,21 +117,36 @@ static int listen_at(struct listener *listener, struct sockaddr *address, sockle
     return event_add(listener->readable, NULL);
 }
 
-static void open_port(struct callback_port *port)
+/* 0 is any port. */
+static int listen_at_number(struct callback_port *port, uint16_t number)
 {
-    port->ipv4.port = port->ipv6.port = port;
-    struct sockaddr_in ipv4 = {.sin_family = AF_INET};
+    struct sockaddr_in ipv4 = {.sin_family = AF_INET, .sin_port = htons(number)};
     if (listen_at(&port->ipv4, (struct sockaddr *)&ipv4, sizeof ipv4) < 0)
-        die("cannot open a port for the agents");
+        return -1;
     struct sockaddr_in6 ipv6 = {.sin6_family = AF_INET6, .sin6_port = ipv4.sin_port};
     listen_at(&port->ipv6, (struct sockaddr *)&ipv6, sizeof ipv6);
     port->number = ntohs(ipv4.sin_port);
+    return 0;
 }
 
-struct callback_port *callback_port_create(struct event_base *base)
+/* A range does not prove a firewall, so if it is full, another port may do. */
+static void open_port(struct callback_port *port)
+{
+    port->ipv4.port = port->ipv6.port = port;
+    int first = port->range->first, count = port->range->last - first + 1, start = getpid();
+    for (int i = 0; i < count; i++) {
+        if (listen_at_number(port, (uint16_t)(first + (start + i) % count)) == 0)
+            return;
+    }
+    if (listen_at_number(port, 0) < 0)
+        die("cannot open a port for the agents");
+}
+
+struct callback_port *callback_port_create(struct event_base *base, const struct port_range *range)
 {
     struct callback_port *port = xcalloc(1, sizeof *port);
     port->base = base;
+    port->range = range;
     return port;
 }
 

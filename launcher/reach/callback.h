@@ -26,8 +26,13 @@ struct callback_hello {
 /* Takes the same time whichever byte differs. */
 bool callback_same_key(const char *one, const char *other);
 
-/* The port is open only while there is a ticket. */
-struct callback_port *callback_port_create(struct event_base *base);
+/* The TCP ports that a firewall is known to admit; {0} for any. */
+struct port_range {
+    uint16_t first, last;
+};
+
+/* The port is open only while there is a ticket. It borrows the range. */
+struct callback_port *callback_port_create(struct event_base *base, const struct port_range *range);
 void callback_port_destroy(struct callback_port *port); /* after its tickets */
 
 /* `accepted` takes over `fd`, and learns the caller's LINK_VERSION. It may destroy the ticket,

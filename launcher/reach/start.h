@@ -1,15 +1,16 @@
 /* What every way of starting an agent on another host has in common. */
 #pragma once
 
-#include "launcher/util/loop.h"
+#include "launcher/reach/callback.h"
 #include "launcher/wire/frame.h"
 
 struct start_settings {
     const struct batch_starter *batch_starter; /* or NULL */
     char *inviter; /* for an agent: the batch system that starts its agents for the head, or NULL */
     char *address; /* by which those reach it; NULL for the head */
-    struct strings command; /* the remote shell and its arguments, before the host's name */
-    char *agent;            /* pinrun's path on the first host */
+    struct port_range ports; /* at which an agent listens for those */
+    struct strings command;  /* the remote shell and its arguments, before the host's name */
+    char *agent;             /* pinrun's path on the first host */
     int64_t connect_timeout;
 };
 

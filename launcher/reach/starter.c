@@ -12,6 +12,7 @@ struct starters {
     const struct batch_starter *batch; /* or NULL */
     void *batch_state;
     struct callback_port *port; /* NULL unless agents are invited */
+    struct port_range ports;
     struct step **steps;
     size_t nsteps;
     struct strings variables;
@@ -23,10 +24,14 @@ struct starters *starters_create(struct event_base *base, const struct start_set
     const struct batch_starter *batch = settings->batch_starter;
     void *state = batch ? batch->create(base, settings) : NULL;
     struct starters *starters = xcalloc(1, sizeof *starters);
-    *starters =
-        (struct starters){base, settings, calls, state ? batch : NULL, .batch_state = state};
+    *starters = (struct starters){base,
+                                  settings,
+                                  calls,
+                                  state ? batch : NULL,
+                                  .batch_state = state,
+                                  .ports = settings->ports};
     if (starters_inviter(starters))
-        starters->port = callback_port_create(base);
+        starters->port = callback_port_create(base, &starters->ports);
     return starters;
 }
 
@@ -47,10 +52,17 @@ const char *starters_inviter(const struct starters *starters)
     return starters->batch ? starters->batch->name : starters->settings->inviter;
 }
 
+struct port_range starters_ports(const struct starters *starters)
+{
+    return starters->ports;
+}
+
 void starters_expect(struct starters *starters, const struct strings *hosts, bool with_own)
 {
     if (!starters->batch || !starters->batch->step || hosts->count == 0)
         return;
+    if (starters->batch->ports)
+        starters->ports = starters->batch->ports();
     struct step_settings settings = {.base = starters->base,
                                      .start = starters->settings,
                                      .batch_state = starters->batch_state,

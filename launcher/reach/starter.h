@@ -15,6 +15,7 @@ struct batch_starter {
 
     /* A command that runs a program once on each host, with the command's environment. */
     struct shell_command (*step)(void *state, const struct strings *hosts);
+    struct port_range (*ports)(void); /* optional: where its own command would listen */
     bool is_optional; /* MPI libraries often use ssh there, so that serves where the step fails */
     /* Its tasks' variables. All are optional. */
     const char *host_variable;    /* names the task's host, as the job's list of hosts does */
@@ -36,6 +37,9 @@ void starters_destroy(struct starters *starters, int64_t deadline);
 
 /* The batch system's name if it starts the agents, or NULL for the remote shell. */
 const char *starters_inviter(const struct starters *starters);
+
+/* Known from the first starters_expect() on. */
+struct port_range starters_ports(const struct starters *starters);
 
 /* For the head: these hosts are about to be invited. `with_own` is whether it has an agent too. */
 void starters_expect(struct starters *starters, const struct strings *hosts, bool with_own);

@@ -36,6 +36,7 @@ struct tree {
 static json_object *setup_for(const struct branch *branch, const char *address)
 {
     const struct tree_settings *settings = &branch->tree->settings;
+    struct port_range ports = starters_ports(branch->tree->starters);
     json_object *indexes = json_object_new_array();
     for (size_t i = 0; i < branch->names.count; i++)
         pin_json_append(&indexes, pin_json_int(branch->hosts[i].index));
@@ -45,6 +46,7 @@ static json_object *setup_for(const struct branch *branch, const char *address)
         {"agent", pin_json_text(settings->start.agent)},
         {"inviter", pin_json_text(starters_inviter(branch->tree->starters) ?: "")},
         {"address", pin_json_text(address ?: branch->hosts[0].name)},
+        {"first_port", pin_json_int(ports.first)}, {"last_port", pin_json_int(ports.last)},
         {"connect_timeout", pin_json_int(settings->start.connect_timeout)},
         {"link_timeout", pin_json_int(branch->attempt ? settings->link_timeout : 0)},
         {"fanout", pin_json_int(settings->fanout)}, {"nhosts", pin_json_int(settings->nhosts)},
@@ -290,6 +292,8 @@ struct tree *tree_continue(struct event_base *base, json_object *setup, struct l
     struct tree_settings settings = {
         .start = {.inviter = xstrdup_unless_empty(pin_get_text(setup, "inviter", NULL)),
                   .address = xstrdup(pin_get_text(setup, "address", NULL)),
+                  .ports = {(uint16_t)pin_get_int(setup, "first_port", UINT16_MAX, NULL),
+                            (uint16_t)pin_get_int(setup, "last_port", UINT16_MAX, NULL)},
                   .command = strings_from_json(setup, "shell"),
                   .agent = xstrdup(pin_get_text(setup, "agent", NULL)),
                   .connect_timeout = pin_get_int(setup, "connect_timeout", JOB_MAX_TIME, NULL)},

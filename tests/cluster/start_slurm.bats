@@ -72,15 +72,19 @@ on_front() {
         --clear-groups env -u PIND_DIR salloc --quiet -N2 -n4 "${@:2}"
 }
 
-@test "Slurm: one step starts all agents, which form a tree, and no kill leaves a rank" {
+@test "Slurm: one step starts all agents, in a tree within SrunPortRange, and no kill leaves a rank" {
     batch_site n2 n3
-    slurm_start
+    slurm_start SrunPortRange=61100-61199
     write_program
     on_front job env PIN_FANOUT=1 sh -c \
         'pinrun ./program 2>first; pinrun ./program >second.out; exec sleep 300'
     running job 4
     same "$(front squeue --noheader --steps -o '%j %N')" 'pinrun n[2-3]'
     same "$(peers_of_pinrun n2) / $(peers_of_pinrun n3)" '10.77.0.3 10.77.0.4 / 10.77.0.2'
+    for name in n2 n3; do
+        same "$(host run "$name" ss -Htnp state established | grep '"pinrun"' | grep -v ':611[0-9][0-9] ')" ""
+    done
+    lacks <(ps -eww -o args) '[0-9a-f]{32},'
     same "$(front ss -Hltnp | grep '"pinrun"' | grep -v salloc)" ""
 
     kill -KILL "$(pgrep --ns "$(<"$RIG/n3/pid")" --nslist pid --newest --full -- '^[^ ]*pinrun --call-back')"
