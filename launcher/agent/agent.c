@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "launcher/agent/batch_signals.h"
 #include "launcher/agent/claim/survey.h"
 #include "launcher/agent/pause.h"
 #include "launcher/agent/pinctl.h"
@@ -28,6 +29,7 @@ struct agent {
     bool has_part;
     struct ranks ranks;
     struct pause pause;
+    struct batch_signals *batch_signals;
     agent_extension *extension;
 };
 
@@ -105,6 +107,19 @@ static void receive(void *context, const struct frame *frame)
             part_init(&agent->part, &agent->jobspec, frame->json, agent->remote, &agent->up) == 0;
 }
 
+static void deliver_signal(void *context, int signal)
+{
+    receive(context, &(struct frame){FRAME_SIGNAL, ALL_HOSTS, .arg = (uint32_t)signal});
+}
+
+/* A rank with a terminal may be in a session that the batch system's signals miss. */
+static bool holds_signal(const struct agent *agent, const struct frame *frame)
+{
+    return frame->type == FRAME_SIGNAL && !tree_is_echo(frame) &&
+           !agent->ranks.supervisor.terminal &&
+           batch_signals_hold(agent->batch_signals, (int)frame->arg);
+}
+
 static void on_frame(void *context, const struct frame *frame)
 {
     struct agent *agent = context;
@@ -114,7 +129,7 @@ static void on_frame(void *context, const struct frame *frame)
     }
     if (frame->host != agent->up.host)
         tree_send(agent->tree, frame);
-    if (frame->host == agent->up.host || frame->host == ALL_HOSTS)
+    if ((frame->host == agent->up.host || frame->host == ALL_HOSTS) && !holds_signal(agent, frame))
         frame_dispatch(frame, receive, agent);
 }
 
@@ -170,6 +185,7 @@ __attribute__((noreturn)) static void serve(int in, int out, const char *mark, b
     agent.remote = remote;
     agent.extension = extension;
     agent.base = must(event_base_new());
+    agent.batch_signals = batch_signals_create(agent.base, deliver_signal, &agent);
     agent.up.link = link_create(agent.base, in, out, NULL, &calls, &agent);
     if (mark)
         link_use_packets(agent.up.link, mark);

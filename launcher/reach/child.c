@@ -46,9 +46,13 @@ pid_t child_run(char **argv, char **envp, int in, int out, int errors)
     pid_t pid = child_fork(in, out, errors);
     if (pid != 0)
         return pid;
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    /* A batch system's warnings, which it may send to all, would kill it or be passed on again. */
+    static const int warnings[] = {SIGUSR1, SIGUSR2, SIGXCPU};
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    for (size_t i = 0; i < PIN_COUNT(warnings); i++)
+        sigaddset(&blocked, warnings[i]);
+    sigprocmask(SIG_SETMASK, &blocked, NULL);
     signal(SIGPIPE, SIG_DFL);
     execvpe(argv[0], argv, envp);
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], strerror(errno));

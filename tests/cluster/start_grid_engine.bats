@@ -44,7 +44,8 @@ accounted() {
     batch_site n2 n3
     grid_engine_start
     write_program
-    wide=$(submit ana wide 'mpirun sh -c "setsid sleep 300 & exec ./program"' -pe tight 16)
+    wide=$(submit ana wide '
+        mpirun sh -c "touch \$OMPI_FILE_LOCATION/segment; setsid sleep 300 & exec ./program"' -pe tight 16)
     submit bo small 'mpirun ./program' -pe tight 8
     running wide 16
     running small 8
@@ -53,10 +54,23 @@ accounted() {
     cat "$SGE_ROOT"/spool/execd/*/active_jobs/*/*.n?/environment >variables
     says variables '^JOB_NAME=petask'
     lacks variables '[0-9a-f]{32}'
+    for name in n2 n3; do
+        says <(find "$RIG/$name/shm" -user ana) '/pin-.*/segment$'
+    done
     sge qdel "$wide"
     touch stop
     ends_with 0 small
     nothing_left
+}
+
+@test "Grid Engine: a daemon that a job has started ends with it, even if nothing kills it" {
+    batch_site
+    grid_engine_start
+    sge qconf -sconf | sed -e '/^#\?global/d; s/^execd_params.*/execd_params ENABLE_ADDGRP_KILL=false/' >global
+    sge qconf -Mconf global
+    job=$(submit ana job 'mpirun true; pgrep --uid ana --exact pind' -pe tight 2)
+    ends_with 0 job
+    eventually no_process_of_users
 }
 
 @test "Grid Engine: ssh starts the agents without control_slaves, outside the job, or on request" {
@@ -95,4 +109,32 @@ END
     eventually count_is 2 --uid ana --runstates S --exact sleep
     sge qdel "$job"
     nothing_left
+}
+
+@test "Grid Engine: each warning of qsub -notify reaches a rank once, and leaves it running" {
+    batch_site n2 n3
+    grid_engine_start
+    install /dev/stdin program <<'END'
+#!/usr/bin/python3
+import signal, socket
+awaited = {signal.SIGUSR1, signal.SIGUSR2, signal.SIGURG}
+signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+print("up", flush=True)
+while True:
+    print(socket.gethostname(), signal.sigwait(awaited).name, flush=True)
+END
+    # The warnings go to the script's shell too, so it gives way to mpirun.
+    job=$(submit ana job ':); exec mpirun ./program; (:' -pe tight 2 -notify)
+    running job 2
+    sge qmod -sj "$job"
+    eventually has_lines 4 job.out
+    sge qmod -usj "$job"
+    sge qdel "$job"
+    eventually has_lines 6 job.out
+    # This one comes after any second copy, and not from Grid Engine.
+    pgrep --uid ana --exact 'mpirun|pinrun' | xargs kill -URG
+    eventually says job.out 'n2 SIGURG' 'n3 SIGURG'
+    same "$(grep SIG job.out | sort | xargs)" \
+        'n2 SIGURG n2 SIGUSR1 n2 SIGUSR2 n3 SIGURG n3 SIGUSR1 n3 SIGUSR2'
+    empty job.err
 }
