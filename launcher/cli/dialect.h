@@ -5,7 +5,7 @@
 #include "launcher/cli/setters.h"
 
 extern const struct dialect dialect_pin, dialect_sweep, dialect_openmpi, dialect_mca, dialect_hydra,
-    dialect_intel, dialect_mvapich;
+    dialect_intel, dialect_mvapich, dialect_torch;
 
 #define MCA(key) "OMPI_MCA_" key
 extern const struct variable mca_keys[];

@@ -291,7 +291,6 @@ static const struct option options[] = {
      .early = true,
      .special = DROPS_DEFAULTS,
      .help = "the program is a launcher: offer no PMI or PMIx"},
-    {{"--torch"}, .flag = JOB_FLAG(torch), .help = "start a PyTorch job, in place of torchrun"},
     {{"--no-tuning"},
      .flag = JOB_FLAG(no_tuning),
      .help = "set no variable that shortens MPI_Init"},

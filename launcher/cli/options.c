@@ -6,9 +6,9 @@
 
 #include "launcher/cli/dialect.h"
 
-const struct dialect *const dialects[] = {
-    &dialect_pin,   &dialect_sweep, &dialect_openmpi, &dialect_mca,
-    &dialect_hydra, &dialect_intel, &dialect_mvapich, NULL};
+const struct dialect *const dialects[] = {&dialect_pin,     &dialect_sweep, &dialect_openmpi,
+                                          &dialect_mca,     &dialect_hydra, &dialect_intel,
+                                          &dialect_mvapich, &dialect_torch, NULL};
 
 static const char *without_dashes(const char *word)
 {

@@ -21,6 +21,19 @@ load helpers
     same "$(xargs <out)" '1 1'
 }
 
+@test "torchrun's options, and a script without its interpreter, get what to write instead" {
+    for pair in '--nproc-per-node 2:-ppn N' '--nproc_per_node=2:-n N' '--nnodes 2:-hosts' \
+        '--master-port 29500:-x MASTER_PORT' '--master_addr=a:-x MASTER_ADDR' \
+        '--standalone:leave it out' '-m pkg.train:python -m'; do
+        read -ra words <<<"${pair%%:*}"
+        exits 125 pinrun --torch "${words[@]}" train.py
+        one_message err "not supported; .*${pair#*:}"
+    done
+    touch train.py
+    exits 126 pinrun --torch -n 2 train.py
+    one_message err 'put python before it'
+}
+
 @test "the port of a --torch job is reserved while it runs, and its own rank can listen there" {
     local bind='import socket, sys
 server = socket.socket()

@@ -355,7 +355,8 @@ static void jumbled_lines_are_planned_or_refused(void **state)
 /* The words of the pages that describe options, with mdoc's "Fl x" spelled "-x". */
 static struct strings manual_words(void)
 {
-    static const char *const pages[] = {"man/pinrun.1", "man/pin-switching.7", "man/pin-sweep.7"};
+    static const char *const pages[] = {"man/pinrun.1", "man/pin-switching.7", "man/pin-sweep.7",
+                                        "man/pin-torch.7"};
     struct strings words = {0};
     char word[256] = "-";
     for (size_t i = 0; i < PIN_COUNT(pages); i++) {

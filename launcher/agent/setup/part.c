@@ -59,6 +59,14 @@ static int find_file(struct program *program)
     return problem;
 }
 
+static const char *cure_for(const char *name, int problem)
+{
+    if (problem == EISDIR)
+        return "name a program";
+    bool is_python = strcmp(strrchr(name, '.') ?: "", ".py") == 0;
+    return is_python ? "put python before it" : "make it executable with chmod +x";
+}
+
 /* Returns 0, or the status with which pinrun is to exit. */
 static int locate(struct program *program, struct pin_error *err)
 {
@@ -79,7 +87,7 @@ static int locate(struct program *program, struct pin_error *err)
     }
     if (problem) {
         pin_fail(err, PIN_INVALID, "cannot execute '%s': %s; %s", name, strerror(problem),
-                 problem == EISDIR ? "name a program" : "make it executable with chmod +x");
+                 cure_for(name, problem));
         return EXIT_NOT_EXECUTABLE;
     }
     return 0;
