@@ -217,10 +217,10 @@ static bool exchange(struct simulated_job *job, size_t position)
     if (part->claim->granted)
         acquire_state_granted(&job->state, position, part->attempt, sim.now);
     else
-        acquire_state_waiting(
-            &job->state, position, part->attempt,
-            (struct queue_advice){advice.overdue, advice.obstructed, advice.passed, advice.ready},
-            sim.now);
+        acquire_state_waiting(&job->state, position, part->attempt,
+                              (struct queue_advice){advice.overdue, advice.obstructed,
+                                                    advice.passed, advice.ready, true},
+                              sim.now);
     if (job->state.phase == ACQUIRE_GRANTED)
         start(job);
     return true;
