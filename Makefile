@@ -31,9 +31,11 @@ WARNINGS = -Wall -Wextra -Wshadow -Wconversion -Wformat=2 -Wundef -Wvla -Wwrite-
 includes = $(patsubst -I%,-isystem %,$(shell pkg-config --silence-errors --cflags $1))
 libraries = $(shell pkg-config --libs $1)
 
-# RHEL 8 and 9 have an older PMIx. Without it, only Open MPI cannot be served.
-HAS_PMIX := $(shell pkg-config --exists 'pmix >= 4' && echo yes)
+# RHEL 8 and 9 have an older PMIx. Without it, only Open MPI cannot be served. A build that has
+# it keeps it, since `sudo make install` runs without the user's PKG_CONFIG_PATH.
 PMIX = launcher/agent/wireup/pmix
+HAS_PMIX := $(or $(shell pkg-config --exists 'pmix >= 4' && echo yes),\
+	$(wildcard $(BUILD)/obj/$(PMIX)/*.o))
 
 # Without libdw, there are no stacks.
 NO_UNWINDER = $(call objects,launcher/unwind/absent.c)

@@ -31,7 +31,7 @@ struct leftovers leftovers_find(const pid_t ranks[], size_t nranks, const struct
         return found;
     pid_t *children = proctree_children();
     for (const pid_t *child = children; *child; child++) {
-        bool is_known = tree && tree_has_process(tree, *child);
+        bool is_known = (tree && tree_has_process(tree, *child)) || conmon_is_pause(*child);
         bool is_monitor = conmon_is(*child); /* of a container that a rank waits for */
         for (size_t i = 0; !is_known && i < nranks; i++)
             is_known = ranks[i] == *child || (ranks[i] && is_monitor);

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "launcher/agent/container/container.h"
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/buffering.h"
-#include "launcher/agent/setup/container.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/tool.h"
 #include "launcher/agent/setup/torch.h"
@@ -185,7 +185,7 @@ static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_p
         .mems = bound ? bound->domains[local_rank].mems : NULL};
     struct segment segment = *program.segment;
     struct strings argv =
-        ranks->wireup ? container_prepare(&program, &program.env) : (struct strings){0};
+        ranks->wireup ? container_prepare(&program, &program.env, ranks->up) : (struct strings){0};
     if (argv.count > 0) {
         segment.argv = argv;
         program.segment = &segment;

@@ -25,7 +25,7 @@ static size_t kill_children(const struct tree *tree)
     for (pid_t pid; (pid = pin_proc_next(proc));) {
         if (pin_proc_parent(pid) != self || (tree && tree_has_process(tree, pid)))
             continue;
-        if (is_daemon(pid) || kill(pid, SIGKILL) < 0)
+        if (is_daemon(pid) || conmon_is_pause(pid) || kill(pid, SIGKILL) < 0)
             continue;
         killed = xgrow(killed, count, sizeof *killed);
         killed[count++] = pid;

@@ -31,6 +31,15 @@ static bool has_another_root(pid_t pid)
            (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino);
 }
 
+bool conmon_is_pause(pid_t pid)
+{
+    char words[64] = "";
+    if (!runs(pid, "catatonit"))
+        return runs(pid, "podman pause");
+    pin_read_textf(words, sizeof words - 1, "/proc/%d/cmdline", pid);
+    return strcmp(words + strlen(words) + 1, "-P") == 0 && !has_another_root(pid);
+}
+
 pid_t conmon_container(pid_t pid)
 {
     FILE *children = conmon_is(pid) ? pin_proc_children(pid, pid) : NULL;
@@ -43,11 +52,11 @@ pid_t conmon_container(pid_t pid)
 }
 
 /* While conmon is stopped it reaps no child, so their ids stay theirs. A podman among them is
- * already removing the container. */
-static void kill_container(pid_t conmon)
+ * already removing the container. False if it is out of reach, as after sudo. */
+static bool kill_container(pid_t conmon)
 {
     if (kill(conmon, SIGSTOP) < 0)
-        return;
+        return false;
     waitid(P_PID, (id_t)conmon, &(siginfo_t){0}, WSTOPPED | WEXITED | WNOWAIT);
     FILE *children = pin_proc_children(conmon, conmon);
     for (pid_t child; (child = pin_proc_next_child(children));) {
@@ -57,18 +66,15 @@ static void kill_container(pid_t conmon)
     if (children)
         fclose(children);
     kill(conmon, SIGCONT);
+    return true;
 }
 
 /* Returns whether any conmon is left. */
 static bool kill_containers(const pid_t *children)
 {
     bool any = false;
-    for (; *children; children++) {
-        if (conmon_is(*children)) {
-            kill_container(*children);
-            any = true;
-        }
-    }
+    for (; *children; children++)
+        any |= conmon_is(*children) && kill_container(*children);
     return any;
 }
 

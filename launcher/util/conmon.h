@@ -6,6 +6,10 @@
 
 bool conmon_is(pid_t pid); /* and has not exited */
 
+/* The process that keeps rootless podman's user namespace. Whichever podman finds none starts it,
+ * and it then serves all of the user's containers. */
+bool conmon_is_pause(pid_t pid);
+
 /* A process in the container of that conmon; or 0, also for any other process. */
 pid_t conmon_container(pid_t pid);
 

@@ -91,6 +91,17 @@ dies_saying() {
     no_cause
 }
 
+@test "a complaint is not blamed for a rank that then crashes or is killed" {
+    local lines=('cp: /dev/shm/x: No space left on device' 'process_vm_readv: Operation not permitted'
+        'Got completion with error 12')
+    for line in "${lines[@]}"; do
+        for ending in 'kill -SEGV $$' 'kill -KILL $$' 'exit 139'; do
+            exits '13[79]' pinrun sh -c "ulimit -c 0; echo '$line'; $ending"
+            no_cause
+        done
+    done
+}
+
 @test "the doctor sees a small /dev/shm and a ban on CMA before any job runs" {
     needs_root
     export SYSFS_PATH=$WORK

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Ranks in containers of podman and apptainer, and Pin inside one.
-# shellcheck disable=SC2016,SC2030,SC2031,SC2046,SC2154 # ranks expand their own variables; pids are words
+# shellcheck disable=SC2016,SC2030,SC2031,SC2046,SC2086,SC2154 # ranks expand their own variables; pids are words
 
 load helpers
 load containers
@@ -15,6 +15,20 @@ exchanges() {
     fetch_probe "$1"
     exits 0 "${USER_ANA[@]}" pinrun -n 2 "${@:2}" "./$1" alltoall 262144
     same "$(<out)" 'alltoall of 2 ranks: 0 wrong'
+}
+
+# A podman that prints its arguments.
+echo_podman() {
+    printf '#!/bin/sh\necho "$*"\n' >podman
+    chmod +x podman
+    export CONTAINERS_CONF=$WORK/containers.conf
+}
+
+# shares_not OPTION COMMAND...
+shares_not() {
+    exits 0 pinrun -n 2 "${@:2}"
+    says out ' image$'
+    lacks out " $1=(host|/dev/shm)"
 }
 
 no_container_left() {
@@ -43,19 +57,78 @@ hold_containers() {
 }
 
 @test "podman gets the job's variables but no others, and the user's options and arguments stay" {
-    printf '#!/bin/sh\necho "$*"\n' >podman
-    chmod +x podman
-    SECRET=1 OMP_STACKSIZE=1M quietly pinrun -x GIVEN=1 ./podman --root run run -it -w --pid image \
-        --network=none
-    says out '^--root run run --network=host .* -it -w --pid image --network=none$' \
-        ' --env '{PMIX_NAMESPACE,PIN_CPUS,OMP_STACKSIZE,GIVEN}' '
-    lacks out 'SECRET|env (PATH|HOME|PWD)|tcp4'
-    quietly pinrun ./podman run --net none --shm-size 1g --pid=private image
+    echo_podman
+    printf '# mine\nOMP_NUM_THREADS=7\n' >mine
+    SECRET=1 OMP_STACKSIZE=1M OMP_NUM_THREADS=1 exits 0 pinrun -n 2 -x GIVEN=1 \
+        ./podman --root run run -itw --pid --env-file mine image --network=none
+    says out '^--root run run --network=host .* -itw --pid --env-file mine image --network=none$' \
+        ' --pid=host ' ' --env '{PMIX_NAMESPACE,PIN_CPUS,OMP_STACKSIZE,GIVEN}' '
+    lacks out 'SECRET|env (PATH|HOME|PWD|OMP_NUM_THREADS|UCX_TLS)|tcp4'
+    one_message err 'podman is given --network=host .* --pid=host; .*--no-wireup'
+    quietly pinrun -n 2 ./podman run --network=host --ipc host --pid host --userns host image
+    lacks out 'UCX_TLS'
+}
+
+@test "podman's command is left alone where it starts no rank of an MPI job" {
+    echo_podman
+    for launcher in 'pinctl run --cores 1' 'pinrun --no-wireup -n 2' 'pinrun -n 2 env echo' \
+        'pinrun -n 2 -x CONTAINER_CONNECTION=other'; do
+        quietly $launcher ./podman run image
+        lacks out ' --'
+    done
+    quietly pinrun -n 2 ./podman --remote run image
+    lacks out 'env|host'
+    quietly pinrun -n 2 ./podman ps run image
+    same "$(sort -u out)" "ps run image"
+}
+
+@test "a lone rank starts MPI in a podman container that has no network" {
+    use_podman
+    for library in openmpi4 mpich4; do
+        fetch_probe "$library"
+        quietly "${USER_ANA[@]}" pinrun -n 1 "${PODMAN[@]}" --network=none --rootfs "$IMAGE" "./$library"
+        says out 'rank 0 of 1'
+    done
+}
+
+@test "a lone rank and a sweep's tasks keep their podman containers' isolation" {
+    echo_podman
+    quietly pinrun -n 1 ./podman run --userns=keep-id image
+    says out ' --env PIN_CPUS '
+    lacks out '=host|/dev/shm|PMI|UCX_TLS'
+    quietly pinrun --sweep 1..2 ./podman run image {}
+    says out 'image 2$'
+    lacks out '=host|/dev/shm|PMI'
+}
+
+@test "no namespace is shared against podman's options or containers.conf" {
+    echo_podman
+    for options in '--net none' '-tp 80:80' '-itv /a:/b --network=none' '--ip 10.0.0.2' '--pod p' \
+        '--disable-content-trust --sysctl net.core.somaxconn=9'; do
+        shares_not --network ./podman run $options image
+    done
+    for options in '--shm-size 1g' '--ipc private' '-v /a:/dev/shm:rw' '--tmpfs /dev/shm' '--pod p'; do
+        shares_not '(--ipc|--volume)' ./podman run $options image
+    done
+    for options in '--pid private' --init '--pod p'; do
+        shares_not --pid nice -n 1 ./podman run $options image
+        says out 'env UCX_TLS'
+    done
+    printf '%s\n' '[containers]' 'netns = "none"' "ipcns='private' # why" 'init = true' >containers.conf
+    quietly pinrun -n 2 ./podman run image
     lacks out '=host|/dev/shm'
-    quietly pinrun ./podman ps run image
-    same "$(<out)" "ps run image"
-    quietly pinctl run --cores 1 ./podman run image
-    same "$(<out)" "run image"
+    printf '%s\n' '[containers]' '#netns = "none"' 'init = false' 'userns = "keep-id"' >containers.conf
+    exits 0 pinrun -n 2 ./podman run image
+    says out --network=host --pid=host 'env UCX_TLS'
+}
+
+@test "a job that fails spares the process that keeps podman's user namespace for other containers" {
+    use_podman
+    local file=run/libpod/tmp/pause.pid
+    kill -KILL "$(<$file)" && rm "$file"
+    exits 1 "${USER_ANA[@]}" pinrun "${PODMAN[@]}" --network=none --rootfs "$IMAGE" false
+    lacks err 'left running'
+    [[ $(ps -o stat= -p "$(<$file)") == S* ]]
 }
 
 @test "no podman container outlives a job that is ended, or whose pinrun or agent is killed" {

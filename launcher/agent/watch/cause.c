@@ -86,11 +86,25 @@ static bool failed_to_start(const struct strings *lines)
                     "*MPI_INIT failed*", "*MPI_INIT has failed*");
 }
 
-/* A wrapper passes the signal on in its status, and Fortran's handlers only in words. */
+/* A wrapper passes it on in its status. */
+static int fatal_signal(int status)
+{
+    return WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - EXIT_SIGNAL;
+}
+
+/* Libraries exit or abort on their errors. MPICH's own statuses include that for SIGTERM. */
+static bool has_another_cause(int status)
+{
+    int signal = fatal_signal(status);
+    if (WIFSIGNALED(status))
+        return signal != SIGABRT && signal != SIGBUS;
+    return signal == SIGKILL || signal == SIGSEGV || signal == SIGFPE || signal == SIGILL;
+}
+
+/* Fortran's handlers tell of it only in words. */
 static bool had_bus_error(int status, const struct strings *lines)
 {
-    return (WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status) - EXIT_SIGNAL) == SIGBUS ||
-           HAS_LINE(lines, "*Bus error*", "*SIGBUS*");
+    return fatal_signal(status) == SIGBUS || HAS_LINE(lines, "*Bus error*", "*SIGBUS*");
 }
 
 static bool died_of_shm(struct pin_shm shm, int status, const struct strings *lines)
@@ -135,10 +149,11 @@ static char *explain_shm(const struct cause *cause, const struct strings *lines)
     bool is_too_small = died_of_shm(shm, cause->status, lines);
     if (has_shm_of_its_own(cause, cause->failed_rank) &&
         (is_too_small || missed_shm_of_peer(cause->status, lines)))
-        return xformat("the cause is that each rank on %s has a /dev/shm of its own (%s), where "
-                       "MPI needs one that is shared and not too small; give their containers the "
-                       "host's, with --ipc=host in place of --shm-size",
-                       cause->up->name, pin_size_text(shm.total).text);
+        return xformat(
+            "the cause is that each rank on %s has a /dev/shm of its own (%s), where "
+            "MPI needs one that is shared and not too small; give their containers the "
+            "host's: for podman --ipc=host in place of --shm-size, for apptainer -B /dev",
+            cause->up->name, pin_size_text(shm.total).text);
     if (!is_too_small)
         return NULL;
     return xformat("the cause is that /dev/shm on %s is too small for the job (%s in all); enlarge "
@@ -257,7 +272,7 @@ static void add_cause(json_object **report, const struct cause *cause,
 json_object *cause_report(const struct cause *cause, const struct streams *streams)
 {
     json_object *report = json_object_new_object();
-    if (cause->has_failure)
+    if (cause->has_failure && !has_another_cause(cause->status))
         add_cause(&report, cause, streams);
     if (cause->layout->names.count > 2) {
         struct strings addresses = ports_addresses();

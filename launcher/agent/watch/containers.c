@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "launcher/agent/setup/container.h"
+#include "launcher/agent/container/container.h"
 #include "launcher/util/conmon.h"
 #include "launcher/util/proctree.h"
 

@@ -5,7 +5,8 @@
 
 /* Lets wire-up and the other ranks reach the container. `env` is the rank's, and complete. Returns
  * the command to run in place of the segment's, or an empty list; the caller clears it. */
-struct strings container_prepare(const struct program *program, struct strings *env);
+struct strings container_prepare(const struct program *program, struct strings *env,
+                                 const struct uplink *up);
 
 /* Whether podman runs it, so that the container is no descendant of the rank. */
 bool container_is_podman(const struct program *program);
