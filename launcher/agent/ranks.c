@@ -31,6 +31,7 @@ void ranks_clean_up(struct ranks *ranks)
         remove_files(ranks);
     }
     counter_stop(&ranks->counter);
+    task_numbers_release(&ranks->task_numbers);
     cores_release(ranks->cores);
 }
 
@@ -146,7 +147,8 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
     if (!sees_all && pin_request_ngpus(&part->request) == 0 &&
         !(job->no_wireup && part->nranks == 1))
         batch_bind_gpus(env, &part->of_rank[local_rank]->segment->settings,
-                        &(struct batch_rank){local_rank, domain ? domain->cpus : NULL, ""});
+                        &(struct batch_rank){local_rank, domain ? domain->cpus : NULL, "",
+                                             &ranks->task_numbers});
     if (placement && sees_all)
         devices_export_all_gpus(env, placement);
     else if (placement)

@@ -11,6 +11,7 @@
 #include "launcher/agent/watch/meter.h"
 #include "launcher/agent/watch/threads.h"
 #include "launcher/agent/wireup/wireup.h"
+#include "launcher/batch/task_numbers.h"
 #include "launcher/reach/tree.h"
 
 struct ranks {
@@ -23,6 +24,7 @@ struct ranks {
     struct layout layout;
     size_t node_id;
     char *folder;
+    struct task_numbers task_numbers;
     bool launched;
     bool *ptys; /* by segment: whether its stdout is one */
     struct supervisor supervisor;

@@ -1,6 +1,7 @@
 /* What the launcher asks about the batch job that it runs in, whatever the batch system. */
 #pragma once
 
+#include "launcher/batch/task_numbers.h"
 #include "launcher/job/hostlist.h"
 
 /* Adds the job's hosts to an empty list, which stays empty outside a batch job. */
@@ -46,8 +47,9 @@ void batch_set_rank(struct strings *env, int rank, size_t local_rank);
 
 struct batch_rank {
     size_t local_rank;
-    hwloc_const_bitmap_t cpus; /* NULL if it has none of its own */
-    const char *root;          /* of its host's /dev, /proc and /sys */
+    hwloc_const_bitmap_t cpus;  /* NULL if it has none of its own */
+    const char *root;           /* of its host's /dev, /proc and /sys */
+    struct task_numbers *taken; /* by its launch, which releases them before its cores */
 };
 
 /* Narrows the job's GPUs in `env` to those that the batch system's own launcher would give this

@@ -1,5 +1,5 @@
-/* An agent sees all of its job's GPUs on its host. Each rank gets those that srun would give a task
- * with its local id, by the rules of --gpu-bind. */
+/* An agent sees all of its job's GPUs on its host. Each rank gets those that srun would give a
+ * task, by the rules of --gpu-bind. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -123,17 +123,32 @@ static bool is_closest(const char *name, const struct pin_gpu_inventory *invento
     return number < inventory->count && is_near(&inventory->items[number], rank);
 }
 
-/* Tasks beyond those that were asked for start again at the first GPU. */
-static bool is_bound(const struct binding *binding, const struct batch_rank *rank,
+/* Like a step of `srun --exact`, a launch gets other GPUs than those that run beside it. Ranks
+ * beyond the tasks that were asked for start again at the first GPU. */
+static size_t find_task(const struct binding *binding, const struct strings *env, const char *list,
+                        const struct batch_rank *rank)
+{
+    if (binding->kind != BIND_PER_TASK && binding->kind != BIND_SINGLE)
+        return rank->local_rank;
+    struct strings gpus = split(list, ",");
+    size_t ntasks =
+        binding->kind == BIND_SINGLE ? gpus.count * binding->count : gpus.count / binding->count;
+    char *pool = xformat("%s-%s", env_get(env, "SLURM_JOB_ID"), list);
+    size_t task = task_numbers_take(rank->taken, pool, MAX(ntasks, 1), rank->local_rank);
+    free(pool);
+    strings_clear(&gpus);
+    return task;
+}
+
+static bool is_bound(const struct binding *binding, const struct batch_rank *rank, size_t task,
                      const struct strings *gpus, size_t index)
 {
-    size_t task = rank->local_rank;
     if (binding->kind == BIND_CLOSEST)
         return rank->cpus && is_closest(gpus->items[index], binding->inventory, rank);
     if (binding->kind == BIND_PER_TASK)
-        return index / binding->count == task % MAX(gpus->count / binding->count, 1);
+        return index / binding->count == task;
     if (binding->kind == BIND_SINGLE)
-        return index == task / binding->count % gpus->count;
+        return index == task / binding->count;
     const char *name = gpus->items[index];
     size_t number, entry = entry_for(binding->argument, task);
     if (!scan_number(&name, PIN_MAX_DEVICES, &number)) /* a UUID */
@@ -145,9 +160,10 @@ static void narrow(struct strings *env, const char *name, const struct binding *
                    const struct batch_rank *rank)
 {
     struct strings gpus = split(env_get(env, name), ",");
+    size_t task = find_task(binding, env, env_get(env, name), rank);
     bool has_any = false;
     for (size_t i = 0; i < gpus.count; i++) {
-        if (!is_bound(binding, rank, &gpus, i))
+        if (!is_bound(binding, rank, task, &gpus, i))
             continue;
         env_set(env, name, "%s%s%s", has_any ? env_get(env, name) : "", has_any ? "," : "",
                 gpus.items[i]);

@@ -11,6 +11,7 @@
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/stacks/rank_stacks.h"
+#include "launcher/batch/batch.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/signals.h"
 #include "libpin/sys/shm_folder.h"
@@ -136,6 +137,10 @@ static struct strings lone_process_env(struct runner *runner, enum contention co
     env_add_shared(&env, &program->config, &(struct env_job){jobspec, NULL, 1, 1, 1, contention});
     buffering_by_line(program, &env);
     env_set_rank(&env, jobspec, 0, 0, domain);
+    if (!jobspec->job.all_gpus_visible && pin_request_ngpus(&runner->part->request) == 0)
+        batch_bind_gpus(
+            &env, &program->segment->settings,
+            &(struct batch_rank){0, domain ? domain->cpus : NULL, "", &runner->task_numbers});
     return env;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launcher/agent/supervisor.h"
+#include "launcher/batch/task_numbers.h"
 #include "launcher/job/task.h"
 #include "launcher/sweep/lost_time.h"
 
@@ -11,6 +12,7 @@ struct runner {
     const struct cores *cores;
     struct pin_domain whole; /* of all its ranks together */
     struct strings env;
+    struct task_numbers task_numbers;
     struct supervisor supervisor;
     struct event *over, *deadline;
     bool has_disowned; /* processes live on below the worker, which can thus run no other task */

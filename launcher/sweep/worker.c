@@ -42,6 +42,7 @@ static void leave(void *context)
     event_drop(&worker->thread_watch.timer);
     event_del(worker->cores.granted);
     counter_stop(&worker->counter);
+    task_numbers_release(&worker->runner.task_numbers);
     cores_release(&worker->cores);
     uplink_send(&worker->up, FRAME_WORKER_LEAVING, 0, NULL);
 }

@@ -54,3 +54,20 @@ as_under_srun() {
     empty job.err
     same "$(cut -d' ' -f1,3 first second | xargs)" 'n3 0,1,2,3 n3 0,1,2,3'
 }
+
+@test "Slurm: launches and sweep tasks that run at once in a job have different GPUs" {
+    gpu_site
+    install /dev/stdin meet <<'END'
+#!/bin/sh
+echo "$CUDA_VISIBLE_DEVICES" >>"$1"
+until [ "$(wc -l <"$1")" = 2 ]; do sleep 0.05; done
+END
+    job=$(submit ana job '
+        pinrun -n 1 ./meet launches & pinrun -n 1 ./meet launches; wait
+        pinrun -n 1 --sweep 1..2 ./meet jobs
+        pinrun --sweep 1..2 ./meet tasks' -N1 -n2 --gpus-per-task=1)
+    eventually job_is "$job" COMPLETED || fail "$(cat job.err)"
+    for file in launches jobs tasks; do
+        same "$file $(sort "$file" | xargs)" "$file 0 1"
+    done
+}

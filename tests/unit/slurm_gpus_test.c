@@ -1,22 +1,45 @@
 /* The requests that only a newer Slurm makes, or that the cluster's tests leave out. */
+#include <unistd.h>
+
 #include "launcher/batch/batch.h"
 #include "launcher/util/value.h"
 #include "tests/unit/tree_fixture.h"
 
 /* `expected` lists the GPUs of the first local ranks, parted by spaces. */
-static void assert_gpus(const char *variables, const char *typed, const char *expected)
+static void assert_launch(struct task_numbers *taken, const char *variables, const char *typed,
+                          const char *expected)
 {
     struct strings lists = split_words(expected), settings = split_words(typed);
     for (size_t rank = 0; rank < lists.count; rank++) {
         struct strings env = split_words(variables);
-        env_default(&env, "SLURM_JOB_ID", "1");
+        env_set(&env, "SLURM_JOB_ID", "%d", getpid());
         env_default(&env, "CUDA_VISIBLE_DEVICES", "0,1,2,3");
-        batch_bind_gpus(&env, &settings, &(struct batch_rank){.local_rank = rank});
+        batch_bind_gpus(&env, &settings, &(struct batch_rank){rank, .taken = taken});
         assert_string_equal(env_get(&env, "CUDA_VISIBLE_DEVICES"), lists.items[rank]);
         strings_clear(&env);
     }
     strings_clear(&lists);
     strings_clear(&settings);
+}
+
+static void assert_gpus(const char *variables, const char *typed, const char *expected)
+{
+    struct task_numbers taken = {0};
+    assert_launch(&taken, variables, typed, expected);
+    task_numbers_release(&taken);
+}
+
+static void launches_that_run_at_once_get_the_least_used_gpus(void **state)
+{
+    (void)state;
+    struct task_numbers launches[4] = {0};
+    assert_launch(&launches[0], "SLURM_GPUS_PER_TASK=1", "", "0");
+    assert_launch(&launches[1], "SLURM_GPUS_PER_TASK=1", "", "1 2");
+    task_numbers_release(&launches[0]);
+    assert_launch(&launches[2], "SLURM_GPUS_PER_TASK=1", "", "0 3 1");
+    assert_launch(&launches[3], "SLURM_GPUS_PER_TASK=1", "", "0 2 3 1");
+    for (size_t i = 0; i < PIN_COUNT(launches); i++)
+        task_numbers_release(&launches[i]);
 }
 
 static void a_count_for_each_task_is_read_in_every_spelling(void **state)
@@ -47,7 +70,7 @@ static void assert_closest(const char *root, const char *visible, const char *cp
     struct strings env = split_words("SLURM_JOB_ID=1 SLURM_GPU_BIND=verbose,closest");
     env_set(&env, "CUDA_VISIBLE_DEVICES", "%s", visible);
     hwloc_bitmap_t set = cpus ? pin_set_parse(cpus, NULL) : NULL;
-    batch_bind_gpus(&env, &(struct strings){0}, &(struct batch_rank){0, set, root});
+    batch_bind_gpus(&env, &(struct strings){0}, &(struct batch_rank){0, set, root, NULL});
     assert_string_equal(env_get(&env, "CUDA_VISIBLE_DEVICES"), expected);
     hwloc_bitmap_free(set);
     strings_clear(&env);
@@ -75,6 +98,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_count_for_each_task_is_read_in_every_spelling),
         cmocka_unit_test(a_binding_or_the_command_line_overrides_the_count),
+        cmocka_unit_test(launches_that_run_at_once_get_the_least_used_gpus),
         tree_test(closest_gives_the_jobs_gpus_that_are_near_the_ranks_cpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
