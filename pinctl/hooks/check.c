@@ -155,6 +155,19 @@ static int parse(const struct hook_system *const systems[], size_t nsystems, cha
     return *args ? ctl_usage("hook check takes torque, openpbs or slurm, not '%s'", *args) : 0;
 }
 
+/* The batch system that runs here and has no hooks, or NULL. */
+static const char *find_system_without_hooks(void)
+{
+    static const struct {
+        const char *daemon, *title;
+    } systems[] = {{"sge_execd", "Grid Engine"}, {"sbatchd", "LSF"}, {"flux-broker-*", "Flux"}};
+    for (size_t i = 0; i < PIN_COUNT(systems); i++) {
+        if (check_daemon_start_time(systems[i].daemon))
+            return systems[i].title;
+    }
+    return NULL;
+}
+
 int check_hooks(const struct hook_system *const systems[], size_t nsystems, char **args)
 {
     if (parse(systems, nsystems, args) != 0)
@@ -172,7 +185,10 @@ int check_hooks(const struct hook_system *const systems[], size_t nsystems, char
         }
     }
     check.subject = "hooks";
-    if (!has_system)
+    const char *without_hooks = has_system ? NULL : find_system_without_hooks();
+    if (without_hooks)
+        check_ok(&check, "%s needs none", without_hooks);
+    else if (!has_system)
         check_fault(&check,
                     "run this on a compute host; if the batch system is in an unusual place, set "
                     "PBS_HOME (Torque), PBS_CONF_FILE (OpenPBS) or SLURM_CONF",

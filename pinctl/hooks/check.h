@@ -70,7 +70,7 @@ char *check_read(const char *path);
 /* Counts the file towards check->changed. */
 void check_note_file(struct check *check, const char *path);
 
-/* When a process started, and when the oldest with this name did. 0 if there is none. */
+/* When a process started, and when the oldest whose name matches did. 0 if there is none. */
 time_t check_start_time(pid_t pid);
 time_t check_daemon_start_time(const char *name);
 

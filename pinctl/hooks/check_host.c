@@ -1,5 +1,6 @@
 /* What hook check finds out about this host's files, programs and processes. */
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -51,7 +52,7 @@ time_t check_daemon_start_time(const char *name)
     time_t oldest = 0;
     struct pin_proc info;
     for (pid_t pid; (pid = pin_proc_next(proc));) {
-        if (pin_proc_read(pid, &info) < 0 || info.is_exiting || strcmp(info.command, name) != 0)
+        if (pin_proc_read(pid, &info) < 0 || info.is_exiting || fnmatch(name, info.command, 0) != 0)
             continue;
         time_t started = check_start_time(pid);
         if (started && (!oldest || started < oldest))

@@ -22,6 +22,8 @@ accounted() {
 @test "Grid Engine: MPI jobs run on two hosts without ssh, one after another, and are accounted for" {
     batch_site n2 n3
     grid_engine_start
+    quietly "$ROOT/tests/cluster/host" run n2 pinctl hook check
+    says out '^ok +hooks: Grid Engine needs none'
     cp "$BUILD/tests/mpi/openmpi4/probe" .
     head -c 3000000 /dev/urandom >bytes
     job=$(submit ana job '
