@@ -63,7 +63,7 @@ teardown() {
     "${NODE[@]}" systemctl start pind
     serves cgroup
     daemon=$(pgrep --ns "$init" --nslist pid -x pind)
-    says "/proc/$daemon/status" '^CapEff:\s0*1881022$' '^Seccomp:\s2' '^NoNewPrivs:\s1'
+    says "/proc/$daemon/status" '^CapEff:\s0*18810e2$' '^Seccomp:\s2' '^NoNewPrivs:\s1'
     exits 1 touch "/proc/$daemon/root/etc/new"
     says err 'read-only'
 
@@ -93,6 +93,19 @@ teardown() {
     batch_job 2.n
     eventually has_mask "$task" "$reserved"
     empty user.err
+}
+
+@test "the hardened daemon removes the files of a user's job whose cgroup is killed" {
+    boot
+    "${NODE[@]}" systemctl start pind
+    serves cgroup
+    "${NODE[@]}" systemd-run --unit job "${AS_USER[@]}" "$BUILD/bin/pinrun" -n 1 \
+        sh -c 'touch "$$OMPI_FILE_LOCATION/segment"; exec sleep 300'
+    eventually compgen -G '/dev/shm/pin-*/segment'
+    segment=$(compgen -G '/dev/shm/pin-*/segment')
+    "${NODE[@]}" systemctl kill --signal STOP job
+    "${NODE[@]}" systemctl kill --signal KILL job
+    eventually test ! -e "${segment%/*}"
 }
 
 # service_job NAME [PROPERTY...]: sets `rank` to the outer pid of a user's rank in that service.
