@@ -29,6 +29,11 @@ struct pin_shm pin_shm_read(const char *folder)
                             (int64_t)(info.f_bavail * info.f_frsize)};
 }
 
+bool pin_shm_is_scant(struct pin_shm shm)
+{
+    return shm.total > 0 && shm.available <= PIN_SCANT_SHM;
+}
+
 /* A rank that dies of it may give a few pages back. */
 bool pin_shm_is_full(struct pin_shm shm)
 {

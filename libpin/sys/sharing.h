@@ -8,7 +8,11 @@ struct pin_shm {
     int64_t total, available; /* bytes; both 0 if it has no limit, or is not there */
 };
 
+/* This is what a container gets by default. Libraries take 2 to 30 MiB a rank. */
+enum { PIN_SCANT_SHM = 64 << 20 };
+
 struct pin_shm pin_shm_read(const char *folder);
+bool pin_shm_is_scant(struct pin_shm shm);
 bool pin_shm_is_full(struct pin_shm shm);
 
 enum pin_cma_ban {

@@ -1,14 +1,6 @@
 /* Checks of what ranks on one host need to pass each other messages. */
 #include "pinctl/doctor/checks.h"
 
-/* This is what a container gets by default. Libraries take 2 to 30 MiB a rank. */
-enum { SCANT_SHM = 64 << 20 };
-
-static bool is_scant(struct pin_shm shm)
-{
-    return shm.total > 0 && shm.available <= SCANT_SHM;
-}
-
 static struct phrase phrase_room(struct pin_shm shm)
 {
     return phrase("/dev/shm has %s free of %s", pin_size_text(shm.available).text,
@@ -18,15 +10,15 @@ static struct phrase phrase_room(struct pin_shm shm)
 void check_shm(json_object **findings, const struct sample *sample)
 {
     struct finding finding = {.command = {"sudo mount -o remount,size=50% /dev/shm"}};
-    if (is_scant(sample->shm))
+    if (pin_shm_is_scant(sample->shm))
         finding_add_evidence(&finding, NULL, "%s", phrase_room(sample->shm).text);
     for (size_t i = 0; i < sample->nprocesses; i++) {
         const struct process *process = &sample->processes[i];
-        if (process_is_rank(process) && is_scant(process->shm) &&
+        if (process_is_rank(process) && pin_shm_is_scant(process->shm) &&
             process->shm.total != sample->shm.total)
             finding_add_evidence(&finding, process, "its %s", phrase_room(process->shm).text);
     }
-    bool is_filled = is_scant(sample->shm) && sample->shm.total > 2 * SCANT_SHM;
+    bool is_filled = pin_shm_is_scant(sample->shm) && sample->shm.total > 2 * PIN_SCANT_SHM;
     if (is_filled)
         finding.command = phrase("ls -lsS /dev/shm");
     finding_report(findings, &finding, "shm", NULL, "/dev/shm is too small for MPI jobs",

@@ -58,6 +58,14 @@ dies_saying() {
     done
 }
 
+@test "a small /dev/shm is blamed for the death of a worker of PyTorch's DataLoader" {
+    needs_root
+    local loads='import torch
+for _ in torch.utils.data.DataLoader(torch.zeros(8, 1 << 20), batch_size=4, num_workers=1): pass'
+    exits 1 "${SMALL_SHM[@]}" pinrun /usr/bin/python3 -c "$loads"
+    says err '^pinrun: the cause .*/dev/shm .* too small'
+}
+
 @test "a small /dev/shm is not blamed for a crash, an abort, or a bus error while it has room" {
     needs_root
     exits 139 "${SMALL_SHM[@]}" pinrun -n 2 "$MPI/openmpi4/probe" crash

@@ -53,7 +53,9 @@ hold_containers() {
 
 @test "ranks form one job from podman containers with user and pid namespaces of their own" {
     use_podman
-    exchanges mpich5 env "${PODMAN[@]}" --userns keep-id --pid=private --rootfs "$IMAGE"
+    for library in openmpi4 openmpi5 mpich5; do
+        exchanges "$library" env "${PODMAN[@]}" --userns keep-id --pid=private --rootfs "$IMAGE"
+    done
 }
 
 @test "podman gets the job's variables but no others, and the user's options and arguments stay" {
@@ -173,6 +175,29 @@ hold_containers() {
     done
 }
 
+@test "podman containers that cannot reach Pin are told why" {
+    use_podman
+    for library in openmpi4 mpich4; do
+        fetch_probe "$library"
+        exits '[1-9]*' "${USER_ANA[@]}" pinrun -n 2 "${PODMAN[@]}" --network=none --rootfs "$IMAGE" \
+            "./$library"
+        says err '^pinrun: the cause .*networks of their own.*--network=host'
+        exits '[1-9]*' "${USER_ANA[@]}" pinrun -n 2 "${PODMAN[@]}" --user 1000 --rootfs "$IMAGE" \
+            "./$library"
+        says err '^pinrun: the cause .*refuses its connections.*keep-id'
+    done
+    exits 1 "${USER_ANA[@]}" pinrun -n 2 "${PODMAN[@]}" --network=none --rootfs "$IMAGE" false
+    lacks err 'the cause'
+}
+
+@test "a script whose podman would split the job is warned of" {
+    echo_podman
+    exits 0 pinrun -n 2 sh -c './podman run --rm image'
+    one_message err 'separate jobs of one rank; give it --env-host'
+    quietly pinrun -n 2 sh -c './podman run --env-host image # not: podman run image'
+    quietly pinrun -n 1 sh -c './podman run image'
+}
+
 @test "Pin runs an MPI job inside a podman container, and explains a 1 MiB /dev/shm there" {
     without_sanitizers
     use_podman
@@ -201,6 +226,34 @@ hold_containers() {
     says out '^PIN_RANK=0'
     lacks out SECRET
     [[ ! -e expanded ]]
+}
+
+@test "ranks form one job through a script that runs apptainer with --cleanenv" {
+    use_apptainer
+    printf '#!/bin/sh\nset -e\nexec apptainer exec \\\n  --cleanenv "%s" "$@"\n' "$IMAGE" >run.sh
+    chmod 755 run.sh
+    exchanges openmpi4 ./run.sh
+    exchanges mpich4 bash -e run.sh
+}
+
+@test "apptainer's --contain is warned of unless /dev is bound, and then MPI works under --compat" {
+    use_apptainer
+    mkdir "$IMAGE/mnt"
+    APPTAINER_BIND=${APPTAINER_BIND/$WORK/$WORK:/mnt}
+    exits 0 "${USER_ANA[@]}" pinrun -n 2 apptainer exec -c "$IMAGE" true
+    one_message err '/dev/shm of its own.* add -B /dev'
+    exchanges openmpi4 apptainer exec --compat -B /dev --pwd /mnt "$IMAGE"
+    lacks err pinrun
+    exchanges mpich5 apptainer exec --containall --no-pid -B /dev --pwd /mnt "$IMAGE"
+}
+
+@test "UCX's failure to find its peers in other pid namespaces is explained" {
+    use_apptainer
+    fetch_probe mpich4
+    # Rank 1 takes pids that rank 0 never reaches.
+    exits '[1-9]*' "${USER_ANA[@]}" pinrun -n 2 apptainer exec --pid "$IMAGE" sh -c \
+        'for i in $(seq $((PIN_RANK * 100))); do env true; done; ./mpich4 || exit'
+    says err '^pinrun: the cause .*pid namespace of its own.*--no-pid'
 }
 
 # bats test_tags=alone

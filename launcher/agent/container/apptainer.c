@@ -52,23 +52,40 @@ static bool has_setuid_starter(const char *program, const char *name)
 static bool is_setuid(const struct program *program, const struct invocation *command)
 {
     const char *word = command->words[command->program];
-    char *file = command->program == 0 ? xstrdup(program->file)
-                 : *word == '/'        ? xstrdup(word)
-                                       : batch_find_command(&program->env, "", word);
+    char *file = command->words == program->segment->argv.items && command->program == 0
+                     ? xstrdup(program->file)
+                 : *word == '/' ? xstrdup(word)
+                                : batch_find_command(&program->env, "", word);
     bool is =
         file && (has_setuid_starter(file, "apptainer") || has_setuid_starter(file, "singularity"));
     free(file);
     return is;
 }
 
-static bool isolates(const struct program *program, const struct invocation *command,
-                     const struct strings *options)
+static struct namespaces find_shared(const struct program *program,
+                                     const struct invocation *command,
+                                     const struct strings *options)
 {
-    if (after_prefix(command->words[command->image], "instance://") ||
-        options_have(options, "sharens"))
-        return false;
-    return options_have(options, "u|userns|f|fakeroot|p|pid|" CONTAINS_ALL) ||
-           (geteuid() != 0 && !is_setuid(program, command));
+    return (struct namespaces){
+        .users = !options_have(options, "u|userns|f|fakeroot") &&
+                 (geteuid() == 0 || is_setuid(program, command)),
+        .pids = !options_have(options, "p|pid") &&
+                (!options_have(options, CONTAINS_ALL) || options_have(options, "no-pid")),
+        .ipc = !options_have(options, "i|ipc|c|contain|" CONTAINS_ALL)};
+}
+
+/* Binding only /dev/shm does not help, and all of /dev is for the user to grant. */
+static void check_shm(const struct strings *options, const struct strings *env,
+                      const struct uplink *up)
+{
+    bool binds_dev =
+        strings_match(options, "@(B|bind|mount)=?(*[,=])/dev?(/)?([:,]*)") ||
+        strings_match(env, "@(APPTAINER|SINGULARITY)_BIND?(PATH)=?(*,)/dev?(/)?([:,]*)");
+    if (options_have(options, "c|contain|" CONTAINS_ALL) && !binds_dev &&
+        variables_show_local_peers(env))
+        uplink_warn(up, "apptainer",
+                    "each container has a /dev/shm of its own, with which MPI fails or hangs; add "
+                    "-B /dev, or give pinrun --no-wireup if the program does not use MPI");
 }
 
 /* `prefix` is that of the runtime's variables. */
@@ -86,13 +103,16 @@ static void pass_variables(const struct segment *segment, const char *prefix, st
 }
 
 void apptainer_prepare(const struct program *program, const struct invocation *command,
-                       struct strings *env)
+                       struct strings *env, const struct uplink *up)
 {
     bool is_apptainer = strcmp(basename(command->words[command->program]), "apptainer") == 0;
     struct strings options = options_in_effect(command, env);
-    if (isolates(program, command, &options))
-        variables_avoid_cma(&program->config, env,
-                            !options_have(&options, "i|ipc|c|contain|" CONTAINS_ALL));
+    bool has_one_container =
+        strstr(command->words[command->image], "instance://") || options_have(&options, "sharens");
+    if (!has_one_container) {
+        variables_fit_transports(&program->config, env, find_shared(program, command, &options));
+        check_shm(&options, env, up);
+    }
     if (options_have(&options, "e|cleanenv|" CONTAINS_ALL))
         pass_variables(program->segment, is_apptainer ? "APPTAINER" : "SINGULARITY", env);
     strings_clear(&options);

@@ -7,4 +7,4 @@
 extern const struct runtime apptainer_runtime;
 
 void apptainer_prepare(const struct program *program, const struct invocation *command,
-                       struct strings *env);
+                       struct strings *env, const struct uplink *up);

@@ -10,3 +10,6 @@ struct strings container_prepare(const struct program *program, struct strings *
 
 /* Whether podman runs it, so that the container is no descendant of the rank. */
 bool container_is_podman(const struct program *program);
+
+/* Whether the user has given it a network from which Pin's ports cannot be reached. */
+bool container_has_own_network(const struct program *program);

@@ -66,6 +66,8 @@ bool invocation_parse(struct invocation *command, const struct runtime *runtime,
                       const struct strings *argv)
 {
     *command = (struct invocation){.words = argv->items};
+    if (argv->count == 0)
+        return false;
     while (!matches(runtime->programs, basename(argv->items[command->program]))) {
         if (!is_of_prefix(argv->items, command->program) || ++command->program == argv->count)
             return false;

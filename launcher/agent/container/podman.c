@@ -130,17 +130,13 @@ static bool is_shared(const char *namespace)
     return fnmatch("@(host|container:*|ns:*)", namespace, FNM_EXTMATCH) == 0;
 }
 
-static void adapt_cma(const struct program *program, const struct strings *options,
-                      const struct strings *added, struct strings *env)
+static struct namespaces find_shared(const struct strings *options, const struct strings *added)
 {
-    bool shares_pids =
-        strings_match(added, "--pid=*") || is_shared(options_get(options, "pid") ?: "");
-    bool shares_users = is_shared(options_get(options, "userns") ?: "host") &&
-                        !options_get(options, "[ug]idmap|sub[ug]idname");
-    bool shares_ipc =
-        strings_match(added, "--ipc=*") || is_shared(options_get(options, "ipc") ?: "");
-    if (!shares_pids || !shares_users)
-        variables_avoid_cma(&program->config, env, shares_ipc);
+    return (struct namespaces){
+        .users = is_shared(options_get(options, "userns") ?: "host") &&
+                 !options_get(options, "[ug]idmap|sub[ug]idname"),
+        .pids = strings_match(added, "--pid=*") || is_shared(options_get(options, "pid") ?: ""),
+        .ipc = strings_match(added, "--ipc=*") || is_shared(options_get(options, "ipc") ?: "")};
 }
 
 static int read_name(void *names, char *line, size_t number, struct pin_error *err)
@@ -194,7 +190,7 @@ struct strings podman_prepare(const struct program *program, const struct invoca
     struct strings added = options_to_share(&options, env);
     if (added.count > 0)
         tell_of(&added, up);
-    adapt_cma(program, &options, &added, env);
+    variables_fit_transports(&program->config, env, find_shared(&options, &added));
     for (size_t i = 0; i < command->first_option; i++)
         strings_add(&argv, command->words[i]);
     strings_add_all(&argv, added);
@@ -203,4 +199,25 @@ struct strings podman_prepare(const struct program *program, const struct invoca
         strings_add(&argv, command->words[i]);
     strings_clear(&options);
     return argv;
+}
+
+void podman_check_script(const struct invocation *command, const struct uplink *up)
+{
+    bool may_pass_variables =
+        strings_match(&command->options, "@(env-host=*|env-file=*|@(e|env)=*@(PMI|$)*)") ||
+        strchr(command->words[command->image], '$');
+    if (!may_pass_variables)
+        uplink_warn(up, "podman",
+                    "the ranks' script runs podman, where an MPI program would run as separate "
+                    "jobs of one rank; give it --env-host --network=host --ipc=host --pid=host, or "
+                    "pinrun --no-wireup if the program does not use MPI");
+}
+
+bool podman_has_own_network(const struct invocation *command, const struct strings *env)
+{
+    struct strings options = options_in_effect(command, env);
+    bool has = chooses_network(&options) && !options_get(&options, IN_POD) &&
+               !is_shared(options_get(&options, "net|network") ?: "");
+    strings_clear(&options);
+    return has;
 }

@@ -13,3 +13,8 @@ bool podman_is_remote(const struct invocation *command, const struct strings *en
  * lower the container's isolation. */
 struct strings podman_prepare(const struct program *program, const struct invocation *command,
                               struct strings *env, const struct uplink *up);
+
+/* Pin cannot change a script's command, so it warns if wire-up will not reach the container. */
+void podman_check_script(const struct invocation *command, const struct uplink *up);
+
+bool podman_has_own_network(const struct invocation *command, const struct strings *env);

@@ -41,18 +41,27 @@ struct strings variables_of_job(const struct segment *segment, const struct stri
     return names;
 }
 
+/* Returns false, and changes nothing, if the user has listed the transports to use. */
+static bool exclude(const struct config_files *config, struct strings *env, const char *variable,
+                    const char *transports)
+{
+    const char *chosen = config_files_get(config, env, variable) ?: "";
+    if (*chosen == '^')
+        env_set(env, variable, "%s,%s", chosen, transports);
+    else if (!*chosen || strcmp(chosen, "all") == 0)
+        env_set(env, variable, "^%s", transports);
+    else
+        return false;
+    return true;
+}
+
 /* Without CMA it sends large messages over TCP, even within a host, if it may. */
 static void avoid_cma_in_ucx(const struct config_files *config, struct strings *env, bool needs_tcp)
 {
     const char *chosen = config_files_get(config, env, "UCX_TLS");
-    if (!chosen || strcmp(chosen, "all") == 0) {
-        env_set(env, "UCX_TLS", "^cma%s", needs_tcp ? "" : ",tcp");
+    bool may_lose_tcp = !needs_tcp && !after_prefix(chosen ?: "", "^");
+    if (exclude(config, env, "UCX_TLS", may_lose_tcp ? "cma,tcp" : "cma"))
         return;
-    }
-    if (*chosen == '^') {
-        env_set(env, "UCX_TLS", "%s,cma", chosen);
-        return;
-    }
     /* "sm" stands for "mm" and the transports that read other processes. */
     struct strings names = split(chosen, ",");
     for (size_t i = 0; i < names.count; i++)
@@ -61,7 +70,8 @@ static void avoid_cma_in_ucx(const struct config_files *config, struct strings *
     strings_clear(&names);
 }
 
-void variables_avoid_cma(const struct config_files *config, struct strings *env, bool shares_ipc)
+/* Ranks in different user or pid namespaces cannot reach each other's memory or descriptors. */
+static void avoid_cma(const struct config_files *config, struct strings *env, bool shares_ipc)
 {
     static const char *const settings[][2] = {{"OMPI_MCA_btl_vader_single_copy_mechanism", "none"},
                                               {"OMPI_MCA_smsc", "^cma"},
@@ -71,10 +81,20 @@ void variables_avoid_cma(const struct config_files *config, struct strings *env,
                                               {"FI_SHM_DISABLE_CMA", "1"},
                                               {"PSM2_KASSIST_MODE", "none"},
                                               {"PSM3_KASSIST_MODE", "none"}};
-    if (!variables_show_local_peers(env))
-        return;
     for (size_t i = 0; i < PIN_COUNT(settings); i++)
         config_files_default(config, env, settings[i][0], settings[i][1]);
     bool has_one_host = holds(env, "PIN_LOCAL_SIZE", env_get(env, "PIN_SIZE"));
     avoid_cma_in_ucx(config, env, !has_one_host || !shares_ipc);
+}
+
+void variables_fit_transports(const struct config_files *config, struct strings *env,
+                              struct namespaces shared)
+{
+    if (!variables_show_local_peers(env))
+        return;
+    /* Open MPI takes the segment of a peer with the same pid for its own, and crashes. */
+    if (!shared.pids)
+        exclude(config, env, "OMPI_MCA_btl", "vader,sm");
+    if (!shared.pids || !shared.users)
+        avoid_cma(config, env, shared.ipc);
 }

@@ -12,6 +12,11 @@ bool variables_show_local_peers(const struct strings *env);
  * caller clears the list. */
 struct strings variables_of_job(const struct segment *segment, const struct strings *env);
 
-/* For ranks in different user or pid namespaces, which cannot reach each other's memory or
- * descriptors. A rank that is alone on its host is left as it is. */
-void variables_avoid_cma(const struct config_files *config, struct strings *env, bool shares_ipc);
+/* The namespaces that a host's ranks have in common. */
+struct namespaces {
+    bool users, pids, ipc;
+};
+
+/* Turns off the transports that fail without them. A rank that is alone on its host keeps all. */
+void variables_fit_transports(const struct config_files *config, struct strings *env,
+                              struct namespaces shared);

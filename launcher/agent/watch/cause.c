@@ -9,6 +9,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/container/container.h"
+#include "launcher/agent/wireup/loopback.h"
 #include "launcher/fabric/completion.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/proctree.h"
@@ -46,6 +48,7 @@ static void note_isolation(void *context, pid_t process, pid_t thread)
             cause->user_namespace && cause->user_namespace != info.st_ino;
         cause->user_namespace = info.st_ino;
     }
+    cause->has_own_pids |= differs(process, "ns/pid", path, &info);
     pin_read_textf(status, sizeof status, "/proc/%d/status", process);
     cause->has_seccomp |= strstr(status, "\nSeccomp:\t2") != NULL;
 }
@@ -111,6 +114,9 @@ static bool died_of_shm(struct pin_shm shm, int status, const struct strings *li
 {
     if ((had_bus_error(status, lines) || HAS_LINE(lines, "*unable to allocate shared memory*")) &&
         pin_shm_is_full(shm))
+        return true;
+    /* PyTorch's DataLoader has by then given the room back. */
+    if (HAS_LINE(lines, "*Unexpected bus error encountered in worker*") && pin_shm_is_scant(shm))
         return true;
     if (HAS_LINE(lines, "*/dev/shm*No space left on device*", "*No space left on device*/dev/shm*",
                  "*unable to write to file </torch_*No space left*"))
@@ -198,6 +204,38 @@ static char *explain_cma(const struct cause *cause, const struct strings *lines)
                    cause->up->name, words->reason, words->cure);
 }
 
+/* UCX takes a peer whose pid it does not find for dead. */
+static char *explain_pids(const struct cause *cause, const struct strings *lines)
+{
+    if (!cause->has_own_pids || cause->layout->names.count > 1 || !failed_to_start(lines) ||
+        !HAS_LINE(lines, "*ucx function returned*Endpoint timeout*"))
+        return NULL;
+    return xformat("the cause is that each rank on %s has a pid namespace of its own, where UCX "
+                   "does not find the others; share the host's, with --pid=host for podman, and "
+                   "for apptainer with --no-pid and without --pid",
+                   cause->up->name);
+}
+
+static char *explain_wireup(const struct cause *cause, const struct strings *lines)
+{
+    const struct program *program = cause->part->of_rank[cause->failed_rank];
+    bool was_unanswered =
+        HAS_LINE(lines, "*OPAL ERROR: Unreachable*", "*PMIx_Init failed*", "*PMIX ERROR: *UNREACH*",
+                 "*Error reading initack*", "*write_line error*",
+                 "*Unable to connect to 127.0.0.1*", "*PMI_Init*");
+    if (was_unanswered && container_has_own_network(program))
+        return xformat("the cause is that the containers on %s have networks of their own, from "
+                       "which MPI cannot reach Pin; give podman --network=host",
+                       cause->up->name);
+    /* MPICH may die of the closed connection without a word. */
+    if (!loopback_had_stranger() || !container_is_podman(program) ||
+        !(was_unanswered || fatal_signal(cause->status) == SIGPIPE))
+        return NULL;
+    return xformat("the cause is that the containers' user is another than yours on %s, so Pin "
+                   "refuses its connections; give podman --userns=keep-id and no --user",
+                   cause->up->name);
+}
+
 static bool may_use_verbs(const struct cause *cause)
 {
     const struct strings *env = &cause->part->of_rank[cause->failed_rank]->env;
@@ -237,18 +275,23 @@ void cause_on_failure(struct cause *cause, size_t local_rank, int status)
     cause->shm_at_failure = pin_shm_read(path);
 }
 
+static char *explain_lines(const struct cause *cause, const struct strings *lines)
+{
+    return explain_cma(cause, lines) ?: explain_shm(cause, lines) ?: explain_pids(cause, lines) ?: explain_wireup(cause, lines);
+}
+
 /* A rank that fails in MPI_Init takes the others along, and one of those may be heard of first. */
 static char *explain(const struct cause *cause, const struct streams *streams, const char *output)
 {
     struct strings lines = split(output, "\n");
-    char *text = explain_cma(cause, &lines) ?: explain_shm(cause, &lines);
+    char *text = explain_lines(cause, &lines);
     size_t nothers = failed_to_start(&lines) ? cause->part->nranks : 0;
     for (size_t i = 0; !text && i < nothers; i++) {
         char *other = streams_last_output(streams, i);
         strings_clear(&lines);
         lines = split(output, "\n");
         strings_add_all(&lines, split(other, "\n"));
-        text = explain_cma(cause, &lines) ?: explain_shm(cause, &lines);
+        text = explain_lines(cause, &lines);
         free(other);
     }
     strings_clear(&lines);

@@ -1,5 +1,6 @@
 /* Telling why the first rank to fail on this host did so, where that is the host's fault: too small
- * a /dev/shm, a ban on reading other processes' memory, or an error of the verbs network. */
+ * a /dev/shm, a ban on reading other processes' memory, a container that cannot reach Pin, or an
+ * error of the verbs network. */
 #pragma once
 
 #include "launcher/agent/setup/part.h"
@@ -15,7 +16,7 @@ struct cause {
 
     int *shm;             /* by local rank: its /dev/shm if that is not the agent's, or else 0 */
     ino_t user_namespace; /* the last that was seen of a rank, unless that is the agent's */
-    bool has_several_namespaces, has_seccomp;
+    bool has_several_namespaces, has_own_pids, has_seccomp;
     bool has_failure;
     size_t failed_rank; /* local */
     int status;

@@ -8,6 +8,8 @@
 #include <netinet/tcp.h>
 #include <unistd.h>
 
+static bool has_had_stranger;
+
 static struct sockaddr_in loopback(int port)
 {
     return (struct sockaddr_in){.sin_family = AF_INET,
@@ -78,7 +80,14 @@ static void on_accept(struct evconnlistener *port, evutil_socket_t fd, struct so
     (void)port, (void)length;
     const struct loopback_listener *listener = context;
     set_no_delay(fd);
-    listener->accept(listener->context, fd, identify(fd, (struct sockaddr_in *)address));
+    enum caller caller = identify(fd, (struct sockaddr_in *)address);
+    has_had_stranger |= caller == CALLER_OTHER_USER;
+    listener->accept(listener->context, fd, caller);
+}
+
+bool loopback_had_stranger(void)
+{
+    return has_had_stranger;
 }
 
 static void on_accept_error(struct evconnlistener *listener, void *context)

@@ -19,6 +19,9 @@ struct loopback_listener {
 /* Returns the port, or -1. It is open as long as the loop lasts, and borrows `listener`. */
 int loopback_listen(struct event_base *base, struct loopback_listener *listener);
 
+/* Whether another user has called any of the ports. */
+bool loopback_had_stranger(void);
+
 /* Returns a connection that does not block, or -1. */
 int loopback_connect(int port);
 
