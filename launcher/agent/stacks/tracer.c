@@ -27,7 +27,7 @@ static struct {
     bool has_traced;
 } tracer;
 
-static long trace(int request, pid_t thread, long data)
+static long trace(enum __ptrace_request request, pid_t thread, long data)
 {
     return ptrace(request, thread, NULL, data);
 }
