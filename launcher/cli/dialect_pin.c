@@ -235,7 +235,7 @@ static const struct option options[] = {
      FOR_JOB,
      set_detach_file,
      .flag = JOB_FLAG(detach),
-     .help = "queue the job, print its id and return; see pin-jobs(7)"},
+     .help = "queue the job, print its id and return"},
     {{"--name"}, "NAME", FOR_JOB, set_name, .help = "what pinctl calls the job, besides its id"},
     {{"--when-full"},
      "wait|fail|share",
