@@ -17,7 +17,7 @@ storm() {
 
 @test "the storm notices jobs that share cores" {
     PIN_WHEN_FULL=share storm 1 kills --launches 150
-    says err 'two live ranks on CPU|had to stay'
+    says err 'two live ranks on CPU|had to stay|shares cores unasked'
 }
 
 @test "the storm notices jobs that stay stacked" {

@@ -35,6 +35,15 @@ is_under() {
     favoured "$rank" && same "$(dirname "$(cgroup_of "$rank")")" "$1"
 }
 
+may_have_tasks() {
+    says "$(cgroup_of "$rank")/pids.max" "$1"
+}
+
+# Like systemd, it is repeated until the session is empty: pind may be sending a rank back there.
+log_out() {
+    echo 1 >"$SESSION/cgroup.kill" && rmdir "$SESSION"
+}
+
 @test "a favoured rank keeps its mask, and stays under each limit that is put on its user" {
     log_in
     serve
@@ -65,9 +74,8 @@ is_under() {
     running job 1
     rank=$(pids_of job)
     eventually is_under "$TOP"
-    eventually says "$(cgroup_of "$rank")/pids.max" '^99[0-9][0-9]$'
-    echo 1 >"$SESSION/cgroup.kill"
-    eventually rmdir "$SESSION"
+    eventually may_have_tasks '^99[0-9][0-9]$'
+    eventually log_out
     eventually gone "$rank"
 }
 

@@ -125,6 +125,8 @@ class Launch:
     def judge(self, status: int) -> None:
         said = [line for line in self.lines() if line.startswith(("pinrun: ", "mpirun: "))]
         said = [line for line in said if not BINDING.search(line)]
+        if SHARING not in self.may_say and any(SHARING in line for line in said):
+            raise self.fault("a job shares cores unasked")
         if self.struck:
             is_right = status in (0, 1, 125, 137, -signal.SIGKILL)
             is_right |= self.fate == "cancel" and status == 128 + signal.SIGTERM
