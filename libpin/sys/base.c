@@ -49,6 +49,11 @@ void *pin_calloc(size_t count, size_t size, struct pin_error *err)
     return memory;
 }
 
+void *pin_with_room(void *array, size_t count, size_t size)
+{
+    return count & (count - 1) ? array : reallocarray(array, count ? 2 * count : 1, size);
+}
+
 int64_t pin_now(void)
 {
     struct timespec now;

@@ -31,6 +31,10 @@ int pin_fail_memory(struct pin_error *err);
 
 void *pin_calloc(size_t count, size_t size, struct pin_error *err); /* NULL sets *err */
 
+/* Makes room for one more item, by doubling the array whenever its length is a power of two. NULL
+ * if memory ran out. */
+void *pin_with_room(void *array, size_t count, size_t size);
+
 /* Milliseconds on the monotonic clock. */
 int64_t pin_now(void);
 

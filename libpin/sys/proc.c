@@ -136,12 +136,38 @@ int pin_proc_close_from(int first)
     return all ? closedir(all) : -1;
 }
 
+static struct pin_clocks parse_clocks(char *text)
+{
+    int64_t running = strtoll(text, &text, 10);
+    return (struct pin_clocks){running, strtoll(text, NULL, 10)};
+}
+
 struct pin_clocks pin_proc_clocks(pid_t thread)
 {
-    char text[96], *at;
+    char text[96];
     read_thread_file(thread, "schedstat", text, sizeof text);
-    int64_t running = strtoll(text, &at, 10);
-    return (struct pin_clocks){running, strtoll(at, NULL, 10)};
+    return parse_clocks(text);
+}
+
+static char *read_in(DIR *threads, pid_t thread, const char *name, char *text, size_t size)
+{
+    char path[32];
+    snprintf(path, sizeof path, "%d/%s", thread, name);
+    pin_read_text(dirfd(threads), path, text, size);
+    return text;
+}
+
+struct pin_clocks pin_proc_clocks_in(DIR *threads, pid_t thread)
+{
+    char text[96];
+    return parse_clocks(read_in(threads, thread, "schedstat", text, sizeof text));
+}
+
+bool pin_proc_runs_in(DIR *threads, pid_t thread)
+{
+    char text[96]; /* the command is all that comes before the state */
+    const char *end = strrchr(read_in(threads, thread, "stat", text, sizeof text), ')');
+    return end && strncmp(end, ") R", 3) == 0;
 }
 
 int64_t pin_proc_runnable(pid_t thread)

@@ -57,6 +57,10 @@ struct pin_clocks {
 struct pin_clocks pin_proc_clocks(pid_t thread);
 int64_t pin_proc_runnable(pid_t thread); /* their sum */
 
+/* For many threads of one process, these are quicker. `threads` is from pin_proc_threads(). */
+struct pin_clocks pin_proc_clocks_in(DIR *threads, pid_t thread);
+bool pin_proc_runs_in(DIR *threads, pid_t thread); /* whether it is runnable */
+
 /* Visits every thread of the process and of its descendants. What ends meanwhile is left out. */
 void pin_proc_walk(pid_t pid, void (*visit)(void *context, pid_t process, pid_t thread),
                    void *context);

@@ -1,21 +1,31 @@
 #include "libpin/sys/procscan.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
     HISTORY_MS = 5000, /* an older scan says little about now */
     SECOND_LOOK_MICROSECONDS = 1000,
+    /* Reading so many costs less than knowing which sleep. Of unpinned ones only the mask is read.
+     */
+    FEW_PINNED_THREADS = 16,
+    FEW_THREADS = 512,
 };
 
 /* One pass over /proc. */
 struct pass {
     struct pin_procscan *scan;
+    int64_t now;
     int64_t elapsed;     /* since the last, in milliseconds */
     hwloc_bitmap_t mask; /* scratch */
     struct pin_process *found;
     size_t nfound;
+    size_t next; /* see runnable_since() */
+
+    /* The last answer of scan->is_exempt. */
+    pid_t judged;
+    hwloc_bitmap_t judged_mask;
+    bool is_exempt;
 };
 
 static void process_clear(struct pin_process *process)
@@ -25,15 +35,7 @@ static void process_clear(struct pin_process *process)
     free(process->pinned);
     process->pinned = NULL;
     process->npinned = 0;
-}
-
-static int64_t cpu_time(struct pin_process *process)
-{
-    struct timespec time;
-    if ((!process->clock_id && clock_getcpuclockid(process->pid, &process->clock_id) != 0) ||
-        clock_gettime(process->clock_id, &time) < 0)
-        return -1;
-    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
+    pin_sleepers_clear(&process->sleepers);
 }
 
 /* The clock of a runnable thread may not have moved: it is only read at the scheduler's tick. */
@@ -43,7 +45,7 @@ static bool has_slept_since(const struct pin_process *before, int64_t clock)
         if (before->pinned[i].busy)
             return false;
     }
-    return clock >= 0 && clock == before->clock && before->info.state != 'R';
+    return clock >= 0 && clock == before->clock.time && before->info.state != 'R';
 }
 
 static int percent_of_pass(const struct pass *pass, int64_t nanoseconds)
@@ -51,35 +53,42 @@ static int percent_of_pass(const struct pass *pass, int64_t nanoseconds)
     return pass->elapsed > 0 && nanoseconds > 0 ? (int)(nanoseconds / 10000 / pass->elapsed) : 0;
 }
 
-static int runnable_percent(const struct pass *pass, const struct pin_process *before,
-                            const struct pin_pinned_thread *thread)
+/* Threads come in the same order each time, so the search starts behind the last one found. */
+static int64_t runnable_since(struct pass *pass, const struct pin_process *before,
+                              const struct pin_pinned_thread *thread)
 {
     for (size_t i = 0; before && i < before->npinned; i++) {
-        const struct pin_pinned_thread *then = &before->pinned[i];
-        if (then->id == thread->id && hwloc_bitmap_isequal(then->mask, pass->mask))
-            return MIN(percent_of_pass(pass, thread->runnable - then->runnable), 100);
+        const struct pin_pinned_thread *then = &before->pinned[pass->next++ % before->npinned];
+        if (then->id == thread->id)
+            return hwloc_bitmap_isequal(then->mask, pass->mask) ? thread->runnable - then->runnable
+                                                                : 0;
     }
     return 0;
 }
 
-/* Doubles the array whenever its length reaches a power of two. */
-static void *with_room(void *array, size_t count, size_t size)
+/* Finding out can take several files, and most threads of a process have one mask. */
+static bool is_exempt(struct pass *pass, const struct pin_process *process)
 {
-    return count & (count - 1) ? array : reallocarray(array, count ? 2 * count : 1, size);
+    const struct pin_procscan *scan = pass->scan;
+    if (!scan->is_exempt)
+        return false;
+    if (pass->judged == process->pid && hwloc_bitmap_isequal(pass->mask, pass->judged_mask))
+        return pass->is_exempt;
+    pass->judged = hwloc_bitmap_copy(pass->judged_mask, pass->mask) == 0 ? process->pid : 0;
+    return pass->is_exempt = scan->is_exempt(process, pass->mask, scan->context);
 }
 
 static int examine_thread(struct pass *pass, struct pin_process *process,
-                          const struct pin_process *before, pid_t id)
+                          const struct pin_process *before, const struct pin_known_thread *known)
 {
-    struct pin_procscan *scan = pass->scan;
     struct pin_proc info = process->info;
-    if (pin_affinity_get(id, pass->mask) < 0 || hwloc_bitmap_isincluded(scan->machine, pass->mask))
+    pid_t id = known->id;
+    if (pin_affinity_get(id, pass->mask) < 0 ||
+        hwloc_bitmap_isincluded(pass->scan->machine, pass->mask) || is_exempt(pass, process))
         return 0; /* it is gone, or not pinned */
-    if (scan->is_exempt && scan->is_exempt(process, pass->mask, scan->context))
-        return 0;
     if ((id != process->pid && pin_proc_read(id, &info) < 0) || info.state == 'Z')
         return 0;
-    struct pin_pinned_thread *all = with_room(process->pinned, process->npinned, sizeof *all);
+    struct pin_pinned_thread *all = pin_with_room(process->pinned, process->npinned, sizeof *all);
     if (!all)
         return -1;
     process->pinned = all;
@@ -88,46 +97,71 @@ static int examine_thread(struct pass *pass, struct pin_process *process,
                                          .mask = hwloc_bitmap_dup(pass->mask),
                                          .cpu = info.cpu,
                                          .runnable = pin_proc_runnable(id)};
-    thread->percent = info.state == 'T' ? 0 : runnable_percent(pass, before, thread);
+    int64_t runnable = known->unwatched ?: runnable_since(pass, before, thread);
+    thread->percent = info.state == 'T' ? 0 : MIN(percent_of_pass(pass, runnable), 100);
     bool by_history = thread->percent >= PIN_BUSY_PERCENT && pass->elapsed <= HISTORY_MS;
     thread->busy = by_history || info.state == 'R';
     thread->unconfirmed = thread->busy && !by_history;
     return thread->mask ? 0 : -1;
 }
 
-static int examine(struct pass *pass, struct pin_process *process, const struct pin_process *before)
+static int examine_all(struct pass *pass, struct pin_process *process,
+                       const struct pin_process *before)
+{
+    DIR *threads = pin_proc_threads(process->pid);
+    int result = 0;
+    for (pid_t id; result == 0 && (id = pin_proc_next(threads));)
+        result = examine_thread(pass, process, before, &(struct pin_known_thread){.id = id});
+    if (threads)
+        closedir(threads);
+    return result;
+}
+
+static int examine_watched(struct pass *pass, struct pin_process *process,
+                           struct pin_process *before)
+{
+    struct pin_sleepers *sleepers = &process->sleepers;
+    if (before) {
+        *sleepers = before->sleepers;
+        before->sleepers = (struct pin_sleepers){0};
+    }
+    int result = pin_sleepers_update(sleepers, process->pid, (size_t)process->info.nthreads,
+                                     process->clock, pass->now);
+    for (size_t i = 0; result == 0 && i < sleepers->nwatched; i++)
+        result = examine_thread(pass, process, before, &sleepers->threads[i]);
+    return result;
+}
+
+static int examine(struct pass *pass, struct pin_process *process, struct pin_process *before)
 {
     if (pin_proc_read(process->pid, &process->info) < 0 || process->info.kernel)
         return 0;
     if (before && before->info.started != process->info.started)
         before = NULL;
     if (before)
-        process->percent = percent_of_pass(pass, process->clock - before->clock);
+        process->percent = percent_of_pass(pass, process->clock.time - before->clock.time);
     if (process->info.nthreads == 1)
-        return examine_thread(pass, process, before, process->pid);
-    DIR *threads = pin_proc_threads(process->pid);
-    int result = 0;
-    for (pid_t id; result == 0 && (id = pin_proc_next(threads));)
-        result = examine_thread(pass, process, before, id);
-    if (threads)
-        closedir(threads);
-    return result;
+        return examine_thread(pass, process, before,
+                              &(struct pin_known_thread){.id = process->pid});
+    long few = before && before->npinned > 0 ? FEW_PINNED_THREADS : FEW_THREADS;
+    return process->info.nthreads <= few ? examine_all(pass, process, before)
+                                         : examine_watched(pass, process, before);
 }
 
 static int visit(struct pass *pass, pid_t pid, ino_t inode, struct pin_process *before)
 {
-    struct pin_process *all = with_room(pass->found, pass->nfound, sizeof *all);
+    struct pin_process *all = pin_with_room(pass->found, pass->nfound, sizeof *all);
     if (!all)
         return -1;
     pass->found = all;
     struct pin_process *process = &all[pass->nfound++];
     *process =
-        (struct pin_process){.pid = pid, .inode = inode, .clock_id = before ? before->clock_id : 0};
+        (struct pin_process){.pid = pid, .inode = inode, .clock.id = before ? before->clock.id : 0};
     /* Most of an idle node's processes are the kernel's threads, a handful for each CPU. */
     bool same = before && before->inode == inode;
     if (!same || !before->info.kernel) {
-        process->clock = cpu_time(process);
-        if (!same || !has_slept_since(before, process->clock))
+        pin_process_clock_read(&process->clock, pid);
+        if (!same || !has_slept_since(before, process->clock.time))
             return examine(pass, process, before);
     }
     *process = *before;
@@ -179,10 +213,12 @@ int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error
     DIR *proc = opendir("/proc");
     if (!proc)
         return pin_fail_errno(err, "cannot read /proc");
-    struct pass pass = {.scan = scan, .elapsed = now - scan->when, .mask = hwloc_bitmap_alloc()};
-    int result = pass.mask ? visit_all(&pass, proc) : -1;
+    struct pass pass = {scan, now, now - scan->when, .mask = hwloc_bitmap_alloc(),
+                        .judged_mask = hwloc_bitmap_alloc()};
+    int result = pass.mask && pass.judged_mask ? visit_all(&pass, proc) : -1;
     closedir(proc);
     hwloc_bitmap_free(pass.mask);
+    hwloc_bitmap_free(pass.judged_mask);
     pin_procscan_clear(scan);
     scan->processes = pass.found;
     scan->nprocesses = pass.nfound;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "libpin/sys/cpuset.h"
-#include "libpin/sys/proc.h"
+#include "libpin/sys/sleepers.h"
 
 enum { PIN_BUSY_PERCENT = 50 };
 
@@ -20,12 +20,13 @@ struct pin_pinned_thread {
 struct pin_process {
     pid_t pid;
     ino_t inode; /* of its folder, which a later process with its pid does not have */
-    clockid_t clock_id;
-    int64_t clock; /* its CPU time at the last scan */
-    int percent;   /* of a CPU that it used since the scan before */
+    struct pin_process_clock clock; /* at the last scan */
+    int percent;                    /* of a CPU that it used since the scan before */
     struct pin_proc info;
+    /* Of many that sleep, only one for each mask may be here. */
     struct pin_pinned_thread *pinned;
     size_t npinned;
+    struct pin_sleepers sleepers; /* empty if it has few threads */
 };
 
 struct pin_procscan {

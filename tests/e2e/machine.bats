@@ -171,6 +171,27 @@ occupy() {
     finishes 0 patient
 }
 
+@test "a thread that turns busy among a thousand that sleep takes its core" {
+    real_machine
+    start pool taskset -c "${cores[0]}" /usr/bin/python3 -c '
+import signal, threading
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
+def spin():
+    signal.sigwait([signal.SIGUSR1])
+    while True: pass
+threading.stack_size(1 << 18)
+for work in 500 * [signal.pause] + [spin] + 500 * [signal.pause]:
+    threading.Thread(target=work).start()
+print("up", flush=True)
+signal.pause()'
+    running pool 1
+    is_foreign="any(.cores[].foreign[]; .pid == ${pid[pool]})"
+    eventually status_is "$is_foreign" false
+    kill -USR1 "${pid[pool]}"
+    eventually status_is "$is_foreign" true
+    exits 75 taskset -c "${cores[0]}" pinrun --when-full fail true
+}
+
 @test "an idle pinned process takes no core" {
     real_machine
     start idle taskset -c "${cores[0]}" "${HOLD[@]}"

@@ -1,0 +1,184 @@
+/* Finding a busy pinned thread among thousands that sleep, in a real process. */
+#include <pthread.h>
+#include <signal.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "libpin/sys/procscan.h"
+#include "tests/unit/place_fixture.h"
+
+enum { SLEEPERS = 2000, STACK_BYTES = 1 << 17, TICK_MICROSECONDS = 2000, NOTICED_NS = 2000000 };
+
+/* To the child's first thread, and to whichever of its sleepers reads it. */
+static int to_first[2], to_sleeper[2], from_child[2];
+static pid_t child;
+static struct pin_procscan scan;
+
+static void say_id(void)
+{
+    pid_t id = (pid_t)syscall(SYS_gettid);
+    if (write(from_child[1], &id, sizeof id) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+static void *spin(void *unused)
+{
+    say_id();
+    for (volatile bool spins = true; spins;)
+        continue;
+    return unused;
+}
+
+static void *sleep_until_told(void *unused)
+{
+    return read(to_sleeper[0], &(char){0}, 1) == 1 ? spin(unused) : NULL;
+}
+
+static void *sleep_for_ever(void *unused)
+{
+    pause();
+    return unused;
+}
+
+static void *tick(void *unused)
+{
+    while (usleep(TICK_MICROSECONDS) == 0)
+        continue;
+    return unused;
+}
+
+static void start_thread(void *(*work)(void *))
+{
+    pthread_t thread;
+    pthread_attr_t small;
+    pthread_attr_init(&small);
+    pthread_attr_setstacksize(&small, STACK_BYTES);
+    if (pthread_create(&thread, &small, work, NULL) != 0)
+        _exit(EXIT_FAILURE);
+}
+
+static void be_child(void)
+{
+    close(to_first[1]);
+    start_thread(tick);
+    for (int i = 0; i < SLEEPERS; i++)
+        start_thread(i == SLEEPERS / 2 ? sleep_until_told : sleep_for_ever);
+    say_id();
+    while (read(to_first[0], &(char){0}, 1) == 1)
+        start_thread(spin);
+    _exit(EXIT_SUCCESS);
+}
+
+static pid_t hear_id(void)
+{
+    pid_t id;
+    assert_int_equal(read(from_child[0], &id, sizeof id), sizeof id);
+    return id;
+}
+
+static pid_t tell(const int ends[2])
+{
+    assert_int_equal(write(ends[1], "", 1), 1);
+    return hear_id();
+}
+
+static const struct pin_process *look(int64_t now)
+{
+    assert_int_equal(pin_procscan_update(&scan, now, NULL), 0);
+    return pin_procscan_find(&scan, child);
+}
+
+static const struct pin_pinned_thread *find(const struct pin_process *process, pid_t id)
+{
+    for (size_t i = 0; i < process->npinned; i++) {
+        if (process->pinned[i].id == id)
+            return &process->pinned[i];
+    }
+    fail_msg("thread %d is not listed", id);
+    abort();
+}
+
+/* Returns the time of the last look. They seem a minute apart, so no history is used. */
+static int64_t look_until_all_sleep(void)
+{
+    int64_t now = 1;
+    for (int looks = 0; look(now += 60000)->npinned > 2; looks++)
+        assert_true(looks < 1000);
+    return now;
+}
+
+static bool is_another(const struct pin_process *process, hwloc_const_bitmap_t mask, void *context)
+{
+    (void)mask, (void)context;
+    return process->pid != child;
+}
+
+static int set_up(void **state)
+{
+    if (pipe(to_first) < 0 || pipe(to_sleeper) < 0 || pipe(from_child) < 0 || (child = fork()) < 0)
+        return -1;
+    if (child == 0)
+        be_child();
+    close(from_child[1]);
+    hear_id();
+    *state = set_from("0-9999"); /* on which every thread is pinned */
+    scan = (struct pin_procscan){.machine = *state, .is_exempt = is_another};
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    kill(child, SIGKILL);
+    waitpid(child, NULL, 0);
+    pin_procscan_clear(&scan);
+    hwloc_bitmap_free(*state);
+    return 0;
+}
+
+TEST(of_many_sleeping_threads_only_the_first_and_the_ticking_one_are_read)
+{
+    int64_t now = look_until_all_sleep();
+    const struct pin_process *process = look(now + 1);
+    assert_int_equal(process->sleepers.count, SLEEPERS + 2);
+    assert_in_range(process->sleepers.nwatched, 1, 2);
+    assert_int_equal(process->pinned->id, child);
+}
+
+TEST(a_thread_that_turns_busy_among_sleepers_is_seen_at_the_next_look_and_all_later)
+{
+    int64_t now = look_until_all_sleep();
+    pid_t id = tell(to_sleeper);
+    while (pin_proc_clocks(id).running < NOTICED_NS)
+        usleep(1000);
+    const struct pin_pinned_thread *thread = find(look(now + 2), id);
+    assert_true(thread->busy && thread->percent >= PIN_BUSY_PERCENT);
+    for (int i = 0; i < 3; i++)
+        assert_true(find(look(now += 60000), id)->busy);
+}
+
+TEST(a_busy_thread_that_has_just_started_among_sleepers_is_seen)
+{
+    int64_t now = look_until_all_sleep();
+    pid_t id = tell(to_first);
+    assert_true(find(look(now + 1), id)->busy);
+}
+
+TEST(a_busy_thread_among_sleepers_is_seen_at_the_first_look)
+{
+    pid_t id = tell(to_sleeper);
+    assert_true(find(look(pin_now()), id)->busy);
+}
+
+#define WITH_CHILD(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        WITH_CHILD(of_many_sleeping_threads_only_the_first_and_the_ticking_one_are_read),
+        WITH_CHILD(a_thread_that_turns_busy_among_sleepers_is_seen_at_the_next_look_and_all_later),
+        WITH_CHILD(a_busy_thread_that_has_just_started_among_sleepers_is_seen),
+        WITH_CHILD(a_busy_thread_among_sleepers_is_seen_at_the_first_look),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
