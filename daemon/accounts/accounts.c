@@ -91,7 +91,12 @@ static void gather_holdings(struct accounts *accounts)
         hwloc_bitmap_zero(user->cpus);
         hwloc_bitmap_zero(user->gpus);
     }
-    TAILQ_FOREACH (claim, &accounts->ledger->granted, link) {
+    const struct holding *holding;
+    LIST_FOREACH (holding, &accounts->ledger->holdings.plain, link) {
+        if ((user = find_user(accounts, holding->uid)))
+            pin_set_add(user->cpus, holding->cpus);
+    }
+    TAILQ_FOREACH (claim, &accounts->ledger->holdings.special, in_special) {
         if (!(user = find_user(accounts, claim->uid)))
             continue;
         if (claim_holds_cores(claim))

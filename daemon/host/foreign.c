@@ -52,10 +52,13 @@ static bool is_accounted_for(const struct foreign *foreign, const struct pin_pro
     pid_t pid = process->pid;
     if (is_daemon_or_client(foreign, pid) || is_pinrun(process))
         return true;
-    const struct claim *claim;
-    TAILQ_FOREACH (claim, &foreign->ledger->granted, link) {
-        if ((claim->owner.pid == pid && covers(claim, mask)) ||
-            (reservations_too && is_in_own_reservation(claim, pid, mask)))
+    struct claim *claim = NULL;
+    while ((claim = ledger_next_of_owner(foreign->ledger, pid, claim))) {
+        if (covers(claim, mask))
+            return true;
+    }
+    TAILQ_FOREACH (claim, &foreign->ledger->holdings.special, in_special) {
+        if (reservations_too && is_in_own_reservation(claim, pid, mask))
             return true;
     }
     /* A rank that has left its claim is foreign where it went. */
@@ -67,7 +70,7 @@ static bool is_pinned_in_reservation(const struct ledger *ledger, pid_t pid,
                                      hwloc_const_bitmap_t mask)
 {
     const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (claim->reservation && hwloc_bitmap_isincluded(mask, claim->placement.cpus) &&
             !hwloc_bitmap_isequal(mask, claim->placement.cpus) && pin_proc_owner(pid) == claim->uid)
             return true;
@@ -225,7 +228,8 @@ static void add_cpu_load(struct foreign *foreign)
     size_t start = (size_t)random() % topo->ncores;
     for (size_t core = 0; core < topo->ncores; core++) {
         struct pin_penalty *penalty = &foreign->penalties[core];
-        PIN_FOREACH (cpu, topo->cores[core].cpus) {
+        for (size_t t = topo->cores[core].first_thread; t < topo->cores[core].end_thread; t++) {
+            int cpu = (int)topo->threads[t].cpu;
             if ((size_t)cpu >= foreign->cpuload.ncpus)
                 continue;
             const struct pin_cputime *percent = &foreign->cpuload.percent[cpu];
@@ -239,11 +243,16 @@ static void add_cpu_load(struct foreign *foreign)
     }
 }
 
-/* This daemon's own jobs hold locks too. */
+/* This daemon's own jobs hold locks too. With `but`, only what is left of its CPUs is exact. */
 static int drop_own(const struct ledger *ledger, const struct claim *but, hwloc_bitmap_t cpus)
 {
+    const struct holding *holding;
+    LIST_FOREACH (holding, &ledger->holdings.plain, link) {
+        if (!(but && but->holding == holding) && pin_set_remove(cpus, holding->cpus) < 0)
+            return -1;
+    }
     const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (claim != but && pin_set_remove(cpus, claim->placement.cpus) < 0)
             return -1;
     }
@@ -360,7 +369,7 @@ int foreign_drop_spare(const struct foreign *foreign, const struct claim *claim,
 int foreign_keep_gpus(const struct ledger *ledger, int file, hwloc_bitmap_t gpus)
 {
     const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (pin_set_remove(gpus, claim->placement.gpus) < 0)
             return -1;
     }

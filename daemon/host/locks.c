@@ -49,13 +49,24 @@ static bool is_contested(int file, int first, int length)
     return fcntl(file, F_OFD_GETLK, &probe) == 0 && probe.l_type != F_UNLCK;
 }
 
+/* The kernel goes through all of the file's locks for each question, so these are about ranges. */
+static void keep_contested_in(int file, int first, hwloc_bitmap_t set, int from, int end)
+{
+    if (!is_contested(file, first + from, end - from)) {
+        hwloc_bitmap_clr_range(set, (unsigned)from, end - 1);
+    } else if (end - from > 1) {
+        keep_contested_in(file, first, set, from, (from + end) / 2);
+        keep_contested_in(file, first, set, (from + end) / 2, end);
+    }
+}
+
 static void keep_contested(int file, int first, hwloc_bitmap_t set)
 {
-    if (!is_contested(file, first, PIN_MAX_CPUS))
+    if (!hwloc_bitmap_iszero(set) && !is_contested(file, first, PIN_MAX_CPUS))
         hwloc_bitmap_zero(set);
-    PIN_FOREACH (index, set) {
-        if (!is_contested(file, first + index, 1))
-            hwloc_bitmap_clr(set, (unsigned)index);
+    for (int at = hwloc_bitmap_first(set), end; at >= 0; at = hwloc_bitmap_next(set, end)) {
+        end = hwloc_bitmap_next_unset(set, at);
+        keep_contested_in(file, first, set, at, end);
     }
 }
 

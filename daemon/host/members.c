@@ -9,7 +9,7 @@
 static bool has_reservation(const struct ledger *ledger, uid_t uid)
 {
     const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (claim->reservation && claim->uid == uid)
             return true;
     }
@@ -116,7 +116,7 @@ bool members_any_entrant(const struct claim *reservation)
 static bool has_entrants(const struct ledger *ledger)
 {
     const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (claim->nentrants > 0)
             return true;
     }

@@ -115,10 +115,25 @@ static int add_sibling(struct blocked *blocked, const struct claim *holder)
     return pin_set_add(set_for(blocked, holder), cpus) ?: pin_set_add(blocked->occupied, cpus);
 }
 
+static int add_holding(struct blocked *blocked, const struct holding *holding)
+{
+    bool is_own = holding->uid == blocked->claim->uid;
+    hwloc_bitmap_t set = is_own                              ? blocked->by_pin
+                         : spares_other_user(blocked, false) ? blocked->never
+                                                             : blocked->by_busy;
+    add_cost(blocked, holding->cpus, is_own ? COST_BUSY : COST_OTHER_USER);
+    return pin_set_add(set, holding->cpus) ?: pin_set_add(blocked->occupied, holding->cpus);
+}
+
 int blocked_add_holders(struct blocked *blocked, bool yielding_too)
 {
+    const struct holding *holding;
+    LIST_FOREACH (holding, &blocked->ledger->holdings.plain, link) {
+        if (holding->parent == blocked->claim->parent && add_holding(blocked, holding) < 0)
+            return -1;
+    }
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &blocked->ledger->granted, link) {
+    TAILQ_FOREACH (holder, &blocked->ledger->holdings.special, in_special) {
         if ((holder->request.yields && !yielding_too) ||
             (blocked->load->ignores_suspended && claim_is_suspended(holder)))
             continue;
@@ -171,4 +186,16 @@ int blocked_add_load(struct blocked *blocked)
                   pin_set_add(blocked->by_pin, blocked->by_busy) < 0 ||
                   pin_set_add(blocked->by_anyone, blocked->by_pin) < 0;
     return failed ? -1 : 0;
+}
+
+int blocked_complete_busy(const struct blocked *blocked)
+{
+    const struct claim *holder;
+    TAILQ_FOREACH (holder, &blocked->ledger->granted, link) {
+        if (holder->holding && holder->parent == blocked->claim->parent &&
+            set_for(blocked, holder) == blocked->by_busy &&
+            pin_set_add(blocked->by_busy, holder->placement.cpus) < 0)
+            return -1;
+    }
+    return 0;
 }

@@ -29,4 +29,6 @@ int blocked_init(struct blocked *blocked, const struct ledger *ledger, const str
 int blocked_add_holders(struct blocked *blocked, bool yielding_too);
 int blocked_add_kept(struct blocked *blocked); /* may be left out */
 int blocked_add_load(struct blocked *blocked);
+/* Until this, by_busy lacks the user's own plain holders, whose ages no holding tells. */
+int blocked_complete_busy(const struct blocked *blocked);
 void blocked_clear(struct blocked *blocked);

@@ -88,6 +88,9 @@ struct claim {
     bool first_of_user;   /* its user's oldest waiter among those with its parent */
     bool has_had_children;
     LIST_ENTRY(claim) in_bucket;
+    TAILQ_ENTRY(claim) of_owner, in_special; /* of a holder, like the next two */
+    struct holding *holding;                 /* NULL if it is special; see holdings.h */
+    int64_t grant_number;
     struct claim *next_first; /* scratch for order.c */
     /* Side by side, since a walk along a long queue reads only these. */
     int64_t ticket;       /* the order of arrival */
@@ -96,6 +99,7 @@ struct claim {
 
     /* Kept by the node, which releases them before the claim is freed. */
     struct event *lifeline;
+    struct node *node;         /* for the lifeline's callback */
     const char *memory_cgroup; /* the folder that limits its ranks' memory, or NULL */
     int notify_fd;             /* its client's connection, closed to make it ask again */
     int locks;

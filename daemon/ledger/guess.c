@@ -33,7 +33,7 @@ static size_t count_cores_of_idle_jobs(const struct ledger *ledger, const struct
 {
     size_t count = 0;
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder->parent == claim->parent && holder->is_idle && !holder->reservation &&
             !holder->shared)
             count += pin_topo_count_cores(ledger->topo, holder->placement.cpus);

@@ -65,7 +65,7 @@ static bool starts_beside_idle_twin(const struct ledger *ledger, const struct cl
     if (!holder->shared || now - holder->since >= SPAN_MS)
         return false;
     const struct claim *twin;
-    TAILQ_FOREACH (twin, &ledger->granted, link) {
+    TAILQ_FOREACH (twin, &ledger->holdings.special, in_special) {
         if (twin->is_idle && now - twin->since >= SPAN_MS && twin->uid == holder->uid &&
             strcmp(twin->command, holder->command) == 0)
             return true;
@@ -73,7 +73,7 @@ static bool starts_beside_idle_twin(const struct ledger *ledger, const struct cl
     return false;
 }
 
-bool idle_look(const struct ledger *ledger, const struct claim *claim, int64_t now)
+bool idle_look(struct ledger *ledger, const struct claim *claim, int64_t now)
 {
     bool changed = false;
     struct claim *holder;
@@ -85,6 +85,8 @@ bool idle_look(const struct ledger *ledger, const struct claim *claim, int64_t n
         int64_t quiet = has_started ? quiet_for(holder, now) : 0;
         bool is_idle = quiet >= SPAN_MS || starts_beside_idle_twin(ledger, holder, now);
         changed |= holder->is_idle != is_idle || holder->is_long_idle != (quiet >= LONG_SPAN_MS);
+        if (is_idle)
+            holdings_single_out(&ledger->holdings, holder);
         holder->is_idle = is_idle;
         holder->is_long_idle = quiet >= LONG_SPAN_MS;
         holder->idle_watch.looked = now;

@@ -5,4 +5,4 @@
 
 /* Brings `is_idle` up to date for the jobs that `claim` competes with, and returns whether that
  * changed for any. A verdict may take a second look, a quarter of a second later. */
-bool idle_look(const struct ledger *ledger, const struct claim *claim, int64_t now);
+bool idle_look(struct ledger *ledger, const struct claim *claim, int64_t now);

@@ -8,6 +8,9 @@ int ledger_init(struct ledger *ledger, const struct pin_topo *topo, struct pin_e
     *ledger = (struct ledger){.topo = topo, .next_ticket = 1};
     TAILQ_INIT(&ledger->granted);
     TAILQ_INIT(&ledger->waiting);
+    holdings_init(&ledger->holdings);
+    for (size_t i = 0; i < LEDGER_BUCKETS; i++)
+        TAILQ_INIT(&ledger->by_owner[i]);
     ledger->vacancies = calloc(topo->ncores, sizeof *ledger->vacancies);
     return ledger->vacancies ? 0 : pin_fail_memory(err);
 }
@@ -24,6 +27,7 @@ void ledger_clear(struct ledger *ledger)
 {
     free_all(&ledger->granted);
     free_all(&ledger->waiting);
+    holdings_clear(&ledger->holdings);
     free(ledger->vacancies);
     *ledger = (struct ledger){0};
 }
@@ -149,12 +153,25 @@ void ledger_admit(struct ledger *ledger, struct claim *claim, int64_t now)
     enqueue(ledger, claim);
 }
 
+static size_t bucket_of_owner(pid_t pid)
+{
+    return (size_t)pid % LEDGER_BUCKETS;
+}
+
+static void add_holder(struct ledger *ledger, struct claim *claim)
+{
+    TAILQ_INSERT_TAIL(&ledger->granted, claim, link);
+    TAILQ_INSERT_TAIL(&ledger->by_owner[bucket_of_owner(claim->owner.pid)], claim, of_owner);
+    ledger->ngranted++;
+    holdings_add(&ledger->holdings, claim);
+}
+
 void ledger_restore(struct ledger *ledger, struct claim *claim, int64_t now)
 {
     add_to_index(ledger, claim);
     ledger->next_ticket = MAX(ledger->next_ticket, claim->ticket + 1);
     if (claim->granted) {
-        TAILQ_INSERT_TAIL(&ledger->granted, claim, link);
+        add_holder(ledger, claim);
         return;
     }
     enqueue(ledger, claim);
@@ -167,12 +184,15 @@ void ledger_grant(struct ledger *ledger, struct claim *claim)
 {
     dequeue(ledger, claim);
     claim->granted = true;
-    TAILQ_INSERT_TAIL(&ledger->granted, claim, link);
+    add_holder(ledger, claim);
 }
 
 static void ungrant(struct ledger *ledger, struct claim *claim, int64_t now)
 {
     TAILQ_REMOVE(&ledger->granted, claim, link);
+    TAILQ_REMOVE(&ledger->by_owner[bucket_of_owner(claim->owner.pid)], claim, of_owner);
+    ledger->ngranted--;
+    holdings_remove(&ledger->holdings, claim);
     vacate(ledger, claim->placement.cpus, now);
     PIN_FOREACH (gpu, claim->placement.gpus) {
         if (gpu < LEDGER_KEPT_GPUS)
@@ -199,8 +219,10 @@ void ledger_reparent(struct ledger *ledger, const struct claim *from, struct cla
     for (size_t i = 0; i < PIN_COUNT(lists); i++) {
         struct claim *claim;
         TAILQ_FOREACH (claim, lists[i], link) {
-            if (claim->parent == from)
-                claim->parent = to;
+            if (claim->parent != from)
+                continue;
+            holdings_single_out(&ledger->holdings, claim);
+            claim->parent = to;
         }
     }
 }
@@ -236,15 +258,26 @@ struct claim *ledger_find(const struct ledger *ledger, const char *key)
 struct claim *ledger_find_reservation(const struct ledger *ledger, const char *job)
 {
     struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (claim->reservation && strcmp(claim->job, job) == 0)
             break;
     }
     return claim;
 }
 
+struct claim *ledger_next_of_owner(const struct ledger *ledger, pid_t pid, struct claim *last)
+{
+    struct claim *claim =
+        last ? TAILQ_NEXT(last, of_owner) : TAILQ_FIRST(&ledger->by_owner[bucket_of_owner(pid)]);
+    while (claim && claim->owner.pid != pid)
+        claim = TAILQ_NEXT(claim, of_owner);
+    return claim;
+}
+
 bool ledger_has_nested(const struct ledger *ledger, const struct claim *parent)
 {
+    if (!parent->has_had_children)
+        return false;
     const struct claim *claim;
     TAILQ_FOREACH (claim, &ledger->granted, link) {
         if (claim->parent == parent)

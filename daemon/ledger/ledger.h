@@ -1,7 +1,7 @@
 /* Who holds which core and who waits. It owns no descriptor and reads no clock. */
 #pragma once
 
-#include "daemon/ledger/claim.h"
+#include "daemon/ledger/holdings.h"
 
 TAILQ_HEAD(claims, claim);
 
@@ -30,7 +30,9 @@ struct ledger {
      * by ticket. So users take turns, however many jobs one of them has queued. The first two kinds
      * are first_of_user, which a claim that yields never is. */
     struct claims waiting;
-    size_t nwaiting;
+    size_t ngranted, nwaiting;
+    struct holdings holdings;
+    struct claims by_owner[LEDGER_BUCKETS];     /* the holders, in the order of their grants */
     LIST_HEAD(, claim) buckets[LEDGER_BUCKETS]; /* all claims, by their keys */
     struct vacancy *vacancies;                  /* one a core */
     struct vacancy gpu_vacancies[LEDGER_KEPT_GPUS];
@@ -70,6 +72,9 @@ void ledger_remove(struct ledger *ledger, struct claim *claim, int64_t now);
 
 struct claim *ledger_find(const struct ledger *ledger, const char *key);
 struct claim *ledger_find_reservation(const struct ledger *ledger, const char *job);
+
+/* The holder after `last`, which may be NULL, of those that a process with this pid asked for. */
+struct claim *ledger_next_of_owner(const struct ledger *ledger, pid_t pid, struct claim *last);
 
 bool ledger_has_nested(const struct ledger *ledger, const struct claim *parent); /* or waiters */
 bool ledger_has_waiter_in(const struct ledger *ledger, const struct claim *parent);

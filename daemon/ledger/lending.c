@@ -29,7 +29,7 @@ size_t lending_count(const struct loan *loan)
 {
     size_t count = 0;
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &loan->ledger->granted, link) {
+    TAILQ_FOREACH (holder, &loan->ledger->holdings.special, in_special) {
         size_t nranks = may_lend(loan, holder) ? holder->nranks : 0;
         for (size_t i = 0; i < nranks; i++)
             count += holder->placement.domains[i].width - width_kept(loan, holder, i);
@@ -55,7 +55,7 @@ size_t lending_count_spare_of_user(const struct ledger *ledger, const struct cla
 {
     size_t count = 0;
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder != claim && holder->uid == claim->uid && holder->parent == claim->parent)
             count += width_count_spare(holder);
     }

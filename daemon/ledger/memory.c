@@ -58,10 +58,8 @@ static void look_at_limits(struct claim *claim)
 static const struct claim *claim_around(const struct ledger *ledger, pid_t pid)
 {
     for (int i = 0; i < NESTING_MAX_GENERATIONS && pid > 0; i++, pid = pin_proc_parent(pid)) {
-        const struct claim *holder;
-        TAILQ_FOREACH (holder, &ledger->granted, link) {
-            if (holder->request.memory && holder->owner.pid == pid &&
-                process_is_alive(&holder->owner))
+        for (struct claim *holder = NULL; (holder = ledger_next_of_owner(ledger, pid, holder));) {
+            if (holder->request.memory && process_is_alive(&holder->owner))
                 return holder;
         }
     }
@@ -123,7 +121,7 @@ static void look_at(const struct ledger *ledger, struct claim *claim)
 void memory_look(struct ledger *ledger)
 {
     struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder->request.memory && !memory_enclosure(ledger, holder))
             look_at(ledger, holder);
     }

@@ -9,7 +9,7 @@ const struct claim *memory_enclosure(const struct ledger *ledger, const struct c
 {
     const struct claim *found = NULL;
     if (claim->memory.floating_parent) {
-        TAILQ_FOREACH (found, &ledger->granted, link) {
+        TAILQ_FOREACH (found, &ledger->holdings.special, in_special) {
             if (found->ticket == claim->memory.floating_parent)
                 return found;
         }
@@ -56,7 +56,7 @@ struct pin_free_memory *memory_by_node(const struct ledger *ledger, const struct
     while ((holder = memory_enclosure(ledger, outermost)))
         outermost = holder;
     *nodes = ledger->memory.nodes;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder == outermost || !memory_counts_in(ledger, holder, &host))
             continue;
         for (size_t i = 0; i < holder->placement.nranks; i++)
@@ -134,7 +134,7 @@ static int64_t room_in(const struct ledger *ledger, const struct claim *claim,
     int64_t room = bound->memory.available + use_in(claim, bound);
     bool is_alone = true;
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder == claim || !memory_counts_in(ledger, holder, bound))
             continue;
         bool leaves = stays && !stays(holder, claim, time);

@@ -20,7 +20,7 @@ bool process_is_alive(const struct process_id *process)
 static struct claim *entered_by(const struct ledger *ledger, pid_t pid)
 {
     struct claim *claim, *found = NULL;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         for (size_t i = 0; i < claim->nentrants; i++) {
             if (claim->entrants[i].pid == pid && process_is_alive(&claim->entrants[i]))
                 found = claim;
@@ -48,9 +48,8 @@ static struct enclosure whole(struct claim *claim)
 
 static struct enclosure made_by(const struct ledger *ledger, pid_t owner, pid_t child)
 {
-    struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
-        if (claim->owner.pid != owner || !can_enclose(claim) || !process_is_alive(&claim->owner))
+    for (struct claim *claim = NULL; (claim = ledger_next_of_owner(ledger, owner, claim));) {
+        if (!can_enclose(claim) || !process_is_alive(&claim->owner))
             continue;
         for (size_t i = 0; i < claim->nranks; i++) {
             if (claim->ranks[i].pid == child)
@@ -87,10 +86,9 @@ static struct enclosure rank_numbered(struct claim *claim, const char *rank)
 static struct enclosure by_name(const struct ledger *ledger, uid_t uid, json_object *message)
 {
     const char *job = pin_get_text(message, "inside_job", NULL);
-    struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
-        bool is_named = *job && strcmp(claim->job, job) == 0;
-        if (is_named && claim->uid == uid && can_enclose(claim))
+    struct claim *claim = *job ? TAILQ_FIRST(&ledger->granted) : NULL;
+    for (; claim; claim = TAILQ_NEXT(claim, link)) {
+        if (strcmp(claim->job, job) == 0 && claim->uid == uid && can_enclose(claim))
             return rank_numbered(claim, pin_get_text(message, "inside_rank", NULL));
     }
     claim = ledger_find_reservation(ledger, pin_get_text(message, "inside_batch", NULL));

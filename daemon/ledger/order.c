@@ -51,19 +51,22 @@ static struct claim **find_first(struct claim **firsts, const struct claim *clai
     return firsts;
 }
 
+static void add_if_first(struct claim **firsts, struct claim *claim, int64_t now)
+{
+    struct claim **first = can_hold_others(claim, now) ? find_first(firsts, claim) : NULL;
+    if (!first || (*first && compare(*first, claim) <= 0))
+        return;
+    claim->next_first = *first ? (*first)->next_first : NULL;
+    *first = claim;
+}
+
 static struct claim *list_firsts(const struct ledger *ledger, int64_t now)
 {
-    const struct claims *lists[] = {&ledger->granted, &ledger->waiting};
     struct claim *firsts = NULL, *claim;
-    for (size_t i = 0; i < PIN_COUNT(lists); i++) {
-        TAILQ_FOREACH (claim, lists[i], link) {
-            struct claim **first = can_hold_others(claim, now) ? find_first(&firsts, claim) : NULL;
-            if (!first || (*first && compare(*first, claim) <= 0))
-                continue;
-            claim->next_first = *first ? (*first)->next_first : NULL;
-            *first = claim;
-        }
-    }
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special)
+        add_if_first(&firsts, claim, now);
+    TAILQ_FOREACH (claim, &ledger->waiting, link)
+        add_if_first(&firsts, claim, now);
     return firsts;
 }
 

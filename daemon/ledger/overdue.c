@@ -43,7 +43,7 @@ void overdue_count_pass(struct ledger *ledger, struct claim *granted, int64_t no
             waiter->turn.passes++;
     }
     /* A job on several hosts may yet give its cores back. */
-    TAILQ_FOREACH (waiter, &ledger->granted, link) {
+    TAILQ_FOREACH (waiter, &ledger->holdings.special, in_special) {
         if (waiter->turn.spans_hosts && waiter->ticket < granted->ticket)
             waiter->turn.passes++;
     }

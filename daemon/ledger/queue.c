@@ -7,15 +7,39 @@
 #include "daemon/ledger/cap.h"
 #include "daemon/ledger/memory_room.h"
 #include "daemon/ledger/order.h"
+#include "daemon/ledger/room.h"
+
+/* No placement of the claim around `taken` has more cores than this. */
+static size_t count_room(const struct pin_topo *topo, const struct claim *claim,
+                         hwloc_const_bitmap_t taken)
+{
+    if (claim->fit_is_stale || claim->reservation) /* its allowed set has changed since its fit */
+        return SIZE_MAX;
+    size_t count = 0;
+    for (const struct pin_core *core = topo->cores; core < topo->cores + topo->ncores; core++) {
+        bool is_wanted = false, is_taken = false;
+        for (size_t t = core->first_thread; t < core->end_thread; t++) {
+            bool wants = hwloc_bitmap_isset(claim->demand.cpus, topo->threads[t].cpu);
+            is_wanted |= wants;
+            is_taken |= wants && hwloc_bitmap_isset(taken, topo->threads[t].cpu);
+        }
+        count += is_wanted && !is_taken;
+    }
+    return count;
+}
 
 static int place_around(hwloc_const_bitmap_t taken, const struct blocked *blocked,
                         const struct pin_topo *topo, struct claim *claim, struct pin_error *err)
 {
+    pin_placement_clear(&claim->placement);
+    size_t needed = claim->demand.ncores, room = count_room(topo, claim, taken);
+    if (room < needed)
+        return pin_fail(err, PIN_FULL, "the job needs %zu core%s and this node has %zu free",
+                        needed, PIN_PLURAL(needed), room);
     struct pin_free_memory nodes;
     struct pin_occupancy occupancy = {taken, blocked->gpus, blocked->penalties,
                                       memory_by_node(blocked->ledger, claim, &nodes)};
     struct pin_request request = claim_fitted_request(claim);
-    pin_placement_clear(&claim->placement);
     return pin_place(topo, &occupancy, &request, &claim->placement, err);
 }
 
@@ -153,8 +177,11 @@ static int share_by_default(const struct blocked *blocked, const struct pin_topo
     if (!hwloc_bitmap_isequal(blocked->by_anyone, blocked->by_pin) &&
         place_around(blocked->by_pin, blocked, topo, claim, err) == 0)
         return 0;
-    if (err->code != PIN_FULL || !claim->request.takes_turns ||
-        hwloc_bitmap_isequal(blocked->by_pin, blocked->by_busy))
+    if (err->code != PIN_FULL || !claim->request.takes_turns)
+        return -1;
+    if (blocked_complete_busy(blocked) < 0)
+        return pin_fail_memory(err);
+    if (hwloc_bitmap_isequal(blocked->by_pin, blocked->by_busy))
         return -1;
     return place_around(blocked->by_busy, blocked, topo, claim, err);
 }
@@ -209,14 +236,29 @@ int queue_count_free(const struct ledger *ledger, const struct claim *claim,
 {
     struct blocked blocked;
     int result = find_blocked(&blocked, ledger, claim, load, now) < 0 ? pin_fail_memory(err) : 0;
-    *count = 0;
-    for (size_t core = 0; result == 0 && core < ledger->topo->ncores; core++) {
-        hwloc_const_bitmap_t cpus = ledger->topo->cores[core].cpus;
-        *count += hwloc_bitmap_intersects(cpus, claim->demand.cpus) &&
-                  !hwloc_bitmap_intersects(cpus, blocked.by_anyone);
-    }
+    *count = result == 0 ? room_count_cores(ledger, claim, blocked.by_anyone) : 0;
     blocked_clear(&blocked);
     return result;
+}
+
+size_t queue_count_most(const struct ledger *ledger, const struct claim *claim, struct load load,
+                        int64_t now)
+{
+    struct blocked blocked;
+    size_t count = SIZE_MAX;
+    if (claim->when_full == PIN_WHEN_FULL_SHARE)
+        return count;
+    load.level = 1;
+    if (find_blocked(&blocked, ledger, claim, &load, now) == 0) {
+        if (claim->when_full != PIN_WHEN_FULL_DEFAULT)
+            count = count_room(ledger->topo, claim, blocked.by_anyone);
+        else if (!claim->request.takes_turns)
+            count = count_room(ledger->topo, claim, blocked.by_pin);
+        else if (blocked_complete_busy(&blocked) == 0)
+            count = count_room(ledger->topo, claim, blocked.by_busy);
+    }
+    blocked_clear(&blocked);
+    return count;
 }
 
 int queue_find_taken(const struct ledger *ledger, const struct claim *claim,
@@ -237,23 +279,26 @@ static bool is_one_unnamed_group(const struct pin_request *request)
     return request->ngroups == 1 && request->groups->nnamed == 0;
 }
 
-bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead)
+bool queue_has_no_more_than(const struct claim *claim, const struct claim *ahead)
 {
     const struct pin_request *own = &claim->request, *other = &ahead->request;
     if (claim->uid != ahead->uid || claim->parent != ahead->parent)
         return false;
     if (claim->turn.timeout > 0 && claim->turn.timeout != ahead->turn.timeout)
         return false; /* it may fit in before a waiter where the other does not */
-    if (claim->when_full != ahead->when_full || claim->nranks != ahead->nranks)
-        return false;
-    if (own->takes_turns != other->takes_turns || own->spares_others != other->spares_others ||
-        own->guess_limit != other->guess_limit)
-        return false;
-    if (!is_one_unnamed_group(own) || !is_one_unnamed_group(other) ||
-        !memory_is_stuck_behind(claim, ahead))
-        return false;
-    if (other->yields || ahead->turn.paused || pin_request_ngpus(other) > 0)
-        return false; /* it may wait for more than cores */
-    return pin_groups_alike(own->groups, other->groups) &&
+    return claim->when_full == ahead->when_full && own->takes_turns == other->takes_turns &&
+           own->spares_others == other->spares_others && !other->yields &&
            hwloc_bitmap_isequal(claim->demand.cpus, ahead->demand.cpus);
+}
+
+bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead)
+{
+    const struct pin_request *own = &claim->request, *other = &ahead->request;
+    if (claim->nranks != ahead->nranks || own->guess_limit != other->guess_limit ||
+        !is_one_unnamed_group(own) || !is_one_unnamed_group(other) ||
+        !pin_groups_alike(own->groups, other->groups))
+        return false;
+    if (ahead->turn.paused || pin_request_ngpus(other) > 0)
+        return false; /* it may wait for more than cores */
+    return memory_is_stuck_behind(claim, ahead) && queue_has_no_more_than(claim, ahead);
 }

@@ -23,6 +23,13 @@ struct load {
 int queue_place(const struct ledger *ledger, struct claim *claim, const struct load *load,
                 int64_t now, struct pin_error *err);
 
+/* A bound on the cores that a waiter could get now, by borrowing and sharing too; or SIZE_MAX. */
+size_t queue_count_most(const struct ledger *ledger, const struct claim *claim, struct load load,
+                        int64_t now);
+
+/* Whether whatever core is out of the reach of `ahead` is out of that of `claim` too. */
+bool queue_has_no_more_than(const struct claim *claim, const struct claim *ahead);
+
 /* Whether `claim` is so like `ahead`, which has to wait, that there is no point in trying it. */
 bool queue_is_stuck_behind(const struct claim *claim, const struct claim *ahead);
 

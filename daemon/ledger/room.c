@@ -2,16 +2,14 @@
 
 #include "daemon/ledger/memory_room.h"
 #include "daemon/ledger/width.h"
+#include "libpin/place/view.h"
 
 size_t room_count_cores(const struct ledger *ledger, const struct claim *waiter,
                         hwloc_const_bitmap_t held)
 {
     size_t count = 0;
-    for (size_t core = 0; core < ledger->topo->ncores; core++) {
-        hwloc_const_bitmap_t cpus = ledger->topo->cores[core].cpus;
-        count += !hwloc_bitmap_intersects(cpus, held) &&
-                 hwloc_bitmap_intersects(cpus, waiter->demand.cpus);
-    }
+    PIN_FOREACH_CORE (core, ledger->topo, waiter->demand.cpus)
+        count += pin_count_threads(ledger->topo, core, held) == 0;
     return count;
 }
 
@@ -31,11 +29,11 @@ static int add_holder(hwloc_bitmap_t cpus, const struct ledger *ledger, const st
 int room_add_held(hwloc_bitmap_t cpus, const struct ledger *ledger, const struct claim *waiter)
 {
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder->parent == waiter->parent && add_holder(cpus, ledger, holder) < 0)
             return -1;
     }
-    return 0;
+    return holdings_add_cpus(cpus, &ledger->holdings, waiter->parent);
 }
 
 int room_place(const struct ledger *ledger, const struct claim *waiter,

@@ -45,10 +45,11 @@ static void note_child(struct claim *claim, const struct claim *child)
     }
 }
 
-void width_note_children(const struct ledger *ledger, struct claim *claim)
+void width_note_children(struct ledger *ledger, struct claim *claim)
 {
     if (!claim || !claim->request.movable)
         return;
+    holdings_single_out(&ledger->holdings, claim);
     for (size_t i = 0; i < claim->nranks; i++)
         claim->ranks[i].has_children = false;
     const struct claim *child;
@@ -109,6 +110,17 @@ size_t width_at(const struct claim *claim, size_t rank, size_t level)
     if (own->has_children) /* they divide its cores, and their threads are their own affair */
         return MAX(width, MIN(wanted(claim, rank), guaranteed));
     return MAX(MIN(wanted(claim, rank), MAX(guaranteed, level)), 1);
+}
+
+bool width_is_settled(const struct claim *claim)
+{
+    for (size_t i = 0; claim->request.movable && i < claim->nranks; i++) {
+        size_t width = claim->placement.domains[i].width;
+        if (width_at(claim, i, 1) != width || width_at(claim, i, WIDTH_ANY) != width ||
+            width_at(claim, i, WIDTH_GUARANTEED) > width)
+            return false;
+    }
+    return true;
 }
 
 size_t width_deficit(const struct claim *claim, size_t level)

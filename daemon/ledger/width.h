@@ -20,7 +20,7 @@ int width_start(struct claim *claim, struct pin_error *err);
 bool width_read_use(struct claim *claim, json_object *message);
 
 /* To be called when a claim is nested in this one, or ceases to be. */
-void width_note_children(const struct ledger *ledger, struct claim *claim);
+void width_note_children(struct ledger *ledger, struct claim *claim);
 
 /* Lowers the guesses of a new claim until it needs at most `ncores`, as far as that helps. */
 void width_limit_guesses(struct claim *claim, size_t ncores);
@@ -30,6 +30,9 @@ size_t width_guaranteed(const struct claim *claim, size_t rank);
 
 /* The width that a rank has at a level. That is its present one if it does not follow use. */
 size_t width_at(const struct claim *claim, size_t rank, size_t level);
+
+/* Whether each rank has the same width at every level, so that it neither lends nor grows. */
+bool width_is_settled(const struct claim *claim);
 
 /* The cores that the claim's ranks lack at a level. */
 size_t width_deficit(const struct claim *claim, size_t level);

@@ -33,6 +33,9 @@ static int replace_machine(struct node *node, struct pin_error *err)
     struct machine spare = {0};
     int result = machine_read(&spare, node, err) ?: drains_refit(&node->drains, spare.topo, err);
     if (result == 0) {
+        struct claim *holder;
+        TAILQ_FOREACH (holder, &node->ledger.granted, link)
+            holdings_single_out(&node->ledger.holdings, holder);
         struct machine old = {node->topo, node->ledger.vacancies, node->foreign,
                               node->foreign_in_reservations};
         node->ledger.topo = node->topo = spare.topo;

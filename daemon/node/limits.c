@@ -124,10 +124,7 @@ static size_t kept_bytes(const struct claim *claim)
 /* Waiters that took the last descriptors could never be granted. Its client waits outside. */
 static int check_room(const struct node *node, struct pin_error *err)
 {
-    size_t all = node->ledger.nwaiting;
-    const struct claim *holder;
-    TAILQ_FOREACH (holder, &node->ledger.granted, link)
-        all++;
+    size_t all = node->ledger.ngranted + node->ledger.nwaiting;
     if (all < room_for_jobs(&node->config))
         return 0;
     return pin_fail(err, PIN_FULL,

@@ -100,6 +100,7 @@ static int store(struct node *node, struct claim *claim, struct pin_placement *t
 {
     struct pin_placement before = claim->placement;
     bool counts = !claim->has_untold_move;
+    holdings_single_out(&node->ledger.holdings, claim);
     claim->placement = *to;
     claim->moves += counts;
     if (store_save(node->store, claim, err) == 0) {
@@ -166,9 +167,10 @@ static bool find_locks(struct lock_sets *sets, const struct node *node, const st
            pin_set_remove(sets->firm, sets->spare) == 0;
 }
 
-void move_locks(const struct node *node, struct claim *claim)
+void move_locks(struct node *node, struct claim *claim)
 {
     struct lock_sets sets;
+    holdings_single_out(&node->ledger.holdings, claim);
     claim->had_spare = true; /* after a failure, the next pass tries again */
     if (find_locks(&sets, node, claim)) {
         pin_locks_set_cpus(claim->locks, sets.firm, sets.spare);
@@ -217,7 +219,7 @@ int move_lenders_off(struct node *node, const struct claim *borrower, hwloc_cons
     hwloc_bitmap_t lent = hwloc_bitmap_alloc();
     int result = lent ? 0 : pin_fail_memory(err);
     struct claim *holder;
-    TAILQ_FOREACH (holder, &node->ledger.granted, link) {
+    TAILQ_FOREACH (holder, &node->ledger.holdings.special, in_special) {
         if (result < 0 || !hwloc_bitmap_intersects(holder->placement.cpus, cpus))
             continue;
         hwloc_bitmap_zero(lent);

@@ -23,7 +23,7 @@ int move_lenders_off(struct node *node, const struct claim *borrower, hwloc_cons
 void move_finish(struct node *node, struct claim *claim);
 
 /* Makes the claim's locks say which CPUs it has, and which of them are spare. */
-void move_locks(const struct node *node, struct claim *claim);
+void move_locks(struct node *node, struct claim *claim);
 
 /* The same as the field "locks" of a reply, for an agent whose locks the daemon cannot reach. */
 json_object *move_locks_to_json(const struct node *node, const struct claim *claim);

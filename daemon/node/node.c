@@ -65,31 +65,20 @@ void node_note_use(struct node *node)
         event_del(node->idle_timer);
 }
 
-static struct claim *holder_of(const struct claims *claims, int lifeline)
-{
-    struct claim *claim;
-    TAILQ_FOREACH (claim, claims, link) {
-        if (claim->lifeline && event_get_fd(claim->lifeline) == lifeline)
-            break;
-    }
-    return claim;
-}
-
 static void on_lifeline(evutil_socket_t fd, short what, void *context)
 {
     (void)what;
-    struct node *node = context;
-    if (store_lifeline_is_held(fd))
-        return;
-    struct claim *claim = holder_of(&node->ledger.granted, fd);
-    node_remove(node, claim ? claim : holder_of(&node->ledger.waiting, fd));
+    struct claim *claim = context;
+    if (!store_lifeline_is_held(fd))
+        node_remove(claim->node, claim);
 }
 
 /* Takes over the descriptor. A read end never turns writable, so only a hang-up is reported, and
  * whatever a job may write there wakes nobody. */
 static int watch(struct node *node, struct claim *claim, int lifeline, struct pin_error *err)
 {
-    claim->lifeline = event_new(node->base, lifeline, EV_WRITE | EV_PERSIST, on_lifeline, node);
+    claim->node = node;
+    claim->lifeline = event_new(node->base, lifeline, EV_WRITE | EV_PERSIST, on_lifeline, claim);
     if (!claim->lifeline)
         close(lifeline);
     if (!claim->lifeline || event_priority_set(claim->lifeline, PRIORITY_LIFELINE) < 0 ||

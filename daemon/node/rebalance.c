@@ -317,19 +317,20 @@ static int grow(struct pass *pass, struct claim *claim)
     return 0;
 }
 
-/* Each step goes over all claims before the next begins. The youngest go first, since they have
- * least in their caches and their memory. */
+/* Each step goes over all claims before the next begins, except that none would change a plain one.
+ * The youngest go first, since they have least in their caches and their memory. */
 static void run(struct node *node, step *const steps[], size_t nsteps)
 {
     struct pass pass = {.node = node, .shared = hwloc_bitmap_alloc(), .began = clock()};
     int result = pass.shared ? 0 : pin_fail_memory(&pass.err);
     for (size_t i = 0; i < nsteps; i++) {
-        for (struct claim *claim = TAILQ_LAST(&node->ledger.granted, claims); claim && result == 0;
-             claim = TAILQ_PREV(claim, claims, link))
+        for (struct claim *claim = TAILQ_LAST(&node->ledger.holdings.special, special_claims);
+             claim && result == 0; claim = TAILQ_PREV(claim, special_claims, in_special))
             result = steps[i](&pass, claim);
     }
     if (result < 0)
         LOG("cannot move a job just now: %s", pass.err.text);
+    holdings_sum(&node->ledger.holdings, node->topo);
     overlap_clear(&pass.overlap);
     hwloc_bitmap_free(pass.shared);
     int64_t cost = (clock() - pass.began) / (CLOCKS_PER_SEC / 1000);

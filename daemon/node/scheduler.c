@@ -211,6 +211,7 @@ int scheduler_grant(struct node *node, struct claim *claim, struct pin_error *er
         sharing_begin(node, claim);
     if (claim->shared || claim_is_flexible(claim) || node->config.max_cores > 0)
         rebalance_soon(node);
+    holdings_sum(&node->ledger.holdings, node->topo);
     return 0;
 }
 
@@ -226,6 +227,14 @@ int scheduler_count_free(struct node *node, const struct claim *claim, size_t *c
     if (scheduler_scan(node, claim, err) < 0 || scheduler_get_load(node, claim, &load, err) < 0)
         return -1;
     return queue_count_free(&node->ledger, claim, &load, pin_now(), count, err);
+}
+
+size_t scheduler_count_most(struct node *node, const struct claim *claim)
+{
+    struct load load;
+    return scheduler_get_load(node, claim, &load, NULL) < 0
+               ? SIZE_MAX
+               : queue_count_most(&node->ledger, claim, load, pin_now());
 }
 
 bool scheduler_should_yield(struct node *node, const struct claim *claim)

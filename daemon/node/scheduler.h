@@ -34,6 +34,9 @@ int scheduler_preview(struct node *node, struct claim *claim, struct pin_error *
 int scheduler_count_free(struct node *node, const struct claim *claim, size_t *count,
                          struct pin_error *err);
 
+/* As queue_count_most(), as of the last scan. */
+size_t scheduler_count_most(struct node *node, const struct claim *claim);
+
 /* The cores still free for a claim that has just been granted, without a new look at the load. */
 size_t scheduler_count_spare(struct node *node, const struct claim *claim);
 

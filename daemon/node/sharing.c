@@ -35,8 +35,13 @@ int overlap_find(struct overlap *overlap, const struct ledger *ledger, const str
                                 hwloc_bitmap_alloc()};
     if (!overlap->once || !overlap->twice)
         return -1;
+    const struct holding *holding;
+    LIST_FOREACH (holding, &ledger->holdings.plain, link) {
+        if (holding->parent == claim->parent && add_holder(overlap, holding->cpus) < 0)
+            return -1;
+    }
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder->parent == claim->parent && !(skips_suspended && claim_is_suspended(holder)) &&
             add_holder(overlap, holder->placement.cpus) < 0)
             return -1;
@@ -65,6 +70,7 @@ void sharing_set(struct node *node, struct claim *claim, bool shared)
 {
     if (claim->shared == shared)
         return;
+    holdings_single_out(&node->ledger.holdings, claim);
     claim->shared = shared;
     claim->took_kept_cores &= shared;
     store_save(node->store, claim, NULL);
@@ -100,7 +106,7 @@ void sharing_begin(struct node *node, struct claim *claim)
 void sharing_recall_sweeps(struct node *node, const struct claim *claim)
 {
     struct claim *holder;
-    TAILQ_FOREACH (holder, &node->ledger.granted, link) {
+    TAILQ_FOREACH (holder, &node->ledger.holdings.special, in_special) {
         if (holder->request.yields && overlaps(claim, holder)) {
             holder->is_recalled = true;
             pin_close(&holder->notify_fd);

@@ -24,7 +24,7 @@ enum { MAX_STORED_AT_ONCE = 16 };
 static void notify_yielding(struct node *node, const struct claim *waiter)
 {
     struct claim *holder;
-    TAILQ_FOREACH (holder, &node->ledger.granted, link) {
+    TAILQ_FOREACH (holder, &node->ledger.holdings.special, in_special) {
         if (holder->request.yields && !(waiter && ledger_same_job(holder, waiter)))
             pin_close(&holder->notify_fd);
     }
@@ -108,45 +108,66 @@ static void scan_for_waiters(struct node *node)
     }
 }
 
-/* The CPU time that one pass has spent on a user's waiters without granting them. */
-struct user_time {
+/* What one pass has found of a user's waiters. */
+struct attempts {
     uid_t uid;
-    clock_t spent;
+    clock_t spent; /* CPU time, without granting them */
+
+    /* The last that had to wait, and the most cores that it could have had. */
+    const struct claim *refused;
+    size_t most;
 };
 
 /* Users beyond the table's size share its last entry. */
-static clock_t *time_spent_on(struct user_time times[MAX_USERS], uid_t uid)
+static struct attempts *attempts_for(struct attempts users[MAX_USERS], uid_t uid)
 {
-    struct user_time *entry = times;
-    while (entry < times + MAX_USERS - 1 && entry->spent > 0 && entry->uid != uid)
+    struct attempts *entry = users;
+    while (entry < users + MAX_USERS - 1 && entry->spent > 0 && entry->uid != uid)
         entry++;
     entry->uid = uid;
-    return &entry->spent;
+    return entry;
+}
+
+static bool is_too_wide(const struct claim *claim, const struct attempts *attempts)
+{
+    const struct claim *refused = attempts->refused;
+    return refused && claim->demand.ncores > attempts->most && !claim->first_of_user &&
+           !claim->fit_is_stale && claim->turn.spans_hosts == refused->turn.spans_hosts &&
+           queue_has_no_more_than(claim, refused);
 }
 
 /* Trying thousands of different waiters would take seconds, so a user's later ones are skipped
  * until they have moved up. */
-static bool still_waits(struct node *node, struct claim *claim, struct user_time times[MAX_USERS])
+static bool still_waits(struct node *node, struct claim *claim, struct attempts users[MAX_USERS])
 {
-    clock_t *spent = time_spent_on(times, claim->uid);
-    if (*spent > MAX_CLOCK_PER_USER)
+    struct attempts *attempts = attempts_for(users, claim->uid);
+    if (attempts->spent > MAX_CLOCK_PER_USER || is_too_wide(claim, attempts))
         return true;
     clock_t began = clock();
-    bool waits = has_to_wait(node, claim);
-    *spent += waits ? clock() - began : 0;
-    return waits;
+    if (!has_to_wait(node, claim)) {
+        for (size_t i = 0; i < MAX_USERS; i++)
+            users[i].refused = NULL;
+        return false;
+    }
+    if (claim->demand.cpus && claim_holds_cores(claim) && !claim->turn.paused &&
+        TAILQ_NEXT(claim, link)) {
+        attempts->refused = claim;
+        attempts->most = scheduler_count_most(node, claim);
+    }
+    attempts->spent += clock() - began;
+    return true;
 }
 
-static bool has_skipped_any(const struct user_time times[MAX_USERS])
+static bool has_skipped_any(const struct attempts users[MAX_USERS])
 {
     for (size_t i = 0; i < MAX_USERS; i++) {
-        if (times[i].spent > MAX_CLOCK_PER_USER)
+        if (users[i].spent > MAX_CLOCK_PER_USER)
             return true;
     }
     return false;
 }
 
-static void try_all(struct node *node, struct user_time times[MAX_USERS])
+static void try_all(struct node *node, struct attempts users[MAX_USERS])
 {
     struct claims *waiting = &node->ledger.waiting;
     /* Each departure can change the order of those who remain. */
@@ -155,7 +176,7 @@ static void try_all(struct node *node, struct user_time times[MAX_USERS])
             claim = TAILQ_NEXT(claim, link);
             continue;
         }
-        bool waits = (stuck && is_stuck_behind(claim, stuck)) || still_waits(node, claim, times);
+        bool waits = (stuck && is_stuck_behind(claim, stuck)) || still_waits(node, claim, users);
         stuck = waits ? claim : NULL;
         claim = waits ? TAILQ_NEXT(claim, link) : TAILQ_FIRST(waiting);
     }
@@ -165,14 +186,14 @@ void waiters_serve(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct node *node = context;
-    struct user_time times[MAX_USERS] = {0};
+    struct attempts users[MAX_USERS] = {0};
     node_follow_cpus(node);
     scan_for_waiters(node);
     protection_review(node);
     mark_overdue(node);
     size_t before = node->ledger.nwaiting;
-    try_all(node, times);
-    bool again = node->ledger.nwaiting < before && has_skipped_any(times);
+    try_all(node, users);
+    bool again = node->ledger.nwaiting < before && has_skipped_any(users);
     publish(node);
     if (!TAILQ_EMPTY(&node->ledger.waiting))
         event_add(node->service, again ? &(struct timeval){0} : &service_interval);
@@ -239,6 +260,7 @@ bool waiters_update(struct node *node, struct claim *claim, json_object *message
     int64_t promoted = claim->turn.promoted;
     claim->when_full =
         (enum pin_when_full)pin_get_choice(message, "when_full", pin_when_full_names, NULL);
+    holdings_single_out(&node->ledger.holdings, claim);
     bool has_changed = turn_update(&claim->turn, message) || claim->when_full != before ||
                        claim->held_gpus.spoils_grant;
     if (claim->turn.promoted != promoted)

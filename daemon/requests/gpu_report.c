@@ -12,7 +12,7 @@
 static bool is_another_jobs(const struct ledger *ledger, const struct claim *claim, unsigned index)
 {
     const struct claim *holder;
-    TAILQ_FOREACH (holder, &ledger->granted, link) {
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder != claim && hwloc_bitmap_isset(holder->placement.gpus, index))
             return true;
     }

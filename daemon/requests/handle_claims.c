@@ -81,6 +81,8 @@ static json_object *claim_reply(struct call *call, const struct claim *claim)
         pin_json_put(&reply, "spare_cores", pin_json_int(scheduler_count_spare(call->node, claim)));
     } else {
         pin_json_put(&reply, "turn", turn_advice(&claim->turn));
+        bool is_alone = !ledger_next_of_owner(&call->node->ledger, claim->owner.pid, NULL);
+        pin_json_put(&reply, "holds_nothing", pin_json_bool(is_alone));
         pin_json_put(&reply, "again_ms",
                      pin_json_int(call->node->ledger.nwaiting * MS_BETWEEN_WAITERS));
     }
@@ -178,6 +180,7 @@ json_object *handle_started(struct call *call)
     struct claim *claim = find_own(call);
     if (!claim || !claim->granted)
         return json_object_new_object(); /* a short job can be over already */
+    holdings_single_out(&call->node->ledger.holdings, claim);
     for (size_t i = 0; i < claim->nranks; i++)
         claim->ranks[i].pid = json_object_get_int(pin_get_item(call->message, "pids", i));
     if (claim->turn.detached || claim->turn.promoted) /* it holds its user's next job no longer */
@@ -198,6 +201,7 @@ json_object *handle_news(struct call *call)
         return NULL;
     }
     claim->has_untold_move = false;
+    holdings_single_out(&call->node->ledger.holdings, claim);
     bool is_contended = pin_get_bool(call->message, "contended", NULL);
     claim->is_contended |= is_contended;
     if (width_read_use(claim, call->message) || is_contended) {

@@ -115,7 +115,7 @@ static int widen_to_node(const struct node *node, struct claim *claim)
     if (result == 0 && claim->request.excluded)
         result = pin_set_remove(left, claim->request.excluded);
     const struct claim *other;
-    TAILQ_FOREACH (other, &node->ledger.granted, link) {
+    TAILQ_FOREACH (other, &node->ledger.holdings.special, in_special) {
         if (result == 0 && other->reservation && !claim_is_suspended(other) &&
             strcmp(other->job, claim->job) != 0)
             result = pin_set_remove(left, other->placement.cpus);
@@ -149,7 +149,7 @@ static int narrow_to_unreserved(const struct node *node, struct claim *claim)
     hwloc_bitmap_t left = hwloc_bitmap_dup(node->topo->cpus);
     int result = left ? 0 : -1;
     const struct claim *other;
-    TAILQ_FOREACH (other, &node->ledger.granted, link) {
+    TAILQ_FOREACH (other, &node->ledger.holdings.special, in_special) {
         if (result == 0 && other->reservation)
             result = pin_set_remove(left, other->placement.cpus);
     }
@@ -168,7 +168,7 @@ static int narrow_to_unreserved(const struct node *node, struct claim *claim)
 static bool has_suspended_job(const struct ledger *ledger)
 {
     const struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (claim_is_suspended(claim))
             return true;
     }
@@ -178,7 +178,7 @@ static bool has_suspended_job(const struct ledger *ledger)
 static void presume_suspended(const struct ledger *ledger, bool presumed)
 {
     struct claim *claim;
-    TAILQ_FOREACH (claim, &ledger->granted, link) {
+    TAILQ_FOREACH (claim, &ledger->holdings.special, in_special) {
         if (claim->reservation)
             claim->is_idle = presumed && !members_any_entrant(claim);
     }

@@ -60,7 +60,8 @@ static int add_own(struct pin_request *request, const char *job, struct pin_erro
 static int refuse_deadlock(const pin_claim_t *claim, struct pin_error *err)
 {
     struct pin_proc self;
-    if (pin_proc_read(getpid(), &self) < 0 || self.nthreads > 1)
+    if (pin_get_bool(claim->ask.reply.body, "holds_nothing", NULL) ||
+        pin_proc_read(getpid(), &self) < 0 || self.nthreads > 1)
         return 0;
     struct pin_group group = claim->group;
     struct pin_request rest = claim->request;

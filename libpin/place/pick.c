@@ -69,8 +69,8 @@ int pin_picker_init(struct pin_picker *picker, const struct pin_view *view,
         .gpus = *gpus,
         .owners = calloc(topo->nthreads, sizeof *picker->owners),
         .candidates = calloc(topo->ncores, sizeof *picker->candidates),
-        .regions = calloc(PIN_COUNT(levels) * topo->ncores, sizeof *picker->regions),
-        .lists = calloc((PIN_COUNT(levels) + 1) * topo->ncores, sizeof *picker->lists),
+        .regions = reallocarray(NULL, PIN_COUNT(levels) * topo->ncores, sizeof *picker->regions),
+        .lists = reallocarray(NULL, (PIN_COUNT(levels) + 1) * topo->ncores, sizeof *picker->lists),
     };
     if (!picker->owners || !picker->candidates || !picker->regions || !picker->lists)
         return -1;

@@ -12,6 +12,7 @@ struct problem {
     struct pin_view view;
     struct pin_rules rules;
     struct pin_free_gpus gpus;
+    bool needs_domains;   /* and not only to know that they exist */
     hwloc_bitmap_t named; /* the cores of the ranks whose CPUs were named */
 };
 
@@ -77,6 +78,13 @@ static int place_near_memory(const struct problem *problem, struct pin_placement
     return fits ?: pin_place_free(view, rules, problem->occupancy, &problem->gpus, placement);
 }
 
+static bool surely_fits_vacant_node(const struct problem *problem)
+{
+    const struct pin_rule *rule = problem->rules.items;
+    return problem->rules.count == 1 && hwloc_bitmap_iszero(problem->named) &&
+           (rule->by_thread ? rule->pool_threads : rule->pool_cores) / rule->width >= rule->nranks;
+}
+
 /* A job that does not fit the free cores is placed as if none were taken. That tells one that has
  * to wait, which then lies on taken cores, from one that is too large for the node. */
 static int place_pinned(struct problem *problem, struct pin_placement *placement,
@@ -90,6 +98,8 @@ static int place_pinned(struct problem *problem, struct pin_placement *placement
     if (!problem->named)
         return pin_fail_memory(err);
     pin_rules_shrink(&problem->rules, view->topo, problem->named, placement);
+    if (!problem->needs_domains && surely_fits_vacant_node(problem))
+        return 0;
 
     int fits = place_near_memory(problem, placement);
     if (fits == 0 && problem->occupancy != &vacant)
@@ -182,7 +192,8 @@ int pin_place(const struct pin_topo *topo, const struct pin_occupancy *occupancy
               const struct pin_request *request, struct pin_placement *placement,
               struct pin_error *err)
 {
-    struct problem problem = {.request = request, .occupancy = occupancy ? occupancy : &vacant};
+    struct problem problem = {
+        .request = request, .occupancy = occupancy ? occupancy : &vacant, .needs_domains = true};
     const struct pin_free_memory *memory = problem.occupancy->memory;
     bool failed = solve(&problem, topo, placement, err) < 0 ||
                   pin_place_gpus(&problem.gpus, topo, request, placement, err) < 0 ||

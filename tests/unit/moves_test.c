@@ -1,14 +1,8 @@
 /* Moves: mapping masks, damping a rank's use, and what holds of a node after any sequence of jobs.
  */
-#include <fcntl.h>
-#include <stdlib.h>
-#include <unistd.h>
-
 #include "daemon/ledger/width.h"
-#include "daemon/node/rebalance.h"
-#include "daemon/requests/handlers.h"
 #include "launcher/agent/watch/use.h"
-#include "tests/unit/place_fixture.h"
+#include "tests/unit/node_fixture.h"
 
 static void assert_maps(const char *set, const char *from, const char *to, const char *expected)
 {
@@ -71,44 +65,7 @@ static void only_threads_that_queue_count_beyond_the_cpus(void **state)
     assert_int_equal(use_count(&(struct clock_sample){starting, 2, .span = 100}, 1), 1);
 }
 
-enum { JOBS = 8, CORES = 12, SEEDS = 30, STEPS = 120 };
-
-static struct {
-    char path[32];
-    int dir;
-    struct event_base *base;
-    struct node node;
-    struct job {
-        char key[PIN_KEY_SIZE];
-        struct exchange exchange;
-        size_t asked; /* its width, or 0 if that is a guess */
-    } jobs[JOBS];
-    unsigned short seed[3];
-} world;
-
-static size_t below(size_t limit)
-{
-    return (size_t)nrand48(world.seed) % limit;
-}
-
-static void start_daemon(void)
-{
-    struct pin_error err;
-    struct pin_topo *topo = pin_topo_load("package:2 numa:1 l3:1 core:6 pu:2", &err);
-    struct config config = {.private_locks = true};
-    assert_int_equal(node_init(&world.node, world.base, topo, &config, world.dir, &err), 0);
-}
-
-static void send_request(json_object *message, struct exchange *exchange)
-{
-    const char *line = pin_json_line(message);
-    *exchange = (struct exchange){{.uid = geteuid()}, world.dir, {-1, -1}, false};
-    json_object *reply = dispatch_request(&world.node, line, strlen(line), exchange);
-    assert_string_equal(pin_get_text(reply, "text", NULL), "");
-    json_object_put(reply);
-    json_object_put(message);
-    pin_close(&exchange->fds[PIN_FD_LOCKS]);
-}
+enum { MOST_JOBS = 8, SEEDS = 30, STEPS = 120 };
 
 static void arrive(struct job *job)
 {
@@ -132,15 +89,6 @@ static void arrive(struct job *job)
                  &job->exchange);
 }
 
-static void report_use(const struct job *job)
-{
-    json_object *threads = json_object_new_array();
-    for (size_t i = 0; i < 3; i++)
-        pin_json_append(&threads, pin_json_int(1 + below(below(2) ? 2 : 8)));
-    send_request(PIN_REQUEST("news", {"key", pin_json_text(job->key)}, {"threads", threads}),
-                 &(struct exchange){0});
-}
-
 static void a_claim_with_nested_jobs_is_not_taken_back(void **state)
 {
     (void)state;
@@ -156,32 +104,6 @@ static void a_claim_with_nested_jobs_is_not_taken_back(void **state)
     assert_true(ledger_find(&world.node.ledger, "00000000000000aa")->granted);
     for (size_t i = 0; i < PIN_COUNT(lines); i++)
         pin_close(&exchanges[i].fds[PIN_FD_LIFELINE]);
-}
-
-static void leave(struct job *job)
-{
-    if (*job->key)
-        pin_close(&job->exchange.fds[PIN_FD_LIFELINE]);
-    *job->key = '\0';
-}
-
-/* As if the pause after lending had passed. Returns a sum that any move changes. */
-static int64_t settle(void)
-{
-    int64_t moves = 0;
-    struct claim *claim;
-    for (int round = 0; round < 3; round++) {
-        TAILQ_FOREACH (claim, &world.node.ledger.granted, link) {
-            claim->lent_at = 0;
-            claim->has_untold_move = false;
-        }
-        rebalance_soon(&world.node);
-        assert_true(event_base_loop(world.base, EVLOOP_NONBLOCK) >= 0);
-        rebalance_grow(-1, 0, &world.node);
-    }
-    TAILQ_FOREACH (claim, &world.node.ledger.granted, link)
-        moves += claim->moves;
-    return moves;
 }
 
 static void check_job(const struct job *job, const unsigned holders[], bool has_free)
@@ -229,7 +151,7 @@ static void no_busy_threads_share_a_core_while_one_is_free_and_moves_end(void **
     for (int step = 0; step < SEEDS * STEPS; step++) {
         if (step % STEPS == 0)
             memcpy(world.seed, (unsigned short[]){(unsigned short)step, 5, 6}, sizeof world.seed);
-        struct job *job = &world.jobs[below(1 + (size_t)step / STEPS % JOBS)];
+        struct job *job = &world.jobs[below(1 + (size_t)step / STEPS % MOST_JOBS)];
         if (below(40) == 0) {
             node_clear(&world.node);
             start_daemon();
@@ -246,31 +168,6 @@ static void no_busy_threads_share_a_core_while_one_is_free_and_moves_end(void **
         seen += moves;
     }
     assert_true(seen > SEEDS * STEPS);
-}
-
-static int set_up(void **state)
-{
-    (void)state;
-    snprintf(world.path, sizeof world.path, "/dev/shm/pin-moves.XXXXXX");
-    world.dir = open(mkdtemp(world.path), O_RDONLY);
-    world.base = event_base_new();
-    event_base_priority_init(world.base, PRIORITIES);
-    start_daemon();
-    return 0;
-}
-
-static int tear_down(void **state)
-{
-    (void)state;
-    for (size_t i = 0; i < JOBS; i++)
-        leave(&world.jobs[i]);
-    settle();
-    node_clear(&world.node);
-    event_base_free(world.base);
-    unlinkat(world.dir, "locks", 0);
-    assert_int_equal(unlinkat(world.dir, "claims", AT_REMOVEDIR), 0);
-    close(world.dir);
-    return rmdir(world.path);
 }
 
 int main(void)
