@@ -121,6 +121,11 @@ int loopback_connect(int port)
     return fd;
 }
 
+void loopback_acknowledge(int fd)
+{
+    setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
+}
+
 /* A port can be bound while the interface is down, so this also connects to it. */
 bool loopback_knows_callers(void)
 {

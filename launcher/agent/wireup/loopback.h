@@ -25,5 +25,9 @@ bool loopback_had_stranger(void);
 /* Returns a connection that does not block, or -1. */
 int loopback_connect(int port);
 
+/* Acknowledges what has been read, at once. A PMIx client leaves Nagle's algorithm on, so a request
+ * that follows one without a reply, as in MPI_Finalize, would wait 40 ms for the delayed ACK. */
+void loopback_acknowledge(int fd);
+
 /* False without a loopback interface, or if callers would be CALLER_UNKNOWN. */
 bool loopback_knows_callers(void);

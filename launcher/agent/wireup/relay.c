@@ -45,8 +45,10 @@ static void on_bytes(struct bufferevent *side, void *context)
         evbuffer_drain(bufferevent_get_input(side), SIZE_MAX);
         return;
     }
-    if (side == connection->client)
+    if (side == connection->client) {
         read_handshake(connection);
+        loopback_acknowledge(bufferevent_getfd(side));
+    }
     struct evbuffer *out = bufferevent_get_output(other);
     bufferevent_read_buffer(side, out);
     if (evbuffer_get_length(out) >= BACKLOG_BYTES)
