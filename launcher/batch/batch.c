@@ -115,11 +115,28 @@ bool batch_is_exclusive(const struct strings *env)
     return system && system->is_exclusive && system->is_exclusive(env);
 }
 
-const struct batch_starter *batch_find_starter(void)
+static struct strings borrow_own_env(void)
 {
     struct strings env = {environ, 0};
     while (environ && environ[env.count])
         env.count++;
+    return env;
+}
+
+bool batch_is_inside(void)
+{
+    struct strings env = borrow_own_env();
+    for (size_t i = 0; i < PIN_COUNT(systems); i++) {
+        if (value_of(&env, systems[i]->job_id))
+            return true;
+    }
+    const char *variable;
+    return find_system(&env, &variable);
+}
+
+const struct batch_starter *batch_find_starter(void)
+{
+    struct strings env = borrow_own_env();
     for (size_t i = 0; i < PIN_COUNT(systems); i++) {
         if (systems[i]->starter && getenv(systems[i]->starter_needs) &&
             is_present(systems[i], &env))

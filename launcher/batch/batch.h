@@ -13,6 +13,9 @@ int batch_read_hosts(struct host_list *list, struct host_names *known, const str
 int batch_read_cpus(size_t **cpus, struct host_names *known, const struct strings *env,
                     struct pin_error *err);
 
+/* Whether this process is in a batch job, even one that lists no hosts. */
+bool batch_is_inside(void);
+
 /* Open MPI's names for the batch system, as for is_one_of(); NULL outside a batch job. */
 const char *batch_mca_components(const struct strings *env);
 

@@ -185,6 +185,7 @@ const struct batch_system flux_system = {
     .is_present = is_present,
     .host_variables = "FLUX_URI",
     .starter = &starter,
+    .job_id = "FLUX_JOB_ID",
     .starter_needs = "FLUX_URI",
     .lacks_host = lacks_host,
 };

@@ -61,5 +61,6 @@ const struct batch_system grid_engine_system = {
     .read_hosts = read_hosts,
     .host_variables = "SGE_@(JOB_SPOOL_DIR|BINDING|HGR_*)",
     .starter = &grid_engine_starter,
+    .job_id = "JOB_ID",
     .starter_needs = "PE_HOSTFILE",
 };

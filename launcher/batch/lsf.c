@@ -61,6 +61,7 @@ const struct batch_system lsf_system = {
     .count_cpus = count_cpus,
     .host_variables = "@(LSB_BIND_*|LSB_TASK@(ID|INDEX)|LSF_PM_TASKID|CUDA_VISIBLE_DEVICES_ORIG)",
     .starter = &starter,
+    .job_id = "LSB_JOBID",
     .starter_needs = "LSB_JOBID",
     .lacks_host = lacks_host,
 };

@@ -1,12 +1,10 @@
 #include "launcher/reach/attempt.h"
 
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "launcher/reach/callback.h"
-#include "launcher/reach/child.h"
 #include "launcher/reach/shell.h"
 
 struct attempt {
@@ -137,7 +135,7 @@ void attempt_read_errors(const struct attempt *attempt)
 void attempt_terminate(const struct attempt *attempt)
 {
     if (attempt && attempt->shell)
-        child_signal(shell_pid(attempt->shell), SIGTERM);
+        shell_terminate(attempt->shell);
 }
 
 void attempt_end(struct attempt *attempt, int64_t deadline)

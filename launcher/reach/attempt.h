@@ -22,7 +22,7 @@ void attempt_refuse(struct attempt *attempt, const char *why, bool try_shell);
 
 bool attempt_has_process(const struct attempt *attempt, pid_t pid);
 void attempt_read_errors(const struct attempt *attempt); /* passes on the child's stderr so far */
-void attempt_terminate(const struct attempt *attempt);   /* sends the child SIGTERM */
+void attempt_terminate(const struct attempt *attempt);   /* asks it to end */
 
 /* Lets the child end by itself until `deadline`, kills it, and frees the attempt. */
 void attempt_end(struct attempt *attempt, int64_t deadline);

@@ -41,11 +41,8 @@ pid_t child_fork(int in, int out, int errors)
     return pid;
 }
 
-pid_t child_run(char **argv, char **envp, int in, int out, int errors)
+void child_exec(char **argv, char **envp)
 {
-    pid_t pid = child_fork(in, out, errors);
-    if (pid != 0)
-        return pid;
     /* A batch system's warnings, which it may send to all, would kill it or be passed on again. */
     static const int warnings[] = {SIGUSR1, SIGUSR2, SIGXCPU};
     sigset_t blocked;
@@ -57,6 +54,14 @@ pid_t child_run(char **argv, char **envp, int in, int out, int errors)
     execvpe(argv[0], argv, envp);
     dprintf(STDERR_FILENO, "cannot run %s: %s\n", argv[0], strerror(errno));
     _exit(EXIT_NOT_FOUND);
+}
+
+pid_t child_run(char **argv, char **envp, int in, int out, int errors)
+{
+    pid_t pid = child_fork(in, out, errors);
+    if (pid == 0)
+        child_exec(argv, envp);
+    return pid;
 }
 
 bool child_read(struct event **pipe, struct evbuffer *text)

@@ -8,7 +8,10 @@
  * of cutting a link. All its signals are blocked. Returns -1 if fork() does. */
 pid_t child_fork(int in, int out, int errors);
 
-/* Such a child that runs a program, or else says "cannot run" on `errors`. */
+/* In such a child: runs a program, or else says "cannot run" on stderr. */
+void child_exec(char **argv, char **envp) __attribute__((noreturn));
+
+/* Both of the above. */
 pid_t child_run(char **argv, char **envp, int in, int out, int errors);
 
 /* Adds to `text` what has come on one of its pipes, and returns whether anything has. Of the older

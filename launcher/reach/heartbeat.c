@@ -4,42 +4,12 @@
 #include <limits.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
 #include "launcher/reach/child.h"
-
-/* One byte, and one descriptor with it. */
-struct message {
-    struct msghdr header;
-    struct iovec vector;
-    char byte;
-    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))];
-};
-
-static struct cmsghdr *message_init(struct message *message)
-{
-    *message = (struct message){.header = {.msg_iov = &message->vector,
-                                           .msg_iovlen = 1,
-                                           .msg_control = message->control,
-                                           .msg_controllen = sizeof message->control},
-                                .vector = {&message->byte, 1}};
-    return (struct cmsghdr *)(void *)message->control;
-}
-
-static int receive_socket(void)
-{
-    struct message message;
-    const struct cmsghdr *rights = message_init(&message);
-    int socket = -1;
-    if (recvmsg(STDIN_FILENO, &message.header, 0) <= 0)
-        _exit(EXIT_SUCCESS);
-    if (rights->cmsg_type == SCM_RIGHTS)
-        memcpy(&socket, CMSG_DATA(rights), sizeof socket);
-    return socket;
-}
+#include "launcher/reach/descriptor.h"
 
 __attribute__((noreturn)) static void beat(int64_t interval)
 {
@@ -49,7 +19,8 @@ __attribute__((noreturn)) static void beat(int64_t interval)
     for (;;) {
         if (poll(&(struct pollfd){STDIN_FILENO, POLLIN, 0}, 1, (int)MIN(interval, INT_MAX)) > 0) {
             sockets = xgrow(sockets, count, sizeof *sockets);
-            sockets[count++] = receive_socket();
+            if (descriptor_receive(STDIN_FILENO, &sockets[count++]) < 0)
+                _exit(EXIT_SUCCESS);
             continue;
         }
         for (size_t i = 0; i < count; i++) {
@@ -80,15 +51,8 @@ static int start(struct heartbeat *heartbeat)
 /* A failure is no reason to end the job: the head's own pings do for as long as it runs. */
 void heartbeat_add(struct heartbeat *heartbeat, int socket)
 {
-    if (!heartbeat->pid && start(heartbeat) < 0)
-        return;
-    struct message message;
-    struct cmsghdr *rights = message_init(&message);
-    *rights = (struct cmsghdr){
-        .cmsg_len = CMSG_LEN(sizeof socket), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-    memcpy(CMSG_DATA(rights), &socket, sizeof socket);
-    while (sendmsg(heartbeat->control, &message.header, MSG_NOSIGNAL) < 0 && errno == EINTR)
-        continue;
+    if (heartbeat->pid || start(heartbeat) == 0)
+        descriptor_send(heartbeat->control, socket);
 }
 
 void heartbeat_stop(struct heartbeat *heartbeat)

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
@@ -11,6 +12,8 @@
 
 #include "launcher/reach/child.h"
 #include "launcher/reach/greeting.h"
+#include "launcher/reach/ssh_master.h"
+#include "launcher/reach/ssh_mux.h"
 
 /* $0 is pinrun's path and $1 its role. Nothing of the user's ever passes through a remote shell. */
 static const char remote_script[] =
@@ -20,6 +23,7 @@ static const char remote_script[] =
 enum {
     TICK_MS = 100,
     LONGEST_PAUSE_MS = 1000, /* between two tries, on average */
+    SESSION_MS = 1000,       /* for a reused connection to show that it works */
     SSH_FAILED = 255,
 };
 
@@ -29,9 +33,12 @@ struct shell {
     struct shell_command command;
     const struct start_calls *calls;
     void *context;
+    struct ssh_master master;
+    bool has_tried;
 
-    /* The present try. */
+    /* The present try. It has a process, or else a session of the master. */
     pid_t pid;
+    int session;
     struct event *output; /* until the greeting */
     struct event *errors;
     struct evbuffer *output_text, *error_text;
@@ -102,8 +109,23 @@ static void end_try(struct shell *shell, const char *cause, bool may_be_temporar
         fail(shell, xstrdup(shell->last_failure));
 }
 
+/* The reused connection is dead, which says nothing about the host. */
+static void log_in_anew(struct shell *shell)
+{
+    pin_close(&shell->session);
+    event_close(&shell->output);
+    event_close(&shell->errors);
+    evbuffer_drain(shell->error_text, SIZE_MAX);
+    shell->waited = 0;
+    timer_start(shell->retry, 0);
+}
+
 static void on_hang_up(struct shell *shell)
 {
+    if (shell->session >= 0) {
+        log_in_anew(shell);
+        return;
+    }
     shell_read_errors(shell);
     int status = child_end(shell->pid);
     shell->pid = 0;
@@ -123,6 +145,9 @@ static void on_tick(void *context)
     struct shell *shell = context;
     int64_t timeout = shell->settings->connect_timeout;
     shell->waited += TICK_MS;
+    if (shell->session >= 0 && shell->waited >= MIN(SESSION_MS, timeout) &&
+        !ssh_mux_is_accepted(shell->session))
+        log_in_anew(shell);
     if (shell->waited >= timeout) {
         char *why = shell->last_failure
                         ? xstrdup(shell->last_failure)
@@ -179,23 +204,42 @@ static void raise_file_limit_if_near(void)
     pin_close(&lowest_free);
 }
 
+static int start_process(struct shell *shell, int link, int errors)
+{
+    if (*shell->master.name)
+        ssh_master_end(&shell->master);
+    pid_t pid = child_fork(link, link, errors);
+    if (pid == 0 && *shell->master.name)
+        ssh_master_prepare();
+    if (pid == 0)
+        child_exec(shell->command.argv.items, shell->command.env.items);
+    shell->pid = MAX(pid, 0);
+    return pid < 0 ? -1 : 0;
+}
+
+static int start_try(struct shell *shell, int link, int errors)
+{
+    const struct strings *argv = &shell->command.argv;
+    if (*shell->master.name && !shell->has_tried)
+        shell->session =
+            ssh_master_open_session(&shell->master, argv->items[argv->count - 1], link, errors);
+    shell->has_tried = true;
+    return shell->session >= 0 ? 0 : start_process(shell, link, errors);
+}
+
 static int run_command(struct shell *shell)
 {
     raise_file_limit_if_near();
     int link[2] = {-1, -1}, errors[2] = {-1, -1};
-    pid_t pid = -1;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) == 0 &&
-        pipe2(errors, O_CLOEXEC) == 0)
-        pid = child_run(shell->command.argv.items, shell->command.env.items, link[1], link[1],
-                        errors[1]);
+    bool has_started = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) == 0 &&
+                       pipe2(errors, O_CLOEXEC) == 0 && start_try(shell, link[1], errors[1]) == 0;
     pin_close(&link[1]);
     pin_close(&errors[1]);
-    if (pid < 0) {
+    if (!has_started) {
         pin_close(&link[0]);
         pin_close(&errors[0]);
         return -1;
     }
-    shell->pid = pid;
     evutil_make_socket_nonblocking(errors[0]);
     shell->output = watch_new(shell->base, link[0], EV_READ, on_output, shell);
     shell->errors = watch_new(shell->base, errors[0], EV_READ, on_errors, shell);
@@ -216,13 +260,16 @@ static void on_retry(void *context)
         end_try(shell, strerror(errno), true);
 }
 
-static struct shell_command login_command(const struct start_settings *settings, const char *host)
+static struct shell_command login_command(const struct start_settings *settings, const char *host,
+                                          struct ssh_master *master)
 {
     struct strings argv = strings_copy(&settings->command);
     /* ssh takes the first value of an option, so the user's own win over these. */
     if (argv.count > 0 && strcmp(basename(argv.items[0]), "ssh") == 0) {
         strings_add(&argv, "-T");
         strings_add(&argv, "-oBatchMode=yes");
+        if (settings->ssh_reuse > 0)
+            *master = ssh_master_take(settings, host, &argv);
     }
     strings_add(&argv, host);
     return (struct shell_command){.argv = argv, .env = env_copy_own(), .cures = login_cures};
@@ -249,7 +296,8 @@ void shell_add_pinrun(struct shell_command *command, const char *agent, const ch
 struct shell *shell_start(struct event_base *base, const struct start_settings *settings,
                           const char *host, const struct start_calls *calls, void *context)
 {
-    struct shell_command command = login_command(settings, host);
+    struct ssh_master master = {""};
+    struct shell_command command = login_command(settings, host, &master);
     shell_add_pinrun(&command, settings->agent, "--agent");
     struct shell *shell = xcalloc(1, sizeof *shell);
     *shell = (struct shell){.base = base,
@@ -257,6 +305,8 @@ struct shell *shell_start(struct event_base *base, const struct start_settings *
                             .command = command,
                             .calls = calls,
                             .context = context,
+                            .master = master,
+                            .session = -1,
                             .output_text = must(evbuffer_new()),
                             .error_text = must(evbuffer_new()),
                             .tick = timer_new(base, on_tick, shell),
@@ -272,13 +322,29 @@ pid_t shell_pid(const struct shell *shell)
     return shell->pid;
 }
 
+void shell_terminate(struct shell *shell)
+{
+    child_signal(shell->pid, SIGTERM);
+    pin_close(&shell->session);
+}
+
+static void end_login(struct shell *shell, int64_t deadline)
+{
+    if (shell->connected && shell->pid)
+        child_await(shell->pid, &shell->errors, deadline);
+    if (shell->connected && shell->session >= 0)
+        ssh_mux_await(shell->session, deadline);
+    child_end(shell->pid);
+    pin_close(&shell->session);
+    if (deadline == HOST_IS_LOST && *shell->master.name)
+        ssh_master_end(&shell->master);
+}
+
 void shell_destroy(struct shell *shell, int64_t deadline)
 {
     if (!shell)
         return;
-    if (shell->connected)
-        child_await(shell->pid, &shell->errors, deadline);
-    child_end(shell->pid);
+    end_login(shell, deadline);
     event_close(&shell->output);
     event_close(&shell->errors);
     event_drop(&shell->tick);

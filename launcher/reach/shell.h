@@ -19,10 +19,13 @@ void shell_add_pinrun(struct shell_command *command, const char *agent, const ch
 struct shell *shell_start(struct event_base *base, const struct start_settings *settings,
                           const char *host, const struct start_calls *calls, void *context);
 
-pid_t shell_pid(const struct shell *shell); /* 0 between two tries */
+pid_t shell_pid(const struct shell *shell); /* 0 between two tries, or on a reused connection */
 
 /* Passes on what has come on its stderr. */
 void shell_read_errors(struct shell *shell);
+
+/* Asks it to end. */
+void shell_terminate(struct shell *shell);
 
 /* Lets a connected shell end by itself until `deadline`, and then kills it. Accepts NULL. */
 void shell_destroy(struct shell *shell, int64_t deadline);

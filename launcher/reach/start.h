@@ -12,7 +12,11 @@ struct start_settings {
     struct strings command;  /* the remote shell and its arguments, before the host's name */
     char *agent;             /* pinrun's path on the first host */
     int64_t connect_timeout;
+    int64_t ssh_reuse; /* for how long an ssh connection awaits the next launch; 0 for an agent */
 };
+
+/* As the deadline for ending a login: at once, and its connection is not to be reused. */
+enum { HOST_IS_LOST = 0 };
 
 /* None is called before the function that was given them returns. */
 struct start_calls {

@@ -123,7 +123,7 @@ static void disconnect(struct branch *branch)
 static void disconnect_and_kill(struct branch *branch)
 {
     disconnect(branch);
-    attempt_end(branch->attempt, 0);
+    attempt_end(branch->attempt, HOST_IS_LOST);
     branch->attempt = NULL;
 }
 
