@@ -9,24 +9,34 @@
 
 #include "libpin/sys/base.h"
 
-static bool read_at(int fd, void *into, size_t size, size_t offset)
+/* NULL unless the file has all of it. The caller frees it. */
+static void *read_table(int fd, size_t size, size_t offset)
 {
-    return pread(fd, into, size, (off_t)offset) == (ssize_t)size;
+    enum { MOST = 16 << 20 };
+    void *table = size > 0 && size <= MOST ? must(malloc(size)) : NULL;
+    if (table && pread(fd, table, size, (off_t)offset) == (ssize_t)size)
+        return table;
+    free(table);
+    return NULL;
 }
 
 static bool find_dynamic_section(int fd, ElfW(Shdr) * dynamic, ElfW(Shdr) * names)
 {
     ElfW(Ehdr) header;
-    if (!read_at(fd, &header, sizeof header, 0) || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+    if (pread(fd, &header, sizeof header, 0) != sizeof header ||
+        memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return false;
-    for (size_t i = 0; i < header.e_shnum; i++) {
-        if (!read_at(fd, dynamic, sizeof *dynamic, header.e_shoff + i * sizeof *dynamic))
-            return false;
-        if (dynamic->sh_type == SHT_DYNAMIC)
-            return read_at(fd, names, sizeof *names,
-                           header.e_shoff + dynamic->sh_link * sizeof *names);
+    size_t count = header.e_shnum, at = 0;
+    ElfW(Shdr) *sections = read_table(fd, count * sizeof *sections, header.e_shoff);
+    while (sections && at < count && sections[at].sh_type != SHT_DYNAMIC)
+        at++;
+    bool found = sections && at < count && sections[at].sh_link < count;
+    if (found) {
+        *dynamic = sections[at];
+        *names = sections[dynamic->sh_link];
     }
-    return false;
+    free(sections);
+    return found;
 }
 
 /* The texts of the dynamic section's entries that have this tag. */
@@ -34,17 +44,18 @@ static struct strings read_entries(const char *path, long tag)
 {
     struct strings texts = {0};
     ElfW(Shdr) dynamic, names;
-    ElfW(Dyn) entry;
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    size_t size = fd >= 0 && find_dynamic_section(fd, &dynamic, &names) ? dynamic.sh_size : 0;
-    for (size_t at = 0; at < size && read_at(fd, &entry, sizeof entry, dynamic.sh_offset + at);
-         at += sizeof entry) {
-        if (entry.d_tag != tag)
+    ElfW(Dyn) *entries = fd >= 0 && find_dynamic_section(fd, &dynamic, &names)
+                             ? read_table(fd, dynamic.sh_size, dynamic.sh_offset)
+                             : NULL;
+    for (size_t i = 0; entries && i < dynamic.sh_size / sizeof *entries; i++) {
+        if (entries[i].d_tag != tag)
             continue;
         char text[PATH_MAX] = "";
-        if (pread(fd, text, sizeof text - 1, (off_t)(names.sh_offset + entry.d_un.d_val)) > 0)
+        if (pread(fd, text, sizeof text - 1, (off_t)(names.sh_offset + entries[i].d_un.d_val)) > 0)
             strings_add(&texts, text);
     }
+    free(entries);
     pin_close(&fd);
     return texts;
 }
@@ -64,13 +75,12 @@ bool elf_needs(const char *path, const char *pattern)
 
 bool elf_names_symbol(const char *path, const char *name)
 {
-    enum { MOST = 16 << 20 };
-    ElfW(Shdr) dynamic, names = {0};
+    ElfW(Shdr) dynamic, names;
     int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    size_t size = fd >= 0 && find_dynamic_section(fd, &dynamic, &names) ? names.sh_size : 0;
-    char *table = xcalloc(MIN(size, MOST) + 1, 1);
-    bool found = size > 0 && size <= MOST && read_at(fd, table, size, names.sh_offset) &&
-                 memmem(table, size, name, strlen(name) + 1);
+    char *table = fd >= 0 && find_dynamic_section(fd, &dynamic, &names)
+                      ? read_table(fd, names.sh_size, names.sh_offset)
+                      : NULL;
+    bool found = table && memmem(table, names.sh_size, name, strlen(name) + 1);
     free(table);
     pin_close(&fd);
     return found;
