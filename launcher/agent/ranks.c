@@ -157,63 +157,101 @@ static void complete_environment(struct ranks *ranks, struct strings *env, size_
         devices_export_cards(env, domain);
 }
 
-static int start_with_tool(struct ranks *ranks, size_t local_rank, struct exec exec)
-{
-    int rank = ranks->part->ranks[local_rank], result = -1;
+/* What one rank runs: its segment's program, as a container and a tool change it. */
+struct command {
+    struct program program;
+    struct segment segment;
+    struct strings container_argv;
     struct tool tool;
-    if (!tool_init(&tool, exec.program, &exec.jobspec->job, rank))
-        return supervisor_start(&ranks->supervisor, local_rank, rank, &exec);
-    exec.program = &tool.program;
-    if (part_find_program(&tool.program, ranks->up) == 0)
-        result = supervisor_start(&ranks->supervisor, local_rank, rank, &exec);
-    tool_clear(&tool);
-    return result;
+};
+
+static void command_clear(struct command *command)
+{
+    strings_clear(&command->program.env);
+    strings_clear(&command->container_argv);
+    tool_clear(&command->tool);
 }
 
-static int start_rank(struct ranks *ranks, size_t local_rank, const struct pin_placement *bound)
+static int connect_to_wireup(struct ranks *ranks, struct command *command, struct exec *exec)
+{
+    struct program *program = &command->program;
+    exec->pmi_number = wireup_pmi_number(ranks->wireup);
+    exec->pmi = wireup_connect(ranks->wireup, exec->local_rank, &program->env);
+    if (exec->pmi < 0) {
+        exec_refuse_descriptors(ranks->up);
+        return -1;
+    }
+    command->container_argv = container_prepare(program, &program->env, ranks->up);
+    if (command->container_argv.count > 0) {
+        command->segment = *program->segment;
+        command->segment.argv = command->container_argv;
+        program->segment = &command->segment;
+    }
+    return 0;
+}
+
+static int prepare_rank(struct ranks *ranks, size_t local_rank, struct command *command,
+                        struct exec *exec)
 {
     const struct part *part = ranks->part;
-    struct program program = *part->of_rank[local_rank];
-    program.env = strings_copy(&program.env);
-    complete_environment(ranks, &program.env, local_rank);
-    struct exec exec = {
-        .jobspec = part->jobspec,
-        .program = &program,
-        .stdio = {-1, -1, -1},
-        .pty = ranks->ptys[part->of_rank[local_rank] - part->programs],
-        .pmi = ranks->wireup ? wireup_connect(ranks->wireup, local_rank, &program.env) : -1,
-        .pmi_number = ranks->wireup ? wireup_pmi_number(ranks->wireup) : -1,
-        .cpus = bound ? bound->domains[local_rank].cpus : NULL,
-        .mems = bound ? bound->domains[local_rank].mems : NULL};
-    struct segment segment = *program.segment;
-    struct strings argv =
-        ranks->wireup ? container_prepare(&program, &program.env, ranks->up) : (struct strings){0};
-    if (argv.count > 0) {
-        segment.argv = argv;
-        program.segment = &segment;
+    const struct pin_placement *bound = cores_binding(ranks->cores);
+    *command = (struct command){.program = *part->of_rank[local_rank]};
+    command->program.env = strings_copy(&command->program.env);
+    complete_environment(ranks, &command->program.env, local_rank);
+    *exec = (struct exec){.jobspec = part->jobspec,
+                          .program = &command->program,
+                          .local_rank = local_rank,
+                          .rank = part->ranks[local_rank],
+                          .stdio = {-1, -1, -1},
+                          .pty = ranks->ptys[part->of_rank[local_rank] - part->programs],
+                          .pmi = -1,
+                          .cpus = bound ? bound->domains[local_rank].cpus : NULL,
+                          .mems = bound ? bound->domains[local_rank].mems : NULL};
+    if (ranks->wireup && connect_to_wireup(ranks, command, exec) < 0)
+        return -1;
+    if (!tool_init(&command->tool, exec->program, &part->jobspec->job, exec->rank))
+        return 0;
+    exec->program = &command->tool.program;
+    return part_find_program(&command->tool.program, ranks->up);
+}
+
+/* Starts every stride'th rank from `first` on. */
+static int start_batch(struct ranks *ranks, size_t first, size_t stride)
+{
+    size_t count = howmany(ranks->part->nranks - first, stride), nprepared = 0;
+    struct command *commands = xcalloc(count, sizeof *commands);
+    struct exec *execs = xcalloc(count, sizeof *execs);
+    int result = 0;
+    for (; result == 0 && nprepared < count; nprepared++)
+        result = prepare_rank(ranks, first + nprepared * stride, &commands[nprepared],
+                              &execs[nprepared]);
+    if (result == 0)
+        result = supervisor_start_all(&ranks->supervisor, execs, count);
+    for (size_t i = 0; i < nprepared; i++) {
+        pin_close(&execs[i].pmi);
+        command_clear(&commands[i]);
     }
-    int result = -1;
-    if (ranks->wireup && exec.pmi < 0)
-        exec_refuse_descriptors(ranks->up);
-    else
-        result = start_with_tool(ranks, local_rank, exec);
-    pin_close(&exec.pmi);
-    strings_clear(&argv);
-    strings_clear(&program.env);
+    free(execs);
+    free(commands);
     return result;
 }
 
-/* Where neighbours double up, the CPUs take turns: each start waits for its rank to reach exec,
- * and would queue behind the rank before it. */
-static int start_all(struct ranks *ranks, const struct pin_placement *bound)
+/* Until a batch has started, the agent also holds the ranks' ends of their streams. */
+static size_t batch_size(size_t nranks)
 {
-    size_t nranks = ranks->part->nranks;
-    size_t stride = bound ? howmany(nranks, (size_t)MAX(hwloc_bitmap_weight(bound->cpus), 1)) : 1;
-    for (size_t first = 0; first < stride; first++) {
-        for (size_t i = first; i < nranks; i += stride) {
-            if (start_rank(ranks, i, bound) < 0)
-                return -1;
-        }
+    enum { MOST = 32, OWN_FILES = 64, FILES_A_RANK = 12 };
+    struct rlimit files = {0};
+    getrlimit(RLIMIT_NOFILE, &files);
+    return files.rlim_cur >= OWN_FILES + FILES_A_RANK * nranks ? MOST : 1;
+}
+
+/* Neighbours may share a CPU, so a batch is drawn from all over the host. */
+static int start_all(struct ranks *ranks)
+{
+    size_t nranks = ranks->part->nranks, nbatches = howmany(nranks, batch_size(nranks));
+    for (size_t first = 0; first < nbatches; first++) {
+        if (start_batch(ranks, first, nbatches) < 0)
+            return -1;
     }
     return 0;
 }
@@ -338,7 +376,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     supervise(ranks, layout);
     prepare(ranks, bound);
     watch_usage(ranks);
-    bool started = start_all(ranks, bound) == 0;
+    bool started = start_all(ranks) == 0;
     pin_ask_started(&ranks->cores->ask, ranks->supervisor.pids);
     if (started && ranks->part->jobspec->job.report_bindings)
         report_bindings(ranks);

@@ -282,51 +282,72 @@ static bool is_to_be_traced(const struct job *job, int rank)
     return !has_tool;
 }
 
-static int connect_rank(struct supervisor *supervisor, size_t local_rank, int rank,
-                        struct exec *exec)
+static bool has_terminal(const struct supervisor *supervisor, const struct exec *exec)
 {
-    int *kill_socket = supervisor->kill_sockets[local_rank];
-    if (streams_open(supervisor->streams, local_rank, rank, exec->pty, exec->stdio) < 0 ||
-        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0)
+    return supervisor->terminal && supervisor->terminal->rank == exec->rank;
+}
+
+static int connect_rank(struct supervisor *supervisor, struct exec *exec)
+{
+    const struct uplink *up = supervisor->cores->up;
+    if (has_terminal(supervisor, exec) &&
+        rank_terminal_connect(supervisor->terminal, supervisor->streams, exec) < 0) {
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER,
+                    "cannot open a terminal for rank %d: %s; check that /dev/pts is mounted, or "
+                    "run it without one",
+                    exec->rank, strerror(errno));
         return -1;
-    exec->is_traced = is_to_be_traced(&exec->jobspec->job, rank);
+    }
+    int *kill_socket = supervisor->kill_sockets[exec->local_rank];
+    if (streams_open(supervisor->streams, exec->local_rank, exec->rank, exec->pty, exec->stdio) <
+            0 ||
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, kill_socket) < 0) {
+        exec_refuse_descriptors(up);
+        return -1;
+    }
+    exec->is_traced = is_to_be_traced(&exec->jobspec->job, exec->rank);
     exec->kill_socket = kill_socket[1];
     exec->ask = &supervisor->cores->ask;
     exec->claim = supervisor->cores->ask.reply.fds;
     return 0;
 }
 
-int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec)
+static void add_rank(struct supervisor *supervisor, const struct exec *exec)
 {
-    const struct uplink *up = supervisor->cores->up;
-    struct rank_terminal *terminal = supervisor->terminal;
-    bool has_terminal = terminal && terminal->rank == rank;
-    pid_t pid = -1;
-    if (has_terminal && rank_terminal_connect(terminal, supervisor->streams, exec) < 0)
-        uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER,
-                    "cannot open a terminal for rank %d: %s; check that /dev/pts is mounted, or "
-                    "run it without one",
-                    rank, strerror(errno));
-    else if (connect_rank(supervisor, local_rank, rank, exec) < 0)
-        exec_refuse_descriptors(up);
-    else
-        pid = exec_rank(exec, up);
-    for (size_t i = 0; i < PIN_COUNT(exec->stdio); i++)
-        pin_close(&exec->stdio[i]);
-    if (has_terminal && pid < 0)
-        rank_terminal_close(terminal);
-    if (pid < 0)
-        return -1;
-    supervisor->pids[local_rank] = pid;
-    supervisor->groups[local_rank] = exec->group ?: pid;
-    if (has_terminal) {
-        supervisor->terminal_owner = local_rank;
-        terminal->pid = pid;
+    supervisor->pids[exec->local_rank] = exec->pid;
+    supervisor->groups[exec->local_rank] = exec->group ?: exec->pid;
+    if (has_terminal(supervisor, exec)) {
+        supervisor->terminal_owner = exec->local_rank;
+        supervisor->terminal->pid = exec->pid;
     }
     supervisor->nrunning++;
     if (exec->is_traced)
-        rank_stacks_follow(pid);
-    return 0;
+        rank_stacks_follow(exec->pid);
+}
+
+int supervisor_start_all(struct supervisor *supervisor, struct exec execs[], size_t count)
+{
+    int result = 0;
+    for (size_t i = 0; result == 0 && i < count; i++)
+        result = connect_rank(supervisor, &execs[i]);
+    if (result == 0)
+        result = exec_ranks(execs, count, supervisor->cores->up);
+    for (struct exec *exec = execs; exec < execs + count; exec++) {
+        for (size_t i = 0; i < PIN_COUNT(exec->stdio); i++)
+            pin_close(&exec->stdio[i]);
+        if (exec->pid)
+            add_rank(supervisor, exec);
+        else if (exec->guard)
+            rank_terminal_close(supervisor->terminal);
+    }
+    return result;
+}
+
+int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec)
+{
+    exec->local_rank = local_rank;
+    exec->rank = rank;
+    return supervisor_start_all(supervisor, exec, 1);
 }
 
 void supervisor_signal(struct supervisor *supervisor, int signal)

@@ -3,11 +3,13 @@
 import os
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 import peers
 from harness import (
+    CPUS,
     PINRUN,
     Command,
     Comparison,
@@ -93,9 +95,7 @@ def among_idle_threads(rounds: int) -> Samples:
         return interleave(every_launcher(2), rounds)
 
 
-def many_ranks(rounds: int) -> Samples:
-    few = timers({FEW: through(PINRUN, "--oversubscribe", "-n", 26)}, 26 * [HERE])
-    contenders = {**few, **every_launcher(256, crowded=True)}
+def race(contenders: Mapping[str, Callable[[], float]], rounds: int) -> Samples:
     first = interleave(contenders, 1)
     limit = OUTCLASSED * first["pinrun"][0]
     close = {name: timer for name, timer in contenders.items() if first[name][0] < limit}
@@ -103,13 +103,29 @@ def many_ranks(rounds: int) -> Samples:
     return {name: first[name] + rest.get(name, []) for name in first}
 
 
+def many_ranks(rounds: int) -> Samples:
+    few = timers({FEW: through(PINRUN, "--oversubscribe", "-n", 26)}, 26 * [HERE])
+    return race({**few, **every_launcher(256, crowded=True)}, rounds)
+
+
+def many_ranks_beside_load(rounds: int) -> Samples:
+    contenders = every_launcher(256, crowded=True)
+    with ExitStack() as stack:
+        for _ in CPUS:
+            stack.enter_context(background(["sh", "-c", "while :; do :; done"]))
+        return race(contenders, rounds)
+
+
 def comparisons() -> Iterator[Comparison]:
     others = [peer.name for peer in peers.installed()]
-    warm, cold = Target("pinrun", "<=", 0.6, others), Target(COLD, "<=", 1.5, others)
+    warm, cold = Target("pinrun", "<=", 0.5, others), Target(COLD, "<=", 1.2, others)
     yield Comparison(TITLE, "ms", two_ranks, 31, [warm, cold, Ratio("pinrun", [SHELL])])
 
     title = f"{TITLE}, with {IDLE_THREADS:,} idle threads on the node"
     yield Comparison(title, "ms", among_idle_threads, 15, [Target("pinrun", "<=", 1, others)])
 
-    targets = [Target("pinrun", "<=", 0.8, others), Target("pinrun", "<=", 11, [FEW])]
+    targets = [Target("pinrun", "<=", 0.5, others), Target("pinrun", "<=", 11, [FEW])]
     yield Comparison("256 ranks of true", "ms", many_ranks, 9, targets)
+
+    title = "256 ranks of true, beside a busy process for each CPU"
+    yield Comparison(title, "ms", many_ranks_beside_load, 9, [Target("pinrun", "<=", 0.8, others)])

@@ -5,6 +5,7 @@
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -16,6 +17,8 @@
 #include "launcher/agent/setup/join.h"
 #include "launcher/util/exit.h"
 
+enum { STACK_BYTES = 32 << 10 };
+
 /* Everything that the child needs, worked out beforehand: it runs in the agent's memory, beside
  * the PMIx threads, and may make only system calls. */
 struct prepared {
@@ -24,6 +27,7 @@ struct prepared {
     int memory_mode;
     struct rlimit limits[RLIM_NLIMITS];
     struct join *join;
+    char *stack; /* if it runs beside other children, which change its errno; else NULL */
 
     const struct step *volatile failed;
     volatile int error;
@@ -116,11 +120,12 @@ static int ask_to_be_traced(const struct prepared *child)
 
 static int execute(const struct prepared *child)
 {
-    /* Unlike execve(), this gives a script without a #! line to the shell. */
     const struct program *program = child->exec->program;
     char **argv = program->segment->argv.items;
     /* A script's $0 is this path, so one that was typed stays as it is. */
-    return execvpe(strchr(*argv, '/') ? *argv : program->file, argv, program->env.items);
+    const char *path = strchr(*argv, '/') ? *argv : program->file;
+    /* execvpe() goes by errno to give a script without a #! line to the shell. */
+    return (child->stack ? execve : execvpe)(path, argv, program->env.items);
 }
 
 static const struct step {
@@ -139,7 +144,7 @@ static const struct step {
     {execute, NULL, NULL},
 };
 
-__attribute__((noreturn, noinline)) static int run_child(void *context)
+__attribute__((noinline)) static int run_child(void *context)
 {
     struct prepared *child = context;
     const struct step *step = steps;
@@ -147,7 +152,7 @@ __attribute__((noreturn, noinline)) static int run_child(void *context)
         step++;
     child->error = errno;
     child->failed = step;
-    _exit(EXIT_LAUNCHER);
+    return EXIT_LAUNCHER;
 }
 
 static int memory_mode(const struct job *job, hwloc_const_bitmap_t nodes)
@@ -222,20 +227,27 @@ static pid_t start_child(struct prepared *child)
     /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork): posix_spawn() cannot bind */
     pid_t pid = vfork();
     if (pid == 0)
-        run_child(child);
+        _exit(run_child(child));
     /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-unix.Vfork) */
     return pid;
 }
 
-pid_t exec_rank(const struct exec *exec, const struct uplink *up)
+static void prepare(struct prepared *child, const struct exec *exec)
+{
+    child->exec = exec;
+    child->join = NULL;
+    child->stack = NULL;
+    child->failed = NULL;
+    if (exec->cpus)
+        pin_mask_from_set(&child->cpus, exec->cpus);
+    prepare_memory_policy(child);
+    prepare_limits(child);
+}
+
+static int start_alone(struct exec *exec, const struct uplink *up)
 {
     struct prepared child;
-    child.exec = exec;
-    child.failed = NULL;
-    if (exec->cpus)
-        pin_mask_from_set(&child.cpus, exec->cpus);
-    prepare_memory_policy(&child);
-    prepare_limits(&child);
+    prepare(&child, exec);
     child.join = join_prepare(exec->ask);
 
     pid_t pid = start_child(&child);
@@ -245,10 +257,62 @@ pid_t exec_rank(const struct exec *exec, const struct uplink *up)
     } else if (child.failed) {
         waitpid(pid, NULL, 0);
         report_failure(&child, up);
-        pid = -1;
+    } else {
+        exec->pid = pid;
     }
     join_finish(child.join, exec->ask);
-    return pid;
+    return exec->pid ? 0 : -1;
+}
+
+/* As vfork() does for one child, this returns when each has called exec or has exited: that is when
+ * the last of them closes the pipe. The agent must change none of their memory until then. */
+static void clone_all(struct prepared children[], struct exec execs[], size_t count)
+{
+    int done[2];
+    if (pipe2(done, O_CLOEXEC) < 0)
+        return;
+    for (size_t i = 0; i < count; i++) {
+        char *stack = children[i].stack;
+        pid_t pid =
+            stack ? clone(run_child, stack + STACK_BYTES, CLONE_VM | SIGCHLD, &children[i]) : 0;
+        execs[i].pid = MAX(pid, 0);
+    }
+    close(done[1]);
+    while (read(done[0], &(char){0}, 1) != 0)
+        continue;
+    close(done[0]);
+}
+
+/* With vfork(), each start would wait for its child to get a turn on the CPU that it has bound
+ * itself to. These children share errno, so one that fails is left for start_alone() to explain. */
+static void start_together(struct exec execs[], size_t count)
+{
+    struct prepared *children = must(reallocarray(NULL, count, sizeof *children));
+    for (size_t i = 0; i < count; i++) {
+        prepare(&children[i], &execs[i]);
+        if (!execs[i].guard && !join_is_wanted(execs[i].ask))
+            children[i].stack = must(malloc(STACK_BYTES));
+    }
+    clone_all(children, execs, count);
+    for (size_t i = 0; i < count; i++) {
+        if (children[i].failed) {
+            waitpid(execs[i].pid, NULL, 0);
+            execs[i].pid = 0;
+        }
+        free(children[i].stack);
+    }
+    free(children);
+}
+
+int exec_ranks(struct exec execs[], size_t count, const struct uplink *up)
+{
+    if (count > 1)
+        start_together(execs, count);
+    for (size_t i = 0; i < count; i++) {
+        if (!execs[i].pid && start_alone(&execs[i], up) < 0)
+            return -1;
+    }
+    return 0;
 }
 
 void exec_refuse_descriptors(const struct uplink *up)

@@ -15,7 +15,7 @@ struct join {
     char reply[2 * PATH_MAX];
 };
 
-static bool is_worth_asking(const struct pin_ask *ask)
+bool join_is_wanted(const struct pin_ask *ask)
 {
     if (!ask || !ask->granted || ask->pretend || ask->request->memory == 0 || ask->request->yields)
         return false;
@@ -26,7 +26,7 @@ static bool is_worth_asking(const struct pin_ask *ask)
 struct join *join_prepare(const struct pin_ask *ask)
 {
     struct pin_rundir dir;
-    if (!is_worth_asking(ask) || pin_rundir_open(&dir, PIN_RUNDIR_PREFERRED, NULL) < 0)
+    if (!join_is_wanted(ask) || pin_rundir_open(&dir, PIN_RUNDIR_PREFERRED, NULL) < 0)
         return NULL;
     json_object *request = must(PIN_REQUEST("join", {"key", pin_json_text(ask->key)}));
     struct join *join = xcalloc(1, sizeof *join);

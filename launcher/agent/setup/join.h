@@ -7,6 +7,8 @@
 
 struct join;
 
+bool join_is_wanted(const struct pin_ask *ask);
+
 /* NULL if there is nothing to ask for; the others accept that. */
 struct join *join_prepare(const struct pin_ask *ask);
 

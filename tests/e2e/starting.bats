@@ -1,0 +1,45 @@
+#!/usr/bin/env bats
+# How an agent starts many ranks at once.
+# shellcheck disable=SC2016 # ranks expand their own variables
+
+load helpers
+
+has_stopped_ranks() {
+    mapfile -t ranks < <(awk '/stopped by SIGSTOP/ { print $1 }' trace)
+    ((${#ranks[@]} == $1))
+}
+
+@test "no rank's start waits for another's, and kill -9 of the agent ends those that are starting" {
+    without_sanitizers
+    pinctl status >/dev/null
+    start job strace -f -o trace -e trace=chdir -e inject=chdir:signal=STOP pinrun -n 4 "${HOLD[@]}"
+    eventually has_stopped_ranks 4
+    kill -KILL "$(awk '/^PPid/ { print $2 }' "/proc/${ranks[0]}/status")"
+    finishes 125 job
+    empty job.out
+    all_clear
+}
+
+@test "programs and scripts without a #! line, started together, each run once as their own rank" {
+    echo 'echo "$PIN_RANK"' | install /dev/stdin script
+    exits 0 pinrun --oversubscribe -n 35 ./script : -n 35 printenv PIN_RANK
+    same "$(sort -n out)" "$(seq 0 69)"
+}
+
+@test "of ranks that start together, the one that cannot is explained, and the others are ended" {
+    printf '#!/no/such/shell\n' | install /dev/stdin orphan
+    echo 'exec sleep 300' | install /dev/stdin script
+    exits 127 pinrun -n 4 sleep 300 : -n 4 ./script : -n 1 ./orphan : -n 3 sleep 300
+    one_message err "interpreter of './orphan'"
+    all_clear
+}
+
+@test "64 open files and 8 more a rank are enough, whatever the number of ranks" {
+    for count in 2 32 70; do
+        for each in 8 12; do
+            exits 0 prlimit --nofile=$((64 + each * count)) \
+                pinrun --oversubscribe --stdin all -n "$count" printenv PIN_RANK
+            has_lines "$count" out
+        done
+    done
+}
