@@ -93,6 +93,36 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
     all_clear
 }
 
+# keeps_open FILE NAME: the job's agent holds that file in /proc of its last rank.
+keeps_open() {
+    [[ $(find "/proc/$(agent_of "$2")/fd" -lname "/proc/$(pids_of "$2" | tail -n 1)/$1") ]]
+}
+
+# Counts an agent's reads, as a clock that runs only while it looks at its ranks.
+reads_of() {
+    awk '/^syscr/ { print $2 }' "/proc/$1/io"
+}
+
+has_read() {
+    (($(reads_of "$1") >= $2))
+}
+
+@test "--mem-limit catches a child or an orphan that starts long after its rank, whatever the limit on open files" {
+    mkfifo go
+    for case in '1024 ' '1024 setsid -f' '64 '; do
+        start job prlimit --nofile="${case%% *}" pinrun --mem-limit 100M -n 2 sh -c '
+            echo "$PIN_RANK $$"; [ "$PIN_RANK" = 1 ] || exec sleep 300
+            read -r _ <go; $2 python3 -c "$1" 150; read -r _ <go' - "$HOARD" "${case#* }"
+        running job 2
+        agent=$(agent_of job)
+        eventually has_read "$agent" $(($(reads_of "$agent") + 50))
+        [[ $case == 64* ]] || eventually keeps_open statm job
+        echo >go
+        finishes 137 job
+        says job.err 'rank 1 .*--mem-limit'
+    done
+}
+
 @test "--mem-limit counts memory that a rank has in common with its children once" {
     quietly pinrun --mem-limit 100M python3 -c 'import os, time
 hoard = b"x" * (60 << 20)

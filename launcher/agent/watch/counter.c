@@ -1,9 +1,6 @@
 #include "launcher/agent/watch/counter.h"
 
 #include <stdlib.h>
-#include <unistd.h>
-
-#include "libpin/sys/proc.h"
 
 enum { FIRST_MS = 30, MIN_INTERVAL_MS = 900, MAX_INTERVAL_MS = 30000 };
 
@@ -21,23 +18,6 @@ static struct rusage used_by_reaped(void)
     struct rusage used = {0};
     getrusage(RUSAGE_CHILDREN, &used);
     return used;
-}
-
-static void add_ticks(void *ticks, pid_t process, pid_t thread)
-{
-    char text[1024];
-    struct pin_proc info;
-    if (process == thread && process != getpid() &&
-        pin_read_textf(text, sizeof text, "/proc/%d/stat", process) > 0 &&
-        pin_proc_parse(text, &info) == 0)
-        *(int64_t *)ticks += info.ticks + info.children_ticks;
-}
-
-static int64_t cpu_ms_of_living(void)
-{
-    int64_t ticks = 0;
-    pin_proc_walk(getpid(), add_ticks, &ticks);
-    return ticks * 1000 / sysconf(_SC_CLK_TCK);
 }
 
 static void raise_to(struct counter *counter, enum tally_figure figure, int64_t value)
@@ -117,7 +97,7 @@ static void on_timer(void *context)
     struct counter *counter = context;
     count_held(counter);
     int64_t age = counter->counted - counter->began;
-    count_used(counter, age < MIN_INTERVAL_MS ? 0 : cpu_ms_of_living());
+    count_used(counter, age < MIN_INTERVAL_MS ? 0 : descendants_cpu_ms(&counter->living));
     tell(counter);
     timer_start_sparingly(counter->timer, MIN(MAX(age / 8, MIN_INTERVAL_MS), MAX_INTERVAL_MS),
                           counter->counted);
@@ -155,6 +135,7 @@ void counter_stop(struct counter *counter)
     if (!counter->timer)
         return;
     event_drop(&counter->timer);
+    descendants_clear(&counter->living);
     gpu_load_stop(&counter->gpu_load);
     count_held(counter);
     count_used(counter, 0);

@@ -3,6 +3,7 @@
  * that little is lost with a host or a head. */
 #pragma once
 
+#include "launcher/agent/watch/descendants.h"
 #include "launcher/agent/watch/gpu_load.h"
 #include "launcher/agent/watch/memory.h"
 #include "launcher/job/tally.h"
@@ -19,6 +20,7 @@ struct counter {
     int64_t began, counted;
     int64_t earlier_cpu_ms; /* of children from before */
     int64_t exited_bytes;   /* the peaks of the ranks that have exited */
+    struct descendants living;
     struct gpu_load gpu_load;
 };
 

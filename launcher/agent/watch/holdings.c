@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "launcher/agent/watch/kept_file.h"
 #include "launcher/util/proctree.h"
 #include "libpin/sys/memory.h"
 
@@ -18,46 +19,87 @@ static bool shares_memory_with_parent(pid_t process)
 static void add_process(void *context, pid_t process, pid_t thread)
 {
     struct rank_processes *processes = context;
-    if (thread != process || (processes->count > 0 && shares_memory_with_parent(process)))
+    if (thread != process)
         return;
-    processes->pids = xgrow(processes->pids, processes->count, sizeof *processes->pids);
-    processes->pids[processes->count++] = process;
+    if (processes->count > 0 && shares_memory_with_parent(process)) {
+        processes->has_left_out = true;
+        return;
+    }
+    processes->items = xgrow(processes->items, processes->count, sizeof *processes->items);
+    processes->items[processes->count++] = (struct rank_process){process, .statm = -1};
 }
 
-struct rank_processes *holdings_find_processes(const struct part *part, const pid_t pids[])
+static void forget(struct rank_processes *processes)
 {
-    struct rank_processes *ranks = xcalloc(part->nranks, sizeof *ranks);
+    for (size_t i = 0; i < processes->count; i++)
+        pin_close(&processes->items[i].statm);
+    free(processes->items);
+    *processes = (struct rank_processes){0};
+}
+
+static size_t count_children(void)
+{
+    pid_t *children = proctree_children();
+    size_t count = 0;
+    while (children[count])
+        count++;
+    free(children);
+    return count;
+}
+
+/* Returns false if a process may yet turn out to be a rank's, as a container's does at its exec. */
+static bool search(struct rank_processes ranks[], const struct part *part, const pid_t pids[])
+{
     struct orphan *orphans = proctree_orphans(pids, part->nranks, part->jobspec->id);
+    size_t nchildren = 0;
     for (size_t i = 0; i < part->nranks; i++) {
+        forget(&ranks[i]);
         if (pids[i] > 0)
             pin_proc_walk(pids[i], add_process, &ranks[i]);
+        nchildren += pids[i] > 0;
     }
-    for (const struct orphan *orphan = orphans; orphan->pid; orphan++)
+    for (const struct orphan *orphan = orphans; orphan->pid; orphan++, nchildren++)
         pin_proc_walk(orphan->pid, add_process, &ranks[orphan->local_rank]);
     free(orphans);
-    return ranks;
+    bool is_complete = nchildren == count_children();
+    for (size_t i = 0; i < part->nranks; i++)
+        is_complete &= !ranks[i].has_left_out;
+    return is_complete;
 }
 
-void holdings_free_processes(struct rank_processes *ranks, size_t nranks)
+/* Returns whether all have their file open. The pid of another may soon be a stranger's. */
+static bool read_sizes(struct rank_processes ranks[], size_t nranks)
 {
-    for (size_t i = 0; i < nranks; i++)
-        free(ranks[i].pids);
-    free(ranks);
+    bool are_open = true;
+    for (size_t i = 0; i < nranks; i++) {
+        for (size_t p = 0; p < ranks[i].count; p++) {
+            struct rank_process *it = &ranks[i].items[p];
+            char text[128];
+            kept_file_read(&it->statm, text, sizeof text, "/proc/%d/statm", it->pid);
+            it->resident = strtoll(text + strcspn(text, " "), NULL, 10) * getpagesize();
+            are_open &= it->statm >= 0;
+        }
+    }
+    return are_open;
 }
 
-static int64_t resident_size(pid_t process)
+void holdings_find_processes(struct holdings *holdings, const struct part *part, const pid_t pids[])
 {
-    char text[128];
-    pin_read_textf(text, sizeof text, "/proc/%d/statm", process);
-    return strtoll(text + strcspn(text, " "), NULL, 10) * getpagesize();
+    if (!holdings->ranks)
+        holdings->ranks = xcalloc(part->nranks, sizeof *holdings->ranks);
+    if (!births_look(&holdings->births, part->nranks) && holdings->is_settled &&
+        read_sizes(holdings->ranks, part->nranks))
+        return;
+    holdings->is_settled = search(holdings->ranks, part, pids);
+    holdings->is_settled &= read_sizes(holdings->ranks, part->nranks);
 }
 
 /* A page that N processes have in common counts 1/N for each. */
-static int64_t proportional_size(pid_t process)
+static int64_t proportional_size(const struct rank_process *process)
 {
     char text[4096];
-    pin_read_textf(text, sizeof text, "/proc/%d/smaps_rollup", process);
-    return pin_memory_figure(text, "Pss:") * 1024 ?: resident_size(process);
+    pin_read_textf(text, sizeof text, "/proc/%d/smaps_rollup", process->pid);
+    return pin_memory_figure(text, "Pss:") * 1024 ?: process->resident;
 }
 
 /* Forked processes have most pages in common. Finding out how many takes a walk through all of
@@ -66,14 +108,13 @@ int64_t holdings_resident(const struct rank_processes *processes, int64_t limit)
 {
     int64_t sum = 0, largest = 0, proportional_sum = 0;
     for (size_t i = 0; i < processes->count; i++) {
-        int64_t bytes = resident_size(processes->pids[i]);
-        sum += bytes;
-        largest = MAX(largest, bytes);
+        sum += processes->items[i].resident;
+        largest = MAX(largest, processes->items[i].resident);
     }
     if (!limit || sum <= limit || processes->count == 1)
         return sum;
     for (size_t i = 0; i < processes->count; i++)
-        proportional_sum += proportional_size(processes->pids[i]);
+        proportional_sum += proportional_size(&processes->items[i]);
     return MAX(proportional_sum, largest);
 }
 
@@ -86,7 +127,7 @@ static int64_t add_up(const struct part *part, const struct rank_processes ranks
     for (size_t i = 0; i < part->nranks; i++) {
         int64_t own = 0, mapped = 0, written = shm_files_size(files, i);
         for (size_t p = 0; p < ranks[i].count; p++) {
-            struct pin_held held = measure(ranks[i].pids[p]);
+            struct pin_held held = measure(ranks[i].items[p].pid);
             own += held.anonymous + held.swapped;
             mapped += held.shared;
         }
@@ -104,7 +145,7 @@ int64_t holdings_against_claim(const struct part *part, const struct rank_proces
     if (shm_files_begin_look(files)) {
         for (size_t i = 0; i < part->nranks; i++) {
             for (size_t p = 0; p < ranks[i].count; p++)
-                shm_files_look_at(files, ranks[i].pids[p], i);
+                shm_files_look_at(files, ranks[i].items[p].pid, i);
         }
     }
     int64_t at_most = add_up(part, ranks, files, pin_memory_mapped, bytes);

@@ -2,17 +2,29 @@
 #pragma once
 
 #include "launcher/agent/setup/part.h"
+#include "launcher/agent/watch/births.h"
 #include "launcher/agent/watch/shm_files.h"
 
-/* A rank's processes at one moment. */
 struct rank_processes {
-    pid_t *pids;
+    struct rank_process {
+        pid_t pid;
+        int statm;
+        int64_t resident; /* bytes */
+    } * items;
     size_t count;
+    bool has_left_out; /* one that counts after its exec */
 };
 
-/* By local rank, like `pids`. The caller frees the result with holdings_free_processes(). */
-struct rank_processes *holdings_find_processes(const struct part *part, const pid_t pids[]);
-void holdings_free_processes(struct rank_processes *ranks, size_t nranks);
+/* Zero it before the first look. */
+struct holdings {
+    struct rank_processes *ranks; /* by local rank */
+    struct births births;
+    bool is_settled; /* only a birth or a death can change the lists */
+};
+
+/* Brings holdings->ranks up to date. `pids` is by local rank. */
+void holdings_find_processes(struct holdings *holdings, const struct part *part,
+                             const pid_t pids[]);
 
 /* As --mem-limit counts: all pages in RAM. It is exact only above `limit`, unless that is 0. */
 int64_t holdings_resident(const struct rank_processes *processes, int64_t limit);

@@ -5,7 +5,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/agent/watch/holdings.h"
 #include "launcher/util/exit.h"
 #include "libpin/sys/proc.h"
 
@@ -13,6 +12,8 @@ enum {
     MIN_INTERVAL_MS = 10,
     INTERVAL_MS = 100, /* the longest under a limit or a claim */
     MAX_INTERVAL_MS = 5000,
+    HOST_INTERVAL_MS = 1000,
+    NOTABLE_GROWTH = 1 << 20,
     GROWTH_MS = 2000, /* growth is measured over this long at least */
     DYING_MS = 1000,  /* for a rank that the kernel has killed to exit, which tells which it was */
 };
@@ -100,8 +101,8 @@ static void kill_rank(const struct memory *memory, size_t local_rank,
     if (memory->pids[local_rank] > 0)
         kill(-memory->pids[local_rank], SIGKILL);
     for (size_t i = 0; i < processes->count; i++) {
-        if (pin_proc_parent(processes->pids[i]) == getpid())
-            kill(processes->pids[i], SIGKILL);
+        if (pin_proc_parent(processes->items[i].pid) == getpid())
+            kill(processes->items[i].pid, SIGKILL);
     }
 }
 
@@ -167,8 +168,11 @@ static void blame_for_claim(struct memory *memory, size_t local_rank, bool by_ke
     free(size);
 }
 
-static void check_limit(struct memory *memory, const struct rank_processes ranks[], int64_t limit)
+/* Returns what the ranks hold together. */
+static int64_t check_limit(struct memory *memory, const struct rank_processes ranks[],
+                           int64_t limit)
 {
+    int64_t total = 0;
     for (size_t i = 0; i < memory->failures->part->nranks; i++) {
         int64_t bytes = holdings_resident(&ranks[i], limit);
         if (bytes > 0)
@@ -177,10 +181,12 @@ static void check_limit(struct memory *memory, const struct rank_processes ranks
             blame_for_limit(memory, i, limit);
             kill_rank(memory, i, &ranks[i]);
         }
+        total += bytes;
     }
+    return total;
 }
 
-/* Returns what the ranks hold together. */
+/* The same, as a claim counts. */
 static int64_t check_claim(struct memory *memory, const struct rank_processes ranks[])
 {
     const struct part *part = memory->failures->part;
@@ -216,20 +222,31 @@ static void warn_of_shortage(struct memory *memory, struct pin_memory claim)
     free(left);
 }
 
+static void look_at_host(struct memory *memory, int64_t held)
+{
+    int64_t claim = claim_of(memory);
+    memory->kills[1] = memory->kills[0];
+    memory->kills[0] = count_oom_kills();
+    warn_of_shortage(memory, (struct pin_memory){claim, MAX(claim - held, 0)});
+    memory->host_due = pin_now() + MIN(memory->shortage.next_look, HOST_INTERVAL_MS);
+    memory->held_at_look = held;
+}
+
 static void on_sample(void *context)
 {
     struct memory *memory = context;
     const struct part *part = memory->failures->part;
     int64_t began = pin_now(), limit = (int64_t)part->jobspec->job.mem_limit;
-    int64_t claim = claim_of(memory);
-    memory->kills[1] = memory->kills[0];
-    memory->kills[0] = count_oom_kills();
-    struct rank_processes *ranks = holdings_find_processes(part, memory->pids);
+    int64_t claim = claim_of(memory), held = 0;
+    holdings_find_processes(&memory->holdings, part, memory->pids);
     if (limit || !claim)
-        check_limit(memory, ranks, limit);
-    int64_t held = claim ? check_claim(memory, ranks) : 0;
-    holdings_free_processes(ranks, part->nranks);
-    warn_of_shortage(memory, (struct pin_memory){claim, MAX(claim - held, 0)});
+        held = check_limit(memory, memory->holdings.ranks, limit);
+    if (claim)
+        held = check_claim(memory, memory->holdings.ranks);
+    /* The host's figures cost more than the ranks', which a limit or a claim needs so often. */
+    if (!(limit || claim) || began >= memory->host_due ||
+        held - memory->held_at_look >= NOTABLE_GROWTH)
+        look_at_host(memory, held);
     memory->interval = MIN(memory->interval * 2, limit || claim ? INTERVAL_MS : MAX_INTERVAL_MS);
     memory->interval = MAX(MIN(memory->interval, memory->shortage.next_look), MIN_INTERVAL_MS);
     timer_start_sparingly(memory->timer, memory->interval, began);

@@ -6,7 +6,7 @@
 
 #include "launcher/agent/claim/cores.h"
 #include "launcher/agent/watch/failures.h"
-#include "launcher/agent/watch/shm_files.h"
+#include "launcher/agent/watch/holdings.h"
 #include "launcher/agent/watch/shortage.h"
 
 struct memory {
@@ -17,8 +17,11 @@ struct memory {
     struct event *timer;
     int64_t interval;
     struct memory_history *histories; /* by local rank */
-    int64_t kills[2];                 /* by the kernel, up to the last sample and the one before */
+    int64_t kills[2];                 /* by the kernel, up to the last look and the one before */
     int64_t enforced_at; /* when the kernel was seen to have killed for the claim, or 0 */
+    int64_t host_due,
+        held_at_look; /* the next look at the host, and the ranks' bytes at the last */
+    struct holdings holdings;
     struct shm_files files;
     struct shortage shortage;
 };

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/watch/births.h"
 #include "launcher/agent/watch/sample.h"
 #include "launcher/agent/watch/takers.h"
 #include "launcher/job/usage.h"
@@ -29,16 +30,17 @@ struct meter {
     struct totals *totals;        /* by local rank */
     struct pin_cputime *at_start; /* by CPU */
     size_t ncpus;
+    struct births births;
     struct pin_cpuuse others;
 };
 
 /* A thread is busy if it was runnable for half the time since the last sample. Returns the
  * nanoseconds that the threads have waited since. */
-static int64_t take_sample(struct totals *totals, pid_t pid)
+static int64_t take_sample(struct totals *totals, pid_t pid, bool has_births)
 {
     struct clock_sample *sample = &totals->sample;
     int64_t busy = 0, waiting = 0;
-    clock_sample_take(sample, pid);
+    clock_sample_take(sample, pid, has_births);
     for (size_t i = 0; i < sample->nthreads; i++) {
         struct pin_clocks recent = sample->threads[i].recent;
         waiting += recent.waiting;
@@ -70,9 +72,10 @@ static void on_sample(void *context)
     int64_t began = pin_now();
     struct loser *losers = xcalloc(meter->part->nranks, sizeof *losers);
     size_t nlosers = 0;
+    bool has_births = births_look(&meter->births, meter->part->nranks);
     for (size_t i = 0; i < meter->part->nranks; i++) {
         struct totals *totals = &meter->totals[i];
-        int64_t waited = meter->pids[i] > 0 ? take_sample(totals, meter->pids[i]) : 0;
+        int64_t waited = meter->pids[i] > 0 ? take_sample(totals, meter->pids[i], has_births) : 0;
         if (100 * waited > NOTABLE_WAIT_PERCENT * totals->sample.span)
             losers[nlosers++] = (struct loser){&totals->takers, cpus_of(meter, i), waited};
     }
@@ -120,7 +123,7 @@ void meter_stop(struct meter *meter)
 
 void meter_last_look(struct meter *meter, size_t local_rank)
 {
-    take_sample(&meter->totals[local_rank], meter->pids[local_rank]);
+    take_sample(&meter->totals[local_rank], meter->pids[local_rank], true);
 }
 
 static int64_t most_interrupt_time(const struct meter *meter, hwloc_const_bitmap_t cpus)

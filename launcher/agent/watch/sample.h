@@ -7,6 +7,7 @@ struct thread_clocks {
     pid_t process, thread;
     struct pin_clocks total, recent; /* the second since the look before */
     bool is_new;
+    int file;
 };
 
 /* Zero it, and set `time`. */
@@ -17,5 +18,6 @@ struct clock_sample {
     int64_t span; /* nanoseconds since the look before */
 };
 
-/* Looks at the process and its descendants. */
-void clock_sample_take(struct clock_sample *sample, pid_t pid);
+/* Looks at the process and its descendants. Unless `has_births`, it need not search for them
+ * again. */
+void clock_sample_take(struct clock_sample *sample, pid_t pid, bool has_births);

@@ -31,8 +31,8 @@ static bool check_masks(const struct use_watch *watch, size_t local_rank, hwloc_
 }
 
 /* Returns whether there is something to report. Sets *hurries if the next sample may bring that. */
-static bool sample_rank(struct use_watch *watch, size_t local_rank, hwloc_bitmap_t mask,
-                        bool *hurries)
+static bool judge_rank(struct use_watch *watch, size_t local_rank, hwloc_bitmap_t mask,
+                       bool *hurries)
 {
     const struct cores *cores = watch->moves->cores;
     const struct pin_domain *domain = &cores->ask.placement.domains[local_rank];
@@ -40,7 +40,6 @@ static bool sample_rank(struct use_watch *watch, size_t local_rank, hwloc_bitmap
     struct use *use = &rank->use;
     size_t ncpus = (size_t)hwloc_bitmap_weight(domain->cpus);
     bool bound_itself = use_binds_itself(use);
-    clock_sample_take(&rank->sample, watch->moves->pids[local_rank]);
     if (cores_binding(cores)) {
         bool may_starve = !cores->ask.shared && !cores->ask.placement.doubled;
         use->narrow = check_masks(watch, local_rank, mask) ? use->narrow + 1 : 0;
@@ -79,8 +78,12 @@ static void on_sample(void *context)
     int64_t began = pin_now();
     clock_t spent = clock();
     bool has_news = false, hurries = false;
-    for (size_t i = 0; i < watch->moves->cores->part->nranks; i++)
-        has_news |= sample_rank(watch, i, mask, &hurries);
+    size_t nranks = watch->moves->cores->part->nranks;
+    bool has_births = births_look(&watch->births, nranks);
+    for (size_t i = 0; i < nranks; i++) {
+        clock_sample_take(&watch->ranks[i].sample, watch->moves->pids[i], has_births);
+        has_news |= judge_rank(watch, i, mask, &hurries);
+    }
     hwloc_bitmap_free(mask);
     has_news |= should_complain(watch, began);
     int64_t affordable = COST_FACTOR * (clock() - spent) / (CLOCKS_PER_SEC / 1000);

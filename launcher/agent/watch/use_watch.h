@@ -2,6 +2,7 @@
 #pragma once
 
 #include "launcher/agent/claim/moves.h"
+#include "launcher/agent/watch/births.h"
 #include "launcher/agent/watch/use.h"
 
 struct use_watch {
@@ -16,6 +17,7 @@ struct use_watch {
         bool follows_use;
         bool will_bind; /* by its variables */
     } * ranks;
+    struct births births;
     struct event *timer;
     int64_t interval;
     bool is_contended;
