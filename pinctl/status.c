@@ -55,6 +55,16 @@ static json_object *get_full_status(struct pin_error *err)
     return NULL;
 }
 
+static json_object *get_free_cores(struct pin_error *err)
+{
+    struct pin_reply reply;
+    json_object *status = NULL;
+    if (pin_call(PIN_REQUEST("status", {"only", pin_json_text("free")}), &reply, err) == 0)
+        status = json_object_get(reply.body);
+    pin_reply_clear(&reply);
+    return status;
+}
+
 static int show(json_object *(*get)(struct pin_error *),
                 int (*view)(json_object *status, struct pin_error *err))
 {
@@ -127,5 +137,5 @@ int ctl_metrics(char **args)
 int ctl_free(char **args)
 {
     int status = ctl_parse(args, NULL, 0, NULL);
-    return status ? status : show(pin_call_status, as_free_list);
+    return status ? status : show(get_free_cores, as_free_list);
 }

@@ -1,6 +1,7 @@
 /* The status request: the node as `pinctl status --json` shows it. */
 #include <limits.h>
 #include <stdlib.h>
+#include <string.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -11,6 +12,19 @@
 #include "daemon/node/favour.h"
 #include "daemon/node/rebalance.h"
 #include "daemon/requests/handlers.h"
+
+/* Who asks, and the names that the answer has needed so far. */
+struct reader {
+    uid_t uid;
+    struct pin_user_names names;
+};
+
+/* The claims on one core. */
+struct holders {
+    json_object *jobs;
+    const struct claim *last;
+    bool is_claimed; /* by more than reservations */
+};
 
 static json_object *with_null(json_object *object, const char *key)
 {
@@ -47,21 +61,42 @@ static json_object *foreign_processes_on(const struct foreign *foreign, size_t c
     return processes;
 }
 
-static json_object *describe_core(const struct node *node, size_t index)
+static void add_holder(struct holders holders[], const struct pin_topo *topo,
+                       const struct claim *claim)
+{
+    PIN_FOREACH (cpu, claim->placement.cpus) {
+        int core = pin_topo_core_of(topo, cpu);
+        if (core < 0 || holders[core].last == claim)
+            continue;
+        holders[core].last = claim;
+        holders[core].is_claimed |= !claim->reservation;
+        pin_json_append(&holders[core].jobs, pin_json_text(claim->job));
+    }
+}
+
+/* By core, or NULL. The caller frees the array and each list of jobs. */
+static struct holders *find_holders(const struct node *node)
+{
+    struct holders *holders = calloc(node->topo->ncores, sizeof *holders);
+    if (!holders)
+        return NULL;
+    for (size_t i = 0; i < node->topo->ncores; i++)
+        holders[i].jobs = json_object_new_array();
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &node->ledger.granted, link)
+        add_holder(holders, node->topo, claim);
+    return holders;
+}
+
+/* Takes over holders->jobs. */
+static json_object *describe_core(const struct node *node, size_t index,
+                                  const struct holders *holders)
 {
     const struct pin_core *core = &node->topo->cores[index];
     const char *state = hwloc_bitmap_intersects(node->foreign.taken, core->cpus) ? "foreign" : NULL;
-    json_object *jobs = json_object_new_array();
-    bool claimed = false;
-    const struct claim *claim;
-    TAILQ_FOREACH (claim, &node->ledger.granted, link) {
-        if (hwloc_bitmap_intersects(claim->placement.cpus, core->cpus)) {
-            claimed |= !claim->reservation;
-            state = claimed ? "claimed" : "reserved";
-            pin_json_append(&jobs, pin_json_text(claim->job));
-        }
-    }
-    json_object *entry = core_entry(node, index, core->cpus, state, jobs,
+    if (holders->last)
+        state = holders->is_claimed ? "claimed" : "reserved";
+    json_object *entry = core_entry(node, index, core->cpus, state, holders->jobs,
                                     foreign_processes_on(&node->foreign, index));
     pin_json_put(&entry, "package", pin_json_int(core->package));
     pin_json_put(&entry, "numa", pin_json_int(core->numa));
@@ -87,14 +122,15 @@ static void put_details(json_object **entry, const struct claim *claim, uid_t re
         pin_json_put(entry, key, json_object_get(value));
 }
 
-static json_object *describe_claim(const struct claim *claim, uid_t reader)
+static json_object *describe_claim(const struct claim *claim, struct reader *reader)
 {
-    json_object *entry = PIN_OBJECT({"job", pin_json_text(claim->job)},
-                                    {"user", pin_json_text(pin_user_name(claim->uid).text)},
-                                    {"command", pin_json_text(claim->command)},
-                                    {"seconds", pin_json_int((pin_now() - claim->since) / 1000)});
+    const char *user = pin_user_names_get(&reader->names, claim->uid);
+    json_object *entry =
+        PIN_OBJECT({"job", pin_json_text(claim->job)}, {"user", pin_json_text(user)},
+                   {"command", pin_json_text(claim->command)},
+                   {"seconds", pin_json_int((pin_now() - claim->since) / 1000)});
     memory_put_claimed(&entry, claim);
-    put_details(&entry, claim, reader);
+    put_details(&entry, claim, reader->uid);
     if (claim->turn.detached)
         pin_json_put(&entry, "detached", pin_json_bool(true));
     if (!claim->parent)
@@ -132,11 +168,23 @@ static void put_holdings(json_object **job, const struct claim *claim)
     hwloc_bitmap_free(gpus);
 }
 
-static json_object *describe_job(struct node *node, const struct claim *claim, uid_t reader)
+/* Those that it had to share with may have gone since. Most are jobs, which are quickly found. */
+static bool still_shares(struct node *node, const struct claim *claim)
 {
-    char sharers[BLOCKERS_SIZE] = ""; /* which may have gone since */
-    if (claim->shared)
-        blockers_describe(node, claim, sharers);
+    const struct claim *other;
+    TAILQ_FOREACH (other, &node->ledger.granted, link) {
+        if (other != claim && other->parent == claim->parent &&
+            hwloc_bitmap_intersects(other->placement.cpus, claim->placement.cpus))
+            return true;
+    }
+    char sharers[BLOCKERS_SIZE];
+    blockers_describe(node, claim, sharers);
+    return *sharers != '\0';
+}
+
+static json_object *describe_job(struct node *node, const struct claim *claim,
+                                 struct reader *reader)
+{
     json_object *job = describe_claim(claim, reader);
     put_holdings(&job, claim);
     pin_json_put(&job, "reservation", pin_json_bool(claim->reservation));
@@ -145,27 +193,64 @@ static json_object *describe_job(struct node *node, const struct claim *claim, u
     pin_json_put(&job, "stopped",
                  pin_json_bool(claim_is_suspended(claim) || claim_is_stopped(claim)));
     pin_json_put(&job, "moves", pin_json_int(claim->moves));
-    pin_json_put(&job, "shared", pin_json_bool(*sharers != '\0'));
+    pin_json_put(&job, "shared", pin_json_bool(claim->shared && still_shares(node, claim)));
     favour_put_job(&job, node->favour, claim);
     pin_json_put(&job, "ranks", describe_ranks(claim));
     return job;
 }
 
-static json_object *describe_cores(struct node *node)
+static bool find_foreign_load(struct node *node)
 {
     /* In a container, what runs anywhere in its cpuset is not pinned. */
     hwloc_bitmap_t cpuset = hwloc_bitmap_alloc();
     struct load load;
-    json_object *cores = NULL;
-    if (cpuset && pin_affinity_get(0, cpuset) == 0 &&
-        foreign_get_load(&node->foreign, cpuset, &load, NULL) == 0)
-        cores = json_object_new_array();
+    bool found = cpuset && pin_affinity_get(0, cpuset) == 0 &&
+                 foreign_get_load(&node->foreign, cpuset, &load, NULL) == 0;
     hwloc_bitmap_free(cpuset);
+    return found;
+}
+
+static json_object *describe_cores(struct node *node)
+{
+    struct holders *holders = find_foreign_load(node) ? find_holders(node) : NULL;
+    if (!holders)
+        return NULL;
+    json_object *cores = json_object_new_array();
     size_t index = 0;
-    for (; cores && index < node->topo->ncores; index++)
-        pin_json_append(&cores, describe_core(node, index));
+    for (; index < node->topo->ncores; index++)
+        pin_json_append(&cores, describe_core(node, index, &holders[index]));
+    free(holders);
     PIN_FOREACH (cpu, node->topo->offline)
         pin_json_append(&cores, describe_offline(node, index++, cpu));
+    return cores;
+}
+
+static int find_free_cpus(const struct node *node, hwloc_bitmap_t cpus)
+{
+    hwloc_bitmap_t used = hwloc_bitmap_dup(node->foreign.taken);
+    int result = used ? pin_set_add(used, node->drains.cpus) : -1;
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &node->ledger.granted, link)
+        result = result ?: pin_set_add(used, claim->placement.cpus);
+    for (size_t i = 0; result == 0 && i < node->topo->ncores; i++) {
+        if (!hwloc_bitmap_intersects(used, node->topo->cores[i].cpus))
+            result = pin_set_add(cpus, node->topo->cores[i].cpus);
+    }
+    hwloc_bitmap_free(used);
+    return result;
+}
+
+/* As one entry, so that a client reads it as it would the whole status of an older daemon. */
+static json_object *describe_free_cores(struct node *node)
+{
+    hwloc_bitmap_t cpus = hwloc_bitmap_alloc();
+    json_object *cores = NULL;
+    if (cpus && find_foreign_load(node) && find_free_cpus(node, cpus) == 0) {
+        cores = json_object_new_array();
+        pin_json_append(&cores,
+                        PIN_OBJECT({"state", pin_json_text("free")}, {"cpus", pin_json_set(cpus)}));
+    }
+    hwloc_bitmap_free(cpus);
     return cores;
 }
 
@@ -227,7 +312,7 @@ static json_object *describe_daemon(const struct node *node)
     return daemon;
 }
 
-static json_object *describe_waiters(const struct node *node, uid_t reader)
+static json_object *describe_waiters(const struct node *node, struct reader *reader)
 {
     const struct claim **list = order_list_waiters(&node->ledger), *claim;
     json_object *waiting = list ? json_object_new_array() : NULL;
@@ -248,7 +333,7 @@ static json_object *describe_waiters(const struct node *node, uid_t reader)
     return waiting;
 }
 
-static json_object *describe_node(struct node *node, uid_t reader)
+static json_object *describe_node(struct node *node, struct reader *reader)
 {
     json_object *jobs = json_object_new_array();
     const struct claim *claim;
@@ -272,5 +357,8 @@ json_object *handle_status(struct call *call)
         return NULL;
     if (members_note_suspended(&call->node->ledger))
         rebalance_soon(call->node);
-    return describe_node(call->node, call->exchange->peer.uid);
+    if (strcmp(pin_get_text(call->message, "only", NULL), "free") == 0)
+        return PIN_OBJECT({"daemon", describe_daemon(call->node)},
+                          {"cores", describe_free_cores(call->node)});
+    return describe_node(call->node, &(struct reader){.uid = call->exchange->peer.uid});
 }

@@ -14,3 +14,13 @@ struct pin_user_name pin_user_name(uid_t uid)
     pin_make_printable(name.text);
     return name;
 }
+
+const char *pin_user_names_get(struct pin_user_names *names, uid_t uid)
+{
+    size_t at = uid % PIN_COUNT(names->slots);
+    if (names->slots[at].uid != uid || !*names->slots[at].name.text) {
+        names->slots[at].uid = uid;
+        names->slots[at].name = pin_user_name(uid);
+    }
+    return names->slots[at].name.text;
+}

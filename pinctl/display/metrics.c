@@ -60,29 +60,39 @@ static const char *user_of(const struct snapshot *snapshot, size_t job)
     return pin_get_text(pin_get_item(snapshot->status, "jobs", job), "user", NULL);
 }
 
-static bool is_users(const struct snapshot *snapshot, json_object *core, const char *user)
+static const char *user_on(const struct snapshot *snapshot, json_object *core, size_t index)
 {
-    for (size_t i = 0; i < pin_get_length(core, "jobs", NULL); i++) {
-        if (strcmp(user_of(snapshot, snapshot_find_job(snapshot, core_job_id(core, i))), user) == 0)
-            return true;
-    }
-    return false;
+    return user_of(snapshot, snapshot_find_job(snapshot, core_job_id(core, index)));
 }
 
-static void put_users(const struct snapshot *snapshot)
+/* A core counts once for a user, however many of that user's jobs are on it. */
+static void count_core(json_object *counts, const struct snapshot *snapshot, json_object *core)
+{
+    for (size_t i = 0; i < pin_get_length(core, "jobs", NULL); i++) {
+        size_t first = 0;
+        while (strcmp(user_on(snapshot, core, first), user_on(snapshot, core, i)) != 0)
+            first++;
+        if (first == i)
+            json_object_int_inc(pin_get(counts, user_on(snapshot, core, i)), 1);
+    }
+}
+
+/* By user. NULL if memory ran out. */
+static json_object *count_users_cores(const struct snapshot *snapshot)
+{
+    json_object *counts = json_object_new_object();
+    for (size_t job = 0; job < snapshot->njobs; job++)
+        pin_json_put(&counts, user_of(snapshot, job), pin_json_int(0));
+    for (size_t i = 0; i < snapshot->ncores; i++)
+        count_core(counts, snapshot, snapshot->cores[i].json);
+    return counts;
+}
+
+static void put_users(json_object *counts)
 {
     declare("user_cores", "Cores that a user's jobs and reservations hold.");
-    for (size_t job = 0; job < snapshot->njobs; job++) {
-        const char *user = user_of(snapshot, job);
-        size_t first = 0, ncores = 0;
-        while (strcmp(user_of(snapshot, first), user) != 0)
-            first++;
-        if (first < job)
-            continue;
-        for (size_t i = 0; i < snapshot->ncores; i++)
-            ncores += is_users(snapshot, snapshot->cores[i].json, user);
-        put_labelled("user_cores", (const char *[]){"user", user, NULL}, (double)ncores);
-    }
+    json_object_object_foreach(counts, user, ncores) put_labelled(
+        "user_cores", (const char *[]){"user", user, NULL}, json_object_get_double(ncores));
 }
 
 static void put_jobs(const struct snapshot *snapshot)
@@ -219,9 +229,12 @@ int display_metrics(json_object *status, struct pin_error *err)
 {
     struct snapshot snapshot;
     int result = snapshot_read(&snapshot, status, err);
+    json_object *users_cores = count_users_cores(&snapshot);
+    if (result == 0 && !users_cores)
+        result = pin_fail_memory(err);
     if (result == 0) {
         put_cores(&snapshot);
-        put_users(&snapshot);
+        put_users(users_cores);
         put_jobs(&snapshot);
         put_queue(status);
         put_drains(status);
@@ -229,6 +242,7 @@ int display_metrics(json_object *status, struct pin_error *err)
         put_memory(pin_get(status, "memory"));
         put_gpus(status);
     }
+    json_object_put(users_cores);
     snapshot_clear(&snapshot);
     return result;
 }

@@ -65,6 +65,10 @@ void screen_end_flow(struct screen *screen)
 /* Steps over one character and returns its columns. */
 static int step(const char **at)
 {
+    if (**at >= ' ' && **at <= '~') { /* most are, and the locale's tables are slow */
+        ++*at;
+        return 1;
+    }
     wchar_t character = L'?';
     int length = mbtowc(&character, *at, MB_CUR_MAX), width = wcwidth(character);
     *at += MAX(length, 1);

@@ -17,11 +17,19 @@ const struct core_state_info core_states[CORE_STATES] = {
 
 size_t snapshot_find_job(const struct snapshot *snapshot, const char *id)
 {
-    size_t i = 0;
-    while (i < snapshot->njobs &&
-           strcmp(pin_get_text(pin_get_item(snapshot->status, "jobs", i), "job", NULL), id) != 0)
-        i++;
-    return i;
+    json_object *index = pin_get(snapshot->job_indexes, id);
+    return index ? (size_t)json_object_get_int64(index) : snapshot->njobs;
+}
+
+/* Backwards, so that of two jobs with one id the first is found. NULL if memory ran out. */
+static json_object *index_jobs(const struct snapshot *snapshot)
+{
+    json_object *indexes = json_object_new_object();
+    for (size_t i = snapshot->njobs; i-- > 0;) {
+        json_object *job = pin_get_item(snapshot->status, "jobs", i);
+        pin_json_put(&indexes, pin_get_text(job, "job", NULL), pin_json_int(i));
+    }
+    return indexes;
 }
 
 struct job_label job_label(size_t index)
@@ -129,7 +137,8 @@ int snapshot_read(struct snapshot *snapshot, json_object *status, struct pin_err
     if (ncores == 0)
         return pin_fail(err, PIN_INVALID, "the daemon's status lists no cores");
     snapshot->cores = calloc(ncores, sizeof *snapshot->cores);
-    if (!snapshot->cores)
+    snapshot->job_indexes = index_jobs(snapshot);
+    if (!snapshot->cores || !snapshot->job_indexes)
         return pin_fail_memory(err);
     for (; snapshot->ncores < ncores; snapshot->ncores++) {
         snapshot->cores[snapshot->ncores] = read_core(snapshot, snapshot->ncores, err);
@@ -142,5 +151,6 @@ int snapshot_read(struct snapshot *snapshot, json_object *status, struct pin_err
 void snapshot_clear(struct snapshot *snapshot)
 {
     free(snapshot->cores);
+    json_object_put(snapshot->job_indexes);
     *snapshot = (struct snapshot){0};
 }

@@ -39,6 +39,7 @@ struct snapshot {
     struct snapshot_core *cores; /* by package and NUMA node */
     size_t ncores;
     size_t njobs;
+    json_object *job_indexes; /* by id */
     size_t in_state[CORE_STATES];
 };
 

@@ -81,7 +81,7 @@ def of_lines(line_bytes: int, what: str) -> Iterator[Comparison]:
         if ms > OUTCLASSED * min(times.values()):
             del others[name]
     measure = partial(race, {"pinrun": PIN, **others}, line_bytes, FULL)
-    yield Comparison(f"1 GB of {what}", "ms", measure, 3, [Target("pinrun", "<=", 1, [*others])])
+    yield Comparison(f"1 GB of {what}", "ms", measure, 3, [Target("pinrun", "<=", 0.8, [*others])])
 
     sizes = [partial(peaks, line_bytes, total) for total in (TENTH, FULL)]
     yield Comparison(

@@ -1,4 +1,4 @@
-"""What watching a node with pinctl top costs it."""
+"""What looking at a node costs it: pinctl top, free, status and metrics."""
 
 import os
 import subprocess
@@ -12,6 +12,7 @@ from functools import partial
 
 from harness import (
     PINCTL,
+    PINRUN,
     Comparison,
     Samples,
     Target,
@@ -22,10 +23,18 @@ from harness import (
     node_status,
     own_daemon,
     require,
+    run,
+    wait_until,
 )
 
 OTHERS, SECONDS = 1000, 6
 MACHINES = {"this machine": None, "384 pretend cores": "package:2 numa:4 l3:6 core:8 pu:1"}
+
+JOBS = 1000
+LARGE = "package:4 numa:4 l3:8 core:8 pu:1"  # 1,024 cores
+BOUNDS = {"free": 2, "status": 6, "metrics": 6}
+NONE, MANY = "no job", f"{JOBS:,} jobs"
+FULL_MACHINES = {"sharing this machine": None, "on 1,024 pretend cores": LARGE}
 
 # Half are processes. The rest are threads of one that keeps waking, so pind must look at them all.
 CROWD = f"""
@@ -78,6 +87,52 @@ def measure(rounds: int) -> Samples:
         return interleave({name: partial(percent_of_a_core, envs[name]) for name in envs}, rounds)
 
 
+@contextmanager
+def full_node(topology: str | None) -> Iterator[Variables]:
+    """With real jobs, and so with three processes for each."""
+    with own_daemon(topology) as env, ExitStack() as stack:
+        for _ in range(JOBS):
+            stack.enter_context(background([PINRUN, "--when-full", "share", "sleep", "1000"], env))
+
+        def all_run() -> bool:
+            return sum(job["ranks"][0]["pid"] > 0 for job in node_status(env)["jobs"]) == JOBS
+
+        wait_until(all_run, "the jobs did not all start", pause=0.5)
+        time.sleep(3)  # new agents look at their ranks more often
+        yield env
+
+
+def measure_full(rounds: int) -> Samples:
+    samples = {}
+    for name, topology in FULL_MACHINES.items():
+        with full_node(topology) as env:
+            samples[name] = [percent_of_a_core(env) for _ in range(rounds)]
+    return samples
+
+
+def time_command(command: str, env: Variables) -> float:
+    return run([PINCTL, command], env=env).ms
+
+
+def measure_commands(rounds: int) -> Samples:
+    with own_daemon(LARGE) as empty, full_node(LARGE) as full:
+        require(not node_status(empty)["jobs"], "the empty node has a job")
+        metrics = run([PINCTL, "metrics"], env=full).outputs[0]
+        require(f"pin_jobs {JOBS}\n" in metrics, "the metrics do not count the jobs")
+        timers = {
+            f"{command}, {name}": partial(time_command, command, env)
+            for command in BOUNDS
+            for name, env in {NONE: empty, MANY: full}.items()
+        }
+        return interleave(timers, rounds)
+
+
 def comparisons() -> Iterator[Comparison]:
     title = f"CPU time of pinctl top and its pind, with {OTHERS:,} other threads on the node"
     yield Comparison(title, "%", measure, 1, [Target(name, "<", 1) for name in MACHINES])
+
+    title = f"CPU time of pinctl top and its pind, with {MANY}"
+    yield Comparison(title, "%", measure_full, 1, [Target(name, "<=", 2) for name in FULL_MACHINES])
+
+    targets = [Target(f"{it}, {MANY}", "<=", most, [f"{it}, {NONE}"]) for it, most in BOUNDS.items()]
+    yield Comparison("pinctl on 1,024 pretend cores", "ms", measure_commands, 31, targets)

@@ -79,6 +79,18 @@ pictured() {
     same "$(od -An -c out | xargs)" n
 }
 
+@test "pinctl free leaves out drained cores, and metrics counts a core that a user's jobs share once" {
+    pretend 'core:4 pu:2'
+    hold first 1 --exclude-cpus 2-7
+    hold second 1 --exclude-cpus 2-7 --when-full share
+    quietly pinctl drain 4
+    same "$(pinctl free)" 2-3,6-7
+    status_is '[.cores[] | select(.state == "free").cpus]' '["2-3","6-7"]'
+    status_is '[.jobs[].shared, (.cores[0].jobs | length)]' '[true,true,2]'
+    quietly pinctl metrics
+    says out "^pin_user_cores.user=\"$(id -un)\". 1$"
+}
+
 @test "pinctl run gives a command its cores and arguments, but no PMI, and returns its status" {
     exits 3 pinctl run --cores 3 -- sh -c 'echo "$PIN_CPUS ${PMI_FD-none} $*"; exit 3' sh -n 2 --help
     same "$(cat out)" "0-2 none -n 2 --help"
