@@ -60,6 +60,7 @@ dies_saying() {
 
 @test "a small /dev/shm is blamed for the death of a worker of PyTorch's DataLoader" {
     needs_root
+    [[ -d /usr/lib/python3/dist-packages/torch ]] || skip "needs Debian's python3-torch"
     local loads='import torch
 for _ in torch.utils.data.DataLoader(torch.zeros(8, 1 << 20), batch_size=4, num_workers=1): pass'
     exits 1 "${SMALL_SHM[@]}" pinrun /usr/bin/python3 -c "$loads"

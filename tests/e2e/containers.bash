@@ -16,9 +16,9 @@ make_image() {
     mkdir -p dev home run "$IMAGE"/{dev,proc,sys,var/tmp,usr,etc/{alternatives,openmpi}} \
         "$IMAGE$WORK" "$IMAGE${PIN_TEST_MPI_ROOT-}"
     ln -s usr/{bin,lib,lib64} "$IMAGE"
-    echo 'ana:*:54321:54321::/:/bin/sh' | cat /etc/passwd - | tee passwd >"$IMAGE/etc/passwd"
+    { grep -v ^ana: /etc/passwd && echo 'ana:*:54321:54321::/:/bin/sh'; } | tee passwd >"$IMAGE/etc/passwd"
     touch "$IMAGE"/etc/{group,hosts,resolv.conf,ld.so.cache}
-    echo 'ana:x:54321:' | cat /etc/group - >group
+    { grep -v ^ana: /etc/group && echo ana:x:54321:; } >group
     echo ana:1000000:65536 >subordinates
     chown -R 54321:54321 . && chmod 700 run
     # podman's --ipc=host needs /dev/mqueue, which not every machine has.
@@ -37,6 +37,7 @@ make_image() {
 use_podman() {
     command -v podman >/dev/null || skip "needs podman"
     make_image
+    "${ANA[@]}" unshare -Urpf --mount-proc true || skip "needs a /proc that no mount covers in part"
     export CONTAINERS_CONF=$WORK/containers.conf STORAGE_DRIVER=vfs
     cat >containers.conf <<END
 [containers]

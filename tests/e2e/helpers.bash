@@ -278,6 +278,11 @@ status_of() {
     pinctl status --json | jq -cr "$1"
 }
 
+# job_of NAME: the id of a launch that runs or waits. In a container, its head's pid only ends that.
+job_of() {
+    status_of "(.jobs + .waiting)[].job | select(test(\"[.0]${pid[$1]}$\"))"
+}
+
 # status_is FILTER EXPECTED
 status_is() {
     same "$(status_of "$1")" "$2"

@@ -340,7 +340,7 @@ os.execvp(prefix[0], [*prefix, "sleep", "300"])' "$1$$" "${@:2}"
     needs_root
     share_programs
     install -d -o 54321 -m 700 ana
-    { cat /etc/passwd && echo "ana:x:54321:54321::$WORK/ana:/bin/sh"; } >passwd
+    { grep -v ^ana: /etc/passwd && echo "ana:x:54321:54321::$WORK/ana:/bin/sh"; } >passwd
     with_ana=(unshare --mount sh -c 'mount --bind passwd /etc/passwd && exec "$@"' -)
     unset PIN_HISTORY XDG_STATE_HOME
     as_ana=(env -C ana HOME="$WORK/ana" PIND_DIR="$WORK/ana/pind" "${ANA[@]}")

@@ -356,7 +356,7 @@ stty -echo; touch stop; wait; stty -a; stty echo'"
 
 @test "megabytes reach the screen from another host, and a long paste reaches the rank" {
     seq 20000 >pasted
-    enter "$FAR sh -c 'seq 400000; stty -echo; echo ready; cat >got'; echo status \$?"
+    type_line "$FAR sh -c 'seq 400000; stty -echo; echo ready; cat >got'; echo status \$?"
     shows '^400000$' '^ready'
     term load-buffer pasted
     term paste-buffer

@@ -115,8 +115,7 @@ stored() {
     end second
     running next 12
     kill -CONT "${stopped[@]}"
-    order=$(hostname -s).${pid[stopped]}
-    eventually status_is '.waiting[0].job' "$order"
+    eventually status_is '.waiting[0].job' "$(job_of stopped)"
     end next
     running stopped 12
     empty last.out

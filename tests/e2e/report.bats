@@ -87,8 +87,9 @@ HOARD='import sys, time; hoard = b"x" * (int(sys.argv[1]) << 20); time.sleep(300
 @test "--mem-limit counts a rank's orphans, in its process group or not" {
     for wrapper in 'env -u PIN_JOB' setsid; do
         exits 137 pinrun --mem-limit 100M --timeout 10 -n 1 sleep 300 : \
-            -n 1 sh -c '($2 python3 -c "$1" 150 &); sleep 300' - "$HOARD" "$wrapper"
-        says err 'rank 1 .*--mem-limit' 'ending what the ranks left .* python3'
+            -n 1 sh -c '($2 python3 -c "$1" 150 & echo $! >orphan); sleep 300' - "$HOARD" "$wrapper"
+        says err 'rank 1 .*--mem-limit'
+        gone "$(<orphan)"
     done
     all_clear
 }

@@ -18,6 +18,7 @@ from typing import Any
 
 BUILD = Path(os.environ.get("PIN_TEST_BUILD", Path(__file__).parents[2] / "build")).resolve()
 CORES, GPUS = 12, 4
+PIDS = 10_000_000
 OTHER_UID = 54321
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -94,6 +95,12 @@ def read(path: str) -> str:
             return file.read().decode(errors="replace")
     except OSError:
         return ""
+
+
+def job_id(head: int) -> str:
+    """As pin_job_id() makes it: in a container, the number also tells the pid namespace."""
+    namespace = max(Path("/proc/self/ns/pid").stat().st_ino - 0xF0000000 + 1, 0)
+    return f"{os.uname().nodename.partition('.')[0]}.{namespace * PIDS + head}"
 
 
 def environment(process: Process) -> list[str]:

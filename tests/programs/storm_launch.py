@@ -6,7 +6,7 @@ import re
 import signal
 from dataclasses import dataclass, field
 
-from storm_host import CORES, GPUS, Fault, User, read
+from storm_host import CORES, GPUS, PIDS, Fault, User, read
 
 KINDS = {"plain": 52, "wide": 10, "GPU": 8, "pinctl": 6, "nested": 8, "remote": 8, "sweep": 6}
 KINDS |= {"MPI": 2}
@@ -87,7 +87,7 @@ class Launch:
         if status != 0 or len(ids) != 1:
             raise self.fault(f"--detach exited with {status}")
         self.job = ids[0]
-        self.pid = int(self.job.rpartition(".")[2])
+        self.pid = int(self.job.rpartition(".")[2]) % PIDS
         os.close(self.output)
         self.output = os.open(self.user.folder / f"{self.name}.out", os.O_RDONLY)
 

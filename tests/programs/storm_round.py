@@ -23,6 +23,7 @@ from storm_host import (
     below,
     children,
     is_locked,
+    job_id,
     kill,
     read,
 )
@@ -157,7 +158,7 @@ class Round:
                 self.after(0.01, lambda: self.strike(launch))
 
         launch.struck = True
-        job = launch.job or f"{os.uname().nodename.partition('.')[0]}.{launch.pid}"
+        job = launch.job or job_id(launch.pid)
         self.pinctl(launch.user, [*launch.fate.split(), job], judge)
 
     def strike(self, launch: Launch) -> None:

@@ -6,7 +6,7 @@ import signal
 from collections.abc import Callable
 from functools import partial
 
-from storm_host import CORES, Json, is_locked
+from storm_host import CORES, Json, is_locked, job_id
 from storm_launch import MANNERS, SHARING, STOPS, WAITING, Launch, Traffic, expand
 from storm_round import Round, Scene
 
@@ -43,7 +43,7 @@ def cpus_of(launch: Launch) -> set[int]:
 
 def entry_of(storm: Round, launch: Launch) -> Json:
     """Empty unless the daemon and the job's agent agree on its CPUs."""
-    jobs = (job for job in storm.status["jobs"] if job["job"].endswith(f".{launch.pid}"))
+    jobs = (job for job in storm.status["jobs"] if job["job"] == job_id(launch.pid))
     return next((job for job in jobs if expand(job["cpus"]) == cpus_of(launch)), {})
 
 
