@@ -9,7 +9,7 @@
 #include "launcher/cli/library.h"
 #include "launcher/cli/variables.h"
 
-enum { CONNECT_TIMEOUT = 30 * 1000, LINK_TIMEOUT = 600 * 1000, FANOUT = 32 };
+enum { CONNECT_TIMEOUT = 30 * 1000, LINK_TIMEOUT = 600 * 1000, SSH_REUSE = 60 * 1000, FANOUT = 32 };
 enum { KILL_AFTER = 30 * 1000, SHARE_AFTER = 10 * 1000 };
 
 static void inherit(struct parser *p, char **envp)
@@ -243,6 +243,7 @@ int cli_parse(struct job *job, int argc, char **argv, char **envp, struct pin_er
                         .kill_after = KILL_AFTER,
                         .connect_timeout = CONNECT_TIMEOUT,
                         .link_timeout = LINK_TIMEOUT,
+                        .ssh_reuse = SSH_REUSE,
                         .fanout = FANOUT};
     p.is_link = is_one_of(p.name, "mpirun mpiexec mpiexec.hydra mpirun_rsh oshrun");
     p.as_mpirun = is_one_of(p.name, "mpirun oshrun");

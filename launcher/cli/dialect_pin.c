@@ -92,6 +92,11 @@ static int set_link_timeout(struct parser *p, const char *value)
     return read_positive_duration(value, &p->job->link_timeout, p->err);
 }
 
+static int set_ssh_reuse(struct parser *p, const char *value)
+{
+    return read_duration(is_off(value) ? "0" : value, &p->job->ssh_reuse, p->err);
+}
+
 static int set_tuning(struct parser *p, const char *value)
 {
     bool on = true;
@@ -328,6 +333,7 @@ static const struct variable variables[] = {
     {{"PIN_RSH"}, set_remote_shell, .scope = FOR_JOB},
     {{"PIN_CONNECT_TIMEOUT"}, set_connect_timeout, .scope = FOR_JOB},
     {{"PIN_LINK_TIMEOUT"}, set_link_timeout, .scope = FOR_JOB},
+    {{"PIN_SSH_REUSE"}, set_ssh_reuse, .scope = FOR_JOB},
     {{"PIN_FANOUT"}, set_fanout, .scope = FOR_JOB},
     {.names = {NULL}},
 };

@@ -17,11 +17,14 @@ static void deliver(void *context, const struct frame *frame)
 void world_init(struct world *world, json_object *jobspec)
 {
     const struct job *job = world->job;
+    /* A connection that is opened inside a job would be one of that job's processes. */
+    bool is_inside_job = world->info.world > 0 || pin_getenv("PIN_JOB", NULL) || batch_is_inside();
     struct tree_settings settings = {
         .start = {.batch_starter = job->starter == START_DEFAULT ? batch_find_starter() : NULL,
                   .command = strings_copy(&job->remote_shell),
                   .agent = xown_program(),
-                  .connect_timeout = job->connect_timeout},
+                  .connect_timeout = job->connect_timeout,
+                  .ssh_reuse = is_inside_job ? 0 : job->ssh_reuse},
         .link_timeout = job->link_timeout,
         .fanout = job->fanout,
         .nhosts = job->hosts.count,

@@ -159,6 +159,7 @@ struct job { /* NOLINT(clang-analyzer-optin.performance.Padding): there are few 
     enum starter starter;
     int64_t connect_timeout; /* for a host to greet */
     int64_t link_timeout;    /* for it to be silent after that */
+    int64_t ssh_reuse;       /* for an ssh connection to await the next launch */
     size_t fanout;           /* the most agents that one process starts */
 
     struct output_rules output;

@@ -51,6 +51,7 @@ static const struct setting {
     {FIELD(starter), TYPE_INT, .uses = INHERITED},
     {FIELD(connect_timeout), TYPE_INT64, .uses = INHERITED},
     {FIELD(link_timeout), TYPE_INT64, .uses = INHERITED},
+    {FIELD(ssh_reuse), TYPE_INT64, .uses = HEAD_ONLY},
     {FIELD(fanout), TYPE_INT64, .uses = INHERITED},
     {FIELD(output.line_buffered), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
     {FIELD(output.as_mpirun), TYPE_BOOL, .uses = TO_AGENTS | INHERITED},
