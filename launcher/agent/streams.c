@@ -26,6 +26,10 @@ enum {
     LAST_PROMPT_MS = 1000,
 };
 
+/* With a pipe of the usual size, a busy writer and the agent would wake each other all the time. A
+ * user's pipes have a quota, so only some are widened. */
+enum { WIDE_PIPE = 256 << 10, WIDE_AFTER = 4 << 20, MOST_WIDE_PIPES = 16 };
+
 struct output {
     struct streams *streams;
     enum frame_type type;
@@ -34,7 +38,8 @@ struct output {
     struct event *readable;
     struct evbuffer *unfinished;
     struct tail tail;
-    bool is_pty;
+    size_t nread;
+    bool is_pty, is_wide;
     bool ends_block; /* that line was cut where a buffer was full, so its writer means no prompt */
     bool redraws;    /* that line has a carriage return, as a progress bar has */
     struct event *prompt;
@@ -56,7 +61,7 @@ struct streams {
     struct event *closed;
 
     struct output *outputs; /* two a rank, and last the screen of a rank's terminal */
-    size_t noutputs, nopen;
+    size_t noutputs, nopen, nwide;
     int64_t credit;
     TAILQ_HEAD(, output) queue; /* of those that have bytes, while there is no credit */
     size_t unfinished;          /* bytes, of all outputs */
@@ -93,6 +98,7 @@ static void close_output(struct output *output)
 {
     pass_on(output, NULL, 0);
     dequeue(output);
+    output->streams->nwide -= output->is_wide;
     event_close(&output->readable);
     event_drop(&output->prompt);
     evbuffer_free(output->unfinished);
@@ -119,19 +125,39 @@ static void keep_unfinished(struct output *output, const char *bytes, size_t len
         timer_start(output->prompt, output->prompt_ms = PROMPT_MS);
 }
 
+static void widen_if_busy(struct output *output, size_t got)
+{
+    bool was_busy = output->nread >= WIDE_AFTER;
+    output->nread += got;
+    if (was_busy || output->nread < WIDE_AFTER || output->streams->nwide == MOST_WIDE_PIPES)
+        return;
+    int fd = event_get_fd(output->readable);
+    output->is_wide = fcntl(fd, F_GETPIPE_SZ) < WIDE_PIPE && fcntl(fd, F_SETPIPE_SZ, WIDE_PIPE) > 0;
+    output->streams->nwide += output->is_wide;
+}
+
+/* The bytes to read at once. They may be many while nobody has to wait for credit. */
+static size_t turn_of(const struct output *output)
+{
+    const struct streams *streams = output->streams;
+    if (output->is_wide && streams->credit >= WIDE_PIPE)
+        return WIDE_PIPE;
+    return MIN(BLOCK * howmany(ROUND / BLOCK, streams->nopen), CHUNK);
+}
+
 /* Returns how many bytes came. */
 static size_t read_output(struct output *output)
 {
-    static char chunk[CHUNK];
+    static char chunk[WIDE_PIPE];
     if (!output->readable)
         return 0;
-    size_t turn = MIN(BLOCK * howmany(ROUND / BLOCK, output->streams->nopen), CHUNK);
-    ssize_t got = read(event_get_fd(output->readable), chunk, turn);
+    ssize_t got = read(event_get_fd(output->readable), chunk, turn_of(output));
     if (got <= 0) {
         if (got == 0 || errno != EAGAIN) /* a pty ends with EIO */
             close_output(output);
         return 0;
     }
+    widen_if_busy(output, (size_t)got);
     tail_add(&output->tail, chunk, (size_t)got);
     if (output->type == FRAME_SCREEN) {
         pass_on(output, chunk, (size_t)got);
