@@ -118,6 +118,15 @@ struct installation installation_find(const struct strings *env, const char *pro
                                  cut_to_prefix(library ? xstrdup(library) : own_launcher(env))};
 }
 
+char *installation_dependency(const struct installation *mpi, const struct strings *env,
+                              const char *name)
+{
+    char *user = mpi->library ? xstrdup(mpi->library) : xformat("%s/lib/libmpi.so", mpi->prefix);
+    char *path = locate(env, user, name);
+    free(user);
+    return path;
+}
+
 void installation_clear(struct installation *mpi)
 {
     free(mpi->library);

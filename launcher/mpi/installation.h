@@ -22,3 +22,8 @@ bool installation_is_intel_ofi(const struct installation *mpi);
 /* Where the loader looks first for what the ELF `file` needs: its runpath and LD_LIBRARY_PATH. The
  * caller clears the list. */
 struct strings installation_search_path(const struct strings *env, const char *file);
+
+/* The real path of a library, such as "libfabric.so.1", as `mpi` would load it; NULL if that is not
+ * certain. `mpi` has a library or a prefix. The caller frees the result. */
+char *installation_dependency(const struct installation *mpi, const struct strings *env,
+                              const char *name);

@@ -1,37 +1,18 @@
 #include "launcher/mpi/loaded.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
-#include "launcher/util/alloc.h"
+#include "launcher/mpi/features.h"
 #include "libpin/sys/proc.h"
 
 struct search {
     struct strings seen;
     bool found;
 };
-
-/* Only its version text tells it from MPICH in every release, and in a static program. */
-static bool has_intel_mpi(const char *path)
-{
-    static const char text[] = "Intel(R) MPI Library";
-    struct stat info = {0};
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-    size_t size = fd >= 0 && fstat(fd, &info) == 0 ? (size_t)info.st_size : 0;
-    void *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
-    pin_close(&fd);
-    if (bytes == MAP_FAILED)
-        return false;
-    bool found = memmem(bytes, size, text, strlen(text));
-    munmap(bytes, size);
-    return found;
-}
 
 /* By the process's own root, as it may be in a container. */
 static void examine(struct search *search, pid_t process, const char *path)
@@ -42,7 +23,8 @@ static void examine(struct search *search, pid_t process, const char *path)
     }
     strings_add(&search->seen, path);
     char *inside = xformat("/proc/%d/root%s", process, path);
-    search->found |= has_intel_mpi(inside);
+    /* Only its version text tells it from MPICH in every release, and in a static program. */
+    search->found |= features_has_text(inside, "Intel(R) MPI Library");
     free(inside);
 }
 

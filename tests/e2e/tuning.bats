@@ -3,6 +3,7 @@
 # shellcheck disable=SC2016,SC2030,SC2031 # ranks expand their own variables; each test has its PATH
 
 load helpers
+load transports
 
 setup() {
     pin_setup
@@ -23,8 +24,19 @@ tuning_of() {
 }
 
 needs_no_devices() {
-    [[ $(tuning_of "$BUILD/tests/mpi/mpich4/probe") ]] ||
+    [[ $(tuning_of "$BUILD/tests/mpi/mpich4/probe") == *EVENTS* ]] ||
         skip "this machine has a device that an MPI library could use"
+}
+
+# look_like KINDS: pinrun then finds that hardware, as look_alike names it.
+look_like() {
+    "$ROOT/tests/e2e/look_alike" gpu true || skip "needs mount namespaces"
+    pinctl status >/dev/null
+    mkdir -p bin
+    printf '#!/bin/sh\nexec "%s" %s "%s" "$@"\n' "$ROOT/tests/e2e/look_alike" "$1" \
+        "$BUILD/bin/pinrun" >bin/pinrun
+    chmod +x bin/pinrun
+    PATH=$WORK/bin:$PATH
 }
 
 # inspect OPTION...: runs two ranks of `probe`, and keeps the variables and the maps of one.
@@ -39,10 +51,6 @@ inspect() {
     touch stop
     finishes 0 job
 }
-
-# A rank that asks for the topology as MPICH does, and prints the file's cores.
-ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$PMI_FD"
-    [[ $reply == *rc=0* ]] && grep "type=\"Core\"" "${reply##*value=}"')
 
 @test "--dry-run lists just the start-up variables that the ranks get" {
     needs_no_devices
@@ -67,8 +75,10 @@ ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$
 @test "the manual names the start-up variables with their values" {
     needs_no_devices
     library intel
-    same "$({ tuning_of "${probe/intel/openmpi5}" && tuning_of "$probe"; } | uniq | xargs)" \
-        "$(sed -n 's/^\.It Li \(.*=.*\)/\1/p' "$ROOT/man/pin-performance.7" | xargs)"
+    local open_mpi=${probe/intel/openmpi5}
+    { tuning_of "$open_mpi" && tuning_of "$probe" && UCX_TLS=all tuning_of "$open_mpi"; } >given
+    same "$(sort -u given)" \
+        "$(sed -n 's/^\.It Li \(.*=.*\)/\1/p' "$ROOT/man/pin-tuning.7" | xargs -n 1 | sort)"
 }
 
 @test "a launch inside a rank does not take the start-up variables for the user's" {
@@ -84,13 +94,56 @@ ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$
     same "$(<out)" ^ofi
 }
 
-@test "a rank is handed the topology, unless the user's variables say otherwise" {
+@test "each library picks the same transports with and without the start-up variables" {
+    ask_for_transports
+    export MPIR_CVAR_NOLOCAL=1 # or MPICH would pass UCX by
+    for name in openmpi4 mpich4 openmpi5 mpich5 mvapich intel; do
+        library "$name"
+        start plain pinrun --no-tuning -n 2 "$probe" alltoall
+        exits 0 pinrun -n 2 "$probe" alltoall
+        finishes 0 plain
+        says <(transports_in out err) 'ob1|sysv|provider'
+        same "$(transports_in out err)" "$(transports_in plain.out plain.err)"
+    done
+}
+
+@test "a library is spared the search only for the kinds of hardware that the host lacks" {
     needs_no_devices
-    quietly pinrun "${ASK[@]}"
-    says out Core
-    exits 1 pinrun --no-tuning "${ASK[@]}"
-    HWLOC_COMPONENTS=linux exits 1 pinrun "${ASK[@]}"
-    HWLOC_COMPONENTS=linux exits 1 pinrun -genvlist PATH "${ASK[@]}"
+    library openmpi5
+    local psm=OMPI_MCA_mtl=^psm,psm2 grace=UCX_MEM_BISTRO_GRACE_DURATION=1ms
+    local cards='OMPI_MCA_mtl=^ofi,psm,psm2 OMPI_MCA_btl=^ofi,openib OMPI_MCA_reachable=weighted'
+    for row in "gpu,display:$cards $grace" "infiniband:$psm $grace" "omnipath:$grace"; do
+        look_like "${row%%:*}"
+        same "$(tuning_of "$probe" | xargs)" "${row#*:}"
+    done
+    same "$(tuning_of "${probe/openmpi5/intel}")" ""
+}
+
+@test "beside a card UCX keeps its registration cache, and no release warns of Pin's variable" {
+    look_like infiniband
+    for name in mpich4 mpich5 mvapich; do
+        library "$name"
+        UCX_RCACHE_ENABLE=try quietly pinrun -n 2 "$probe" alltoall
+        lacks out 'GRACE|registration cache'
+    done
+    library mpich5
+    UCX_RCACHE_ENABLE=y inspect
+    says variables GRACE_DURATION=1ms
+    echo UCX_MEM_BISTRO_GRACE_DURATION=9ms >ucx.conf
+    same "$(tuning_of "$probe")" ""
+}
+
+@test "Intel MPI is not told of tcp if a variable of psm3 is set, which can make it take that" {
+    library intel
+    same "$(PSM3_HAL=sockets tuning_of "$probe" | grep I_MPI)" ""
+}
+
+@test "a program that is no MPI program makes Pin look at no device and no topology" {
+    pinctl status >/dev/null
+    without_sanitizers # the leak check cannot run under a tracer
+    quietly strace -f -o calls -e trace=%file pinrun -n 2 true
+    says calls 'execve.*/true'
+    lacks calls 'uevent_seqnum|xpmem|nvidia|/sys/bus/pci|\.xml'
 }
 
 @test "MPICH 5 starts with UCX's registration cache demanded by a file or by a wrapper" {
@@ -190,7 +243,7 @@ ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$
     empty out
 }
 
-@test "on a host with a GPU, --fabric leaves UCX its transports, and nothing is tuned" {
+@test "on a host with a GPU, --fabric leaves UCX its transports, and its memory events" {
     unshare --mount true || skip "needs mount namespaces"
     library mpich4
     mkdir -p driver/nvidia

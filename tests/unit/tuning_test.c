@@ -5,29 +5,31 @@
 #include "launcher/mpi/mca_files.h"
 #include "tests/unit/tree_fixture.h"
 
-static void any_device_that_a_library_could_use_counts(void **state)
+static void each_device_counts_for_its_own_kind_of_hardware(void **state)
 {
     static const struct {
         const char *path;
-        bool is_gpu;
-    } devices[] = {{"sys/class/infiniband/mlx5_0", false},
-                   {"sys/class/cxi/cxi0", false},
-                   {"dev/xpmem", false},
-                   {"dev/knem", false},
-                   {"dev/nvidiactl", true},
-                   {"dev/kfd", true},
-                   {"dev/dri/renderD128", true},
-                   {"dev/dxg", true},
-                   {"proc/driver/nvidia/version", true},
-                   {"usr/bin/nvidia-modprobe", true}};
+        unsigned kinds;
+    } devices[] = {{"sys/class/infiniband/mlx5_0", HARDWARE_NETWORK},
+                   {"sys/class/infiniband/hfi1_0", HARDWARE_NETWORK | HARDWARE_PSM},
+                   {"sys/class/infiniband/qib0", HARDWARE_NETWORK | HARDWARE_PSM},
+                   {"sys/class/cxi/cxi0", HARDWARE_NETWORK},
+                   {"dev/xpmem", HARDWARE_COPY},
+                   {"dev/knem", HARDWARE_COPY},
+                   {"dev/nvidiactl", HARDWARE_GPU},
+                   {"dev/kfd", HARDWARE_GPU},
+                   {"dev/dri/renderD128", HARDWARE_GPU},
+                   {"dev/dxg", HARDWARE_GPU},
+                   {"proc/driver/nvidia/version", HARDWARE_GPU},
+                   {"usr/bin/nvidia-modprobe", HARDWARE_GPU}};
     for (size_t i = 0; i < PIN_COUNT(devices); i++) {
         char *root = xformat("%s/%zu", (char *)*state, i);
         tree_write(*state, "", "%zu/dev/dri/card0", i);
         tree_write(*state, "", "%zu/sys/class/infiniband/.hidden", i);
-        assert_false(inventory_has_device(root));
+        assert_int_equal(inventory_absent(root), HARDWARE_ALL);
         tree_write(root, "", "%s", devices[i].path);
-        assert_true(inventory_has_device(root));
-        assert_int_equal(inventory_has_gpu(root), devices[i].is_gpu);
+        assert_int_equal(inventory_absent(root), HARDWARE_ALL & ~devices[i].kinds);
+        assert_int_equal(inventory_has_gpu(root), devices[i].kinds == HARDWARE_GPU);
         free(root);
     }
 }
@@ -64,11 +66,12 @@ static void expect(const char *root, const char *library, const char *program, c
     struct strings env = {0}, applied = {0};
     env_set(&env, "PATH", "%s/bin", root);
     env_set(&env, "HOME", "%s", root);
+    env_set(&env, "LD_LIBRARY_PATH", "%s/lib", root);
     if (variable)
         env_put(&env, variable);
     struct config_files config = config_files_read(&env, NULL, "/");
     config.mpi.library = library ? xstrdup(library) : NULL;
-    tuning_apply(&config, program, &env, &applied);
+    tuning_apply(&(struct tuning_case){&config, program, HARDWARE_ALL, true}, &env, &applied);
     assert_list(&applied, expected);
     config_files_clear(&config);
     strings_clear(&env);
@@ -78,6 +81,7 @@ static void install(const char *root, const char *telling_program)
 {
     tree_write(root, "", "bin/%s", telling_program);
     tree_write(root, "", "bin/mpiexec");
+    tree_write(root, "", "lib/libfabric.so.1");
     char *launcher = xformat("%s/bin/mpiexec", root);
     assert_int_equal(chmod(launcher, 0700), 0);
     free(launcher);
@@ -137,11 +141,37 @@ static void the_files_of_ucx_and_libfabric_count_like_their_variables(void **sta
     expect(*state, "libmpi.so.12", "/a", NULL, "");
 }
 
+static void a_libfabric_whose_psm3_can_use_sockets_stays_selectable(void **state)
+{
+    static const char without_ofi[] = "OMPI_MCA_mtl=^psm,psm2 OMPI_MCA_btl=^openib " ROUTES;
+    install(*state, "ompi_info");
+    tree_write(*state, "", SITE);
+    expect(*state, NULL, "a.py", "FI_PROVIDER_PATH=/elsewhere", without_ofi);
+    tree_write(*state, "PSM3_HAL", "lib/libfabric.so.1");
+    expect(*state, NULL, "a.py", NULL, without_ofi);
+    tree_write(*state, "", "lib/libfabric.so.1");
+    tree_write(*state, "", "lib/libfabric/libpsm3-fi.so");
+    expect(*state, NULL, "a.py", NULL, without_ofi);
+}
+
+static void intel_mpi_is_told_of_tcp_only_if_it_has_no_other_provider_to_find(void **state)
+{
+    install(*state, "hydra_bstrap_proxy");
+    tree_write(*state, "", "lib/prov/libtcp-fi.so");
+    expect(*state, "libmpi.so.12", "/a", "PSM3_HAL=sockets", UCX);
+    expect(*state, "libmpi.so.12", "/a", "FI_PROVIDER_PATH=/elsewhere", UCX);
+    char *path = xformat("FI_PROVIDER_PATH=%s/lib/prov:/nowhere/libfabric", (char *)*state);
+    expect(*state, "libmpi.so.12", "/a", path, UCX " I_MPI_OFI_PROVIDER=tcp");
+    free(path);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        tree_test(any_device_that_a_library_could_use_counts),
+        tree_test(each_device_counts_for_its_own_kind_of_hardware),
         tree_test(a_parameter_file_reads_the_same_however_it_was_saved),
+        tree_test(a_libfabric_whose_psm3_can_use_sockets_stays_selectable),
+        tree_test(intel_mpi_is_told_of_tcp_only_if_it_has_no_other_provider_to_find),
         tree_test(only_a_program_that_loads_mpi_itself_is_tuned),
         tree_test(an_open_mpi_whose_site_file_is_not_found_is_left_alone),
         tree_test(exclusions_in_a_file_are_extended_and_choices_are_kept),

@@ -46,10 +46,16 @@ bool inventory_has_gpu(const char *root)
                          "proc/driver/nvidia,usr/bin/nvidia-modprobe}");
 }
 
-bool inventory_has_device(const char *root)
+unsigned inventory_absent(const char *root)
 {
-    return has_any(root, "/{sys/class/{infiniband,cxi}/*,dev/{xpmem,knem}}") ||
-           inventory_has_gpu(root);
+    unsigned found = inventory_has_gpu(root) ? HARDWARE_GPU : 0;
+    if (has_any(root, "/{sys/class/{infiniband,cxi,gni,bxi}/*,dev/infiniband/uverbs*}"))
+        found |= HARDWARE_NETWORK;
+    if (has_any(root, "/{sys/class/infiniband/{hfi1,qib,ipath}*,dev/{hfi1_0,ipath}}"))
+        found |= HARDWARE_NETWORK | HARDWARE_PSM;
+    if (has_any(root, "/dev/{xpmem,knem}"))
+        found |= HARDWARE_COPY;
+    return HARDWARE_ALL & ~found;
 }
 
 static bool is_active(const char *port)

@@ -53,6 +53,8 @@ struct config_files config_files_read(const struct strings *env, const char *pro
     read_in(&config, env_get(env, "UCX_CONFIG_DIR"), "ucx.conf");
     read_in(&config, directory, "ucx.conf");
     read_in(&config, "/etc", "mpich.conf");
+    if (config.mpi.library)
+        read_in(&config, "/etc", "psm3.conf");
     config.is_incomplete = !mca_files_read_for(&config.mpi, env, &config.files, &config.fixed) &&
                            installation_is_open_mpi(&config.mpi);
     return config;

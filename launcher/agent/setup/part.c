@@ -10,10 +10,10 @@
 #include "launcher/agent/devices/inventory.h"
 #include "launcher/agent/setup/env.h"
 #include "launcher/agent/setup/fabric.h"
+#include "launcher/agent/setup/savings.h"
 #include "launcher/agent/setup/terms.h"
 #include "launcher/agent/setup/tool.h"
 #include "launcher/agent/setup/torch.h"
-#include "launcher/agent/setup/tuning.h"
 #include "launcher/util/exit.h"
 
 /* Returns 0, or why execve() would refuse. */
@@ -130,15 +130,6 @@ static int prepare_fabric(struct program *program, const struct job *job, bool a
     return result;
 }
 
-static void tune(struct part *part, struct program *program, bool alone)
-{
-    const struct job *job = &part->jobspec->job;
-    bool may = !job->no_tuning && !job->no_wireup && !inventory_has_device("");
-    part->provides_topology &= may && !tuning_has_own_topology(&program->env);
-    if (may && alone && program->file)
-        tuning_apply(&program->config, program->file, &program->env, &part->tuning);
-}
-
 static void locate_program(struct part *part, struct program *program)
 {
     const struct job *job = &part->jobspec->job;
@@ -161,10 +152,7 @@ static int prepare_program(struct part *part, struct program *program, bool alon
     if (!program->segment->is_per_task)
         locate_program(part, program);
     program->config = config_files_read(&program->env, program->file, program->segment->directory);
-    if (prepare_fabric(program, job, alone, up) < 0)
-        return -1;
-    tune(part, program, alone);
-    return 0;
+    return prepare_fabric(program, job, alone, up) < 0 ? -1 : 0;
 }
 
 /* So that a missing one is found before the job waits for cores. */
@@ -211,8 +199,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *jso
     const struct job *job = &jobspec->job;
     struct pin_error err = {0};
     *part = (struct part){.jobspec = jobspec,
-                          .programs = xcalloc(job->nsegments, sizeof *part->programs),
-                          .provides_topology = true};
+                          .programs = xcalloc(job->nsegments, sizeof *part->programs)};
     if (pin_request_from_json(&part->request, pin_get(json, "request"), &err) < 0) {
         uplink_fail(up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
         return -1;
@@ -235,6 +222,7 @@ int part_init(struct part *part, const struct jobspec *jobspec, json_object *jso
             return -1;
     }
     locate_tools(part);
+    savings_init(part, pin_get_bool(json, "alone", NULL));
     if (part->nranks > 0) {
         describe_devices(part);
         terms_add(part);

@@ -21,6 +21,8 @@ struct part {
     const struct program **of_rank; /* by local rank */
     struct program *programs;       /* by segment */
     struct strings tuning;          /* the start-up variables that were set for any of them */
+    unsigned absent_hardware;       /* inventory.h's kinds; none unless a program here loads MPI */
+    bool is_tuned;
     bool provides_topology;
     bool assigns_cards;
     int failure_status; /* not 0 if a program cannot run here, with the reason in `failure` */

@@ -5,45 +5,93 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "launcher/agent/devices/inventory.h"
+#include "launcher/mpi/features.h"
 #include "launcher/util/elf.h"
 #include "launcher/util/value.h"
 
-static bool loads_open_mpi(const struct installation *mpi, const char *program)
+bool tuning_loads_mpi(const struct installation *mpi, const char *program)
 {
-    return installation_is_open_mpi(mpi) &&
-           (mpi->library || fnmatch("@(python*|*.py)", basename(program), FNM_EXTMATCH) == 0);
+    return mpi->library || (fnmatch("@(python*|*.py)", basename(program), FNM_EXTMATCH) == 0 &&
+                            installation_is_open_mpi(mpi));
 }
 
-static bool links_mpi(const struct installation *mpi, const char *program)
+static bool is_open_mpi(const struct tuning_case *subject, const struct strings *env)
 {
-    (void)program;
-    return mpi->library;
+    (void)env;
+    return installation_is_open_mpi(&subject->config->mpi);
 }
 
-static bool links_intel_mpi(const struct installation *mpi, const char *program)
+static bool is_open_mpi_alone(const struct tuning_case *subject, const struct strings *env)
 {
-    return links_mpi(mpi, program) && installation_is_intel_ofi(mpi);
+    return subject->alone && is_open_mpi(subject, env);
 }
 
-/* A wrapper gets nothing: it may set variables that clash with these, or start a library whose
- * files cannot be seen from here. Patterns are matched against NAME=VALUE. */
+static bool ofi_needs_card(const struct tuning_case *subject, const struct strings *env)
+{
+    return is_open_mpi(subject, env) && !env_get(env, "FI_PROVIDER_PATH") &&
+           !features_ofi_needs_no_card(&subject->config->mpi, env);
+}
+
+static bool links_mpi(const struct tuning_case *subject, const struct strings *env)
+{
+    (void)env;
+    return subject->config->mpi.library;
+}
+
+static bool ucx_waits(const struct tuning_case *subject, const struct strings *env)
+{
+    return !env_get(env, "UCX_MEM_EVENTS") && features_ucx_has_grace(&subject->config->mpi, env);
+}
+
+/* Its vars.sh sets that path, which is no choice of the user. */
+static bool is_plain_intel_mpi(const struct tuning_case *subject, const struct strings *env)
+{
+    const struct installation *mpi = &subject->config->mpi;
+    const char *path = env_get(env, "FI_PROVIDER_PATH");
+    return mpi->library && installation_is_intel_ofi(mpi) &&
+           (!path || features_has_only_own_providers(mpi, path));
+}
+
+/* Patterns for settings that show that the user has chosen, matched against NAME=VALUE. */
+struct choices {
+    const char *by_variable, *by_file;
+};
+
+/* A file may exclude components too, unless it leaves the job to those excluded here. */
+static const struct choices of_open_mpi = {
+    "OMPI_MCA_@(pml|btl|mtl|osc|reachable|opal_common_ofi)*",
+    "OMPI_MCA_@(@(pml|btl|mtl|osc)=!(^*)|@(pml|btl)=*@(ob1|self|sm|vader|tcp)*|reachable=*|"
+    "*_@(ofi|psm|psm2|uct)_*=*)"};
+
+/* UCX comes with a file of figures for various processors, which are no choice of the user. */
+static const struct choices of_ucx = {"UCX_*", "UCX_@(MEM_*|*RCACHE?(_ENABLE)|*REG_METHODS)=*"};
+static const struct choices of_ucx_hooks = {"UCX_MEM_*", "UCX_MEM_*"};
+
+/* PSM3_HAL=sockets is enough to make it take psm3. */
+static const struct choices of_intel_mpi = {
+    "@(I_MPI_@(OFI|FABRICS|OFFLOAD)*|PSM3_*|FI_!(PROVIDER_PATH=*))", "@(FI|PSM3)_*"};
+
 static const struct tuning {
-    bool (*is_for)(const struct installation *mpi, const char *program);
-    const char *by_variable; /* patterns for settings that show that the user has chosen */
-    const char *by_file;
-    const char *settings[4]; /* ends with NULL */
+    unsigned unless_found; /* the hardware with which the setting would change a transport */
+    bool (*is_for)(const struct tuning_case *subject, const struct strings *env);
+    const struct choices *choices;
+    const char *name, *value;
 } tunings[] = {
-    /* A file may exclude components too, unless it leaves the job to those excluded here. Open MPI
-     * 5's own reachability check finds none from a host to itself over a card of unknown speed, as
-     * virtual machines have. */
-    {loads_open_mpi,
-     "OMPI_MCA_@(pml|btl|mtl|osc|reachable|opal_common_ofi)*",
-     "OMPI_MCA_@(@(pml|btl|mtl|osc)=!(^*)|@(pml|btl)=*@(ob1|self|sm|vader|tcp)*|reachable=*|"
-     "*_@(ofi|psm|psm2|uct)_*=*)",
-     {"OMPI_MCA_mtl=^ofi,psm,psm2", "OMPI_MCA_btl=^ofi,openib", "OMPI_MCA_reachable=weighted"}},
-    /* UCX comes with a file of figures for various processors, which are no choice of the user. */
-    {links_mpi, "UCX_*", "UCX_@(MEM_*|*RCACHE?(_ENABLE)|*REG_METHODS)=*", {"UCX_MEM_EVENTS=no"}},
-    {links_intel_mpi, "@(I_MPI_OFI|I_MPI_FABRICS|FI_)*", "FI_*", {"I_MPI_OFI_PROVIDER=tcp"}},
+    {HARDWARE_NETWORK, ofi_needs_card, &of_open_mpi, "OMPI_MCA_mtl", "^ofi"},
+    {HARDWARE_PSM, is_open_mpi, &of_open_mpi, "OMPI_MCA_mtl", "^psm,psm2"},
+    {HARDWARE_NETWORK, ofi_needs_card, &of_open_mpi, "OMPI_MCA_btl", "^ofi"},
+    {HARDWARE_NETWORK, is_open_mpi, &of_open_mpi, "OMPI_MCA_btl", "^openib"},
+    /* Open MPI 5's own check finds no way from a host to itself over a card of unknown speed, as
+     * virtual machines have. Between hosts this would pair other interfaces. */
+    {HARDWARE_NETWORK, is_open_mpi_alone, &of_open_mpi, "OMPI_MCA_reachable", "weighted"},
+    /* The events serve caches of registered memory, which only such hardware has. */
+    {HARDWARE_ALL, links_mpi, &of_ucx, "UCX_MEM_EVENTS", "no"},
+    /* Else UCX patches eight functions for them, each after 50 ms for other threads to leave it.
+     * That happens before main(), where a program has yet to start its threads. */
+    {0, ucx_waits, &of_ucx_hooks, "UCX_MEM_BISTRO_GRACE_DURATION", "1ms"},
+    {HARDWARE_NETWORK | HARDWARE_GPU, is_plain_intel_mpi, &of_intel_mpi, "I_MPI_OFI_PROVIDER",
+     "tcp"},
 };
 
 bool tuning_has_own_topology(const struct strings *env)
@@ -73,15 +121,15 @@ bool tuning_gave(const char *mark, const char *assignment)
     return found && found > mark && found[-1] == ' ' && found[strlen(assignment)] == ' ';
 }
 
-/* The file's list of exclusions with ours added, or NULL if it has them all. */
-static char *extend_exclusions(const char *in_file, const char *ours)
+/* A list of exclusions with ours added, or NULL if it has them all. */
+static char *extend_exclusions(const char *before, const char *ours)
 {
-    struct strings wanted = split(ours + 1, ","), had = split(in_file + 1, ",");
+    struct strings wanted = split(ours + 1, ","), had = split(before + 1, ",");
     char *list = NULL;
     for (size_t i = 0; i < wanted.count; i++) {
         if (strings_match(&had, wanted.items[i]))
             continue;
-        char *longer = xformat("%s,%s", list ?: in_file, wanted.items[i]);
+        char *longer = xformat("%s,%s", list ?: before, wanted.items[i]);
         free(list);
         list = longer;
     }
@@ -90,39 +138,42 @@ static char *extend_exclusions(const char *in_file, const char *ours)
     return list;
 }
 
-static void apply(const char *setting, const struct config_files *config, struct strings *env,
-                  struct strings *applied)
+void tuning_set(struct strings *env, const char *name, const char *value)
 {
-    char *name = xstrdup(setting), *ours = strchr(name, '=');
-    *ours++ = '\0';
-    const char *in_file = env_get(&config->files, name);
-    char *value = in_file ? extend_exclusions(in_file, ours) : xstrdup(ours);
+    env_set(env, name, "%s", value);
+    env_set(env, TUNING_MARK, "%s%s=%s ", env_get(env, TUNING_MARK) ?: " ", name, value);
+}
+
+static void apply(const struct tuning *tuning, const struct config_files *config,
+                  struct strings *env, struct strings *applied)
+{
+    const char *before = config_files_get(config, env, tuning->name);
+    char *value = before ? extend_exclusions(before, tuning->value) : xstrdup(tuning->value);
     if (value) {
-        env_set(env, name, "%s", value);
-        env_set(applied, name, "%s", value);
-        env_set(env, TUNING_MARK, "%s%s=%s ", env_get(env, TUNING_MARK) ?: " ", name, value);
+        tuning_set(env, tuning->name, value);
+        env_set(applied, tuning->name, "%s", value);
     }
     free(value);
-    free(name);
 }
 
-static bool is_configured(const struct tuning *tuning, const struct config_files *config,
-                          const struct strings *env)
+static bool has_chosen(const struct choices *choices, const struct config_files *config,
+                       const struct strings *env)
 {
-    return strings_match(env, tuning->by_variable) ||
-           strings_match(&config->fixed, tuning->by_variable) ||
-           strings_match(&config->files, tuning->by_file);
+    return strings_match(env, choices->by_variable) ||
+           strings_match(&config->fixed, choices->by_variable) ||
+           strings_match(&config->files, choices->by_file);
 }
 
-void tuning_apply(const struct config_files *config, const char *program, struct strings *env,
-                  struct strings *applied)
+void tuning_apply(const struct tuning_case *subject, struct strings *env, struct strings *applied)
 {
-    if (config->is_incomplete)
+    const struct config_files *config = subject->config;
+    if (config->is_incomplete || !tuning_loads_mpi(&config->mpi, subject->program))
         return;
-    for (size_t i = 0; i < PIN_COUNT(tunings); i++) {
-        if (!tunings[i].is_for(&config->mpi, program) || is_configured(&tunings[i], config, env))
-            continue;
-        for (const char *const *setting = tunings[i].settings; *setting; setting++)
-            apply(*setting, config, env, applied);
+    struct strings given = strings_copy(env);
+    for (const struct tuning *each = tunings; each < tunings + PIN_COUNT(tunings); each++) {
+        if (!(each->unless_found & ~subject->absent) &&
+            !has_chosen(each->choices, config, &given) && each->is_for(subject, env))
+            apply(each, config, env, applied);
     }
+    strings_clear(&given);
 }
