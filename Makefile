@@ -15,6 +15,7 @@ ifdef SANITIZE
 override BUILD := $(BUILD)/sanitized
 override CFLAGS += -O1 -fsanitize=address,undefined -fno-sanitize-recover=all
 override LDFLAGS += -static-libasan -static-libubsan
+SHARED = 1
 endif
 
 # In `make deps demo` the packages must be there before the lines below ask pkg-config about them,
@@ -48,7 +49,8 @@ PIN_CFLAGS = -std=gnu11 -fPIC -fvisibility=hidden $(WARNINGS)
 LIBS = -Wl,--as-needed $(call libraries,hwloc json-c libevent_core ncursesw) -ldl -lrt -pthread
 
 objects = $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard $1))
-LIBPIN = $(call objects,libpin/*/*.c)
+NO_UDEV = $(call objects,libpin/topo/no_udev.c)
+LIBPIN = $(filter-out $(NO_UDEV),$(call objects,libpin/*/*.c))
 PIND = $(call objects,daemon/*.c daemon/*/*.c)
 PINCTL = $(call objects,pinctl/*.c pinctl/*/*.c)
 PINRUN = $(filter-out $(call objects,$(if $(HAS_PMIX),$(PMIX)_absent.c,$(PMIX)/*.c)) \
@@ -81,12 +83,21 @@ $(BUILD)/obj/programs.a: $(filter-out %/main.o,$(PIND) $(PINCTL) $(PINRUN))
 $(BUILD)/obj/libpin.a $(BUILD)/obj/programs.a:
 	rm -f $@ && $(AR) qcs $@ $^
 
+# Loading these three takes a sixth of a short launch, so the programs have them linked in, unless
+# SHARED is set or their archives are missing or need more. hwloc's functions are exported: its
+# plugins and PMIx are given its objects, and must not work on them with another release's code.
+archive = $(shell pkg-config --variable=libdir $1)/lib$(1:lib%=%).a
+ARCHIVES = -Wl,--whole-archive $(foreach name,hwloc json-c libevent_core,$(call archive,$(name))) \
+	-Wl,--no-whole-archive $(NO_UDEV) -rdynamic -Wl,--exclude-libs,libjson-c.a:libevent_core.a
+LINKED_IN = $(if $(SHARED),,$(if $(shell echo 'int main(void) { return 0; }' | \
+	$(CC) $(LDFLAGS) -o /dev/null -xc - -xnone $(ARCHIVES) $(LIBS) 2>/dev/null && echo yes),$(ARCHIVES)))
+
 $(BUILD)/bin/pind: $(PIND) $(BUILD)/obj/libpin.a
 $(BUILD)/bin/pinctl: $(PINCTL) $(BUILD)/obj/libpin.a
 $(BUILD)/bin/pinrun: $(PINRUN) $(BUILD)/obj/libpin.a
-$(PROGRAMS):
+$(PROGRAMS): | $(NO_UDEV)
 	@mkdir -p $(@D)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -Wl,-z,now -o $@ $^ $(LINKED_IN) $(LIBS)
 
 # It holds only what the public functions need.
 $(LIBRARY): libpin/pin.map $(BUILD)/obj/libpin/client/pin.o $(BUILD)/obj/libpin.a
