@@ -14,6 +14,9 @@
 #include "launcher/history/writer.h"
 #include "launcher/util/exit.h"
 
+/* A job that is over by then is written once, at its end. */
+enum { UNRECORDED_MS = 10 };
+
 /* The record is rewritten so often that a head that is killed loses a small part of its time. */
 enum { FIRST_MS = 50, MIN_INTERVAL_MS = 1000, MAX_INTERVAL_MS = 60000 };
 
@@ -59,7 +62,7 @@ static char *pattern_of(const struct output_rules *rules, const char *directory)
     return !*pattern || *pattern == '/' ? xstrdup(pattern) : xformat("%s/%s", directory, pattern);
 }
 
-/* Not in recorder_create(), so that it is done while the head waits for its agents. */
+/* Not in recorder_create(), which would hold up the launch. */
 static void describe_job(struct recorder *recorder)
 {
     const struct world *first = recorder->world;
@@ -109,9 +112,11 @@ static void post(struct recorder *recorder, enum pin_cause cause, int status, co
 static void post_progress(void *context)
 {
     struct recorder *recorder = context;
+    bool is_first_of_run = recorder->started && !recorder->has_posted; /* it lacks the cores */
     post(recorder, recorder->started ? PIN_CAUSE_RUNNING : PIN_CAUSE_WAITING, PIN_UNKNOWN, "");
     int64_t age = elapsed() - (recorder->started ?: recorder->began);
-    timer_start(recorder->timer, MIN(MAX(age / 8, MIN_INTERVAL_MS), MAX_INTERVAL_MS));
+    timer_start(recorder->timer,
+                is_first_of_run ? FIRST_MS : MIN(MAX(age / 8, MIN_INTERVAL_MS), MAX_INTERVAL_MS));
 }
 
 struct recorder *recorder_create(const struct world *first)
@@ -129,7 +134,7 @@ struct recorder *recorder_create(const struct world *first)
     if (recorder->is_detached) /* it may be announced at once */
         post_progress(recorder);
     else
-        timer_start(recorder->timer, 0);
+        timer_start(recorder->timer, UNRECORDED_MS);
     return recorder;
 }
 
@@ -142,7 +147,8 @@ void recorder_receive(struct recorder *recorder, const struct world *world,
         totals_add(&recorder->totals, world, frame);
     if (!recorder->started && world->ending->state.stage == STAGE_RUNNING) {
         recorder->started = elapsed();
-        timer_start(recorder->timer, FIRST_MS);
+        if (recorder->has_posted)
+            timer_start(recorder->timer, FIRST_MS);
     }
 }
 
