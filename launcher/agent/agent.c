@@ -10,6 +10,7 @@
 #include "launcher/agent/claim/survey.h"
 #include "launcher/agent/pause.h"
 #include "launcher/agent/pinctl.h"
+#include "launcher/agent/setup/savings.h"
 #include "launcher/reach/greeting.h"
 #include "launcher/reach/watchdog.h"
 #include "launcher/util/exit.h"
@@ -69,6 +70,7 @@ static void receive_with_part(struct agent *agent, const struct frame *frame)
         return;
     switch (frame->type) {
     case FRAME_PREVIEW:
+        savings_tune(&agent->part, agent->part.absent_hardware);
         cores_preview(&agent->cores, &agent->part, frame);
         break;
     case FRAME_CLAIM:

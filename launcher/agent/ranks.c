@@ -6,6 +6,7 @@
 #include "launcher/agent/devices/devices.h"
 #include "launcher/agent/setup/buffering.h"
 #include "launcher/agent/setup/env.h"
+#include "launcher/agent/setup/savings.h"
 #include "launcher/agent/setup/tool.h"
 #include "launcher/agent/setup/torch.h"
 #include "launcher/agent/stacks/rank_stacks.h"
@@ -290,6 +291,8 @@ static void prepare(struct ranks *ranks, const struct pin_placement *bound)
                                                             ranks->folder,
                                                             {on_mpi_event, ranks}});
     }
+    savings_tune(part, ranks->layout.world_info.absent_hardware);
+    savings_export_topology(part, ranks->folder);
     enum contention contention = cores_warn(ranks->cores);
     if (contention != CONTENTION_NONE && ranks->layout.world_info.world > 0)
         contention = CONTENTION_OWN_JOB; /* it shares with the world that spawned it */

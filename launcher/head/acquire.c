@@ -75,6 +75,7 @@ static void claim_planned_hosts(struct acquire *acquire)
     qsort(acquire->hosts, plan->nparts, sizeof *acquire->hosts, by_order);
     for (size_t i = 0; i < plan->nparts; i++)
         acquire->positions[acquire->hosts[i].host] = i;
+    acquire->absent_hardware = INT32_MAX;
     acquire->state.nhosts = plan->nparts;
     acquire_state_start(&acquire->state);
 }
@@ -219,6 +220,8 @@ bool acquire_receive(struct acquire *acquire, const struct frame *frame)
         acquire_state_granted(state, position, frame->arg, pin_now()))
         acquire->spare_cores[frame->host] =
             (size_t)pin_get_int(frame->json, "spare_cores", PIN_MAX_CPUS, NULL);
+    if (frame->type == FRAME_GRANTED)
+        acquire->absent_hardware &= (unsigned)pin_get_int(frame->json, "absent", INT32_MAX, NULL);
     if (frame->type == FRAME_WAITING)
         take_waiting(acquire, position, frame);
     timer_start_at(acquire->timer, acquire_state_deadline(state));

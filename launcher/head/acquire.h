@@ -11,6 +11,7 @@ struct acquire {
     struct ordered_host *hosts; /* by position in the agreed order */
     size_t *positions;          /* by host */
     size_t *spare_cores;        /* by host: those still free after the grant */
+    unsigned absent_hardware;   /* what all hosts that have granted lack */
     struct event *timer;
     char *reason; /* why it waits, or NULL if it never has */
     int64_t last_said;

@@ -24,6 +24,7 @@ static void start_ranks(struct launch *launch)
     if (!world->info.universe)
         world->plan.world_info.universe =
             universe_size(world->job, &world->plan, launch->acquire.spare_cores);
+    world->plan.world_info.absent_hardware = launch->acquire.absent_hardware;
     world->plan.world_info.rendezvous = launch->rendezvous;
     launch->phase = LAUNCH_RUNNING;
     running_start(&launch->running, world->base, world->job, &world->plan, world->ending);

@@ -10,7 +10,8 @@ struct dry_run {
     struct world *world;
     struct pin_placement *placements; /* by part; NULL until there is a plan */
     size_t nunanswered;
-    struct strings tuning; /* which only a job on one host has */
+    unsigned absent_hardware; /* what all hosts that have answered lack */
+    struct strings tuning;
 };
 
 static void ask_when_planned(struct dry_run *dry_run, const struct frame *frame)
@@ -21,6 +22,7 @@ static void ask_when_planned(struct dry_run *dry_run, const struct frame *frame)
         return;
     dry_run->placements = xcalloc(plan->nparts, sizeof *dry_run->placements);
     dry_run->nunanswered = plan->nparts;
+    dry_run->absent_hardware = INT32_MAX;
     for (size_t i = 0; i < plan->nparts; i++) {
         world_send_part(world, &plan->parts[i], plan->nparts);
         world_ask_for_cores(world, FRAME_PREVIEW, (uint32_t)plan->parts[i].host, (uint32_t)i,
@@ -35,14 +37,24 @@ static void start(void *self, struct world *world)
     ask_when_planned(dry_run, NULL);
 }
 
+/* Each host answers for its own hardware, so the one that has every kind speaks for the job. */
+static void take_tuning(struct dry_run *dry_run, json_object *answer)
+{
+    unsigned absent = (unsigned)pin_get_int(answer, "absent", INT32_MAX, NULL);
+    if (dry_run->absent_hardware & ~absent)
+        strings_clear(&dry_run->tuning);
+    dry_run->absent_hardware &= absent;
+    if (dry_run->tuning.count == 0 && absent == dry_run->absent_hardware)
+        dry_run->tuning = strings_from_json(answer, "tuning");
+}
+
 static void take_placement(struct dry_run *dry_run, const struct frame *frame)
 {
     struct ending *ending = dry_run->world->ending;
     struct pin_error err = {0};
     if (pin_placement_from_json(&dry_run->placements[frame->arg], frame->json, &err) < 0)
         ending_fail(ending, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
-    if (dry_run->tuning.count == 0)
-        dry_run->tuning = strings_from_json(frame->json, "tuning");
+    take_tuning(dry_run, frame->json);
     if (--dry_run->nunanswered == 0)
         ending_complete(ending);
 }

@@ -46,6 +46,7 @@ json_object *layout_to_json(const struct plan *plan, const struct job *job)
     return must(PIN_OBJECT(
         {"names", names}, {"runs", runs}, {"world", pin_json_int(plan->world_info.world)},
         {"universe", pin_json_int(plan->world_info.universe)},
+        {"absent", pin_json_int(plan->world_info.absent_hardware)},
         {plan->world_info.notes ? "notes" : NULL, json_object_get(plan->world_info.notes)},
         {plan->world_info.rendezvous ? "rendezvous" : NULL,
          json_object_get(plan->world_info.rendezvous)}));
@@ -70,11 +71,12 @@ int layout_from_json(struct layout *layout, json_object *json, struct pin_error 
 {
     *err = (struct pin_error){0};
     *layout = (struct layout){.names = strings_from_json(json, "names")};
-    layout->world_info =
-        (struct world_info){.world = (size_t)pin_get_int(json, "world", MAX_WORLDS, err),
-                            .universe = (size_t)pin_get_int(json, "universe", JOB_MAX_RANKS, err),
-                            .notes = json_object_get(pin_get(json, "notes")),
-                            .rendezvous = json_object_get(pin_get(json, "rendezvous"))};
+    layout->world_info = (struct world_info){
+        .world = (size_t)pin_get_int(json, "world", MAX_WORLDS, err),
+        .universe = (size_t)pin_get_int(json, "universe", JOB_MAX_RANKS, err),
+        .absent_hardware = (unsigned)pin_get_int(json, "absent", INT32_MAX, NULL),
+        .notes = json_object_get(pin_get(json, "notes")),
+        .rendezvous = json_object_get(pin_get(json, "rendezvous"))};
     for (size_t i = 0; i < pin_get_length(json, "runs", err); i++)
         add_runs(layout, pin_get_item(json, "runs", i), err);
     json_object *notes = layout->world_info.notes;

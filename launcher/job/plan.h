@@ -21,11 +21,12 @@ enum { MAX_WORLDS = 1 << 16 };
 
 /* A world's place among those of its job. */
 struct world_info {
-    size_t world;       /* 0 for the one on the command line; spawned ones count on from there */
-    size_t universe;    /* MPI_UNIVERSE_SIZE */
-    bool awaited;       /* a parent waits for it to enter MPI */
-    json_object *notes; /* borrowed: what that parent left in its key-value space, or NULL */
-    json_object *rendezvous; /* borrowed: the body of FRAME_RENDEZVOUS, or NULL */
+    size_t world;    /* 0 for the one on the command line; spawned ones count on from there */
+    size_t universe; /* MPI_UNIVERSE_SIZE */
+    unsigned absent_hardware; /* the kinds that none of its hosts has, as bits */
+    bool awaited;             /* a parent waits for it to enter MPI */
+    json_object *notes;       /* borrowed: what that parent left in its key-value space, or NULL */
+    json_object *rendezvous;  /* borrowed: the body of FRAME_RENDEZVOUS, or NULL */
 };
 
 struct plan {

@@ -84,7 +84,8 @@ void cores_report_grant(const struct cores *cores)
     if (quota > 0) /* or a pool of spawned workers would be sized for all cores */
         spare = MIN(spare, quota - MIN(quota, cores->part->nranks));
     uplink_send(cores->up, FRAME_GRANTED, cores->attempt,
-                must(PIN_OBJECT({"spare_cores", pin_json_int(spare)})));
+                must(PIN_OBJECT({"spare_cores", pin_json_int(spare)},
+                                {"absent", pin_json_int(cores->part->absent_hardware)})));
 }
 
 static void warn_of_old_daemon(const struct cores *cores, json_object *turn)
@@ -272,6 +273,7 @@ void cores_preview(struct cores *cores, struct part *part, const struct frame *f
     } else {
         cores_warn(cores);
         json_object *json = pin_placement_to_json(&cores->ask.placement);
+        pin_json_put(&json, "absent", pin_json_int(part->absent_hardware));
         pin_json_put(&json, "tuning", strings_to_json(&part->tuning));
         uplink_send(cores->up, FRAME_PREVIEWED, frame->arg, must(json));
     }
