@@ -126,6 +126,18 @@ void loopback_acknowledge(int fd)
     setsockopt(fd, IPPROTO_TCP, TCP_QUICKACK, &(int){1}, sizeof(int));
 }
 
+/* Accepted sockets inherit the option from the one that listens. */
+void loopback_set_no_delay(int port)
+{
+    for (int fd = 0; fd < FD_SETSIZE; fd++) {
+        struct sockaddr_in address = address_of(fd);
+        if (address.sin_family == AF_INET && ntohs(address.sin_port) == port) {
+            set_no_delay(fd);
+            return;
+        }
+    }
+}
+
 /* A port can be bound while the interface is down, so this also connects to it. */
 bool loopback_knows_callers(void)
 {

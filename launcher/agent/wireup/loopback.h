@@ -29,5 +29,8 @@ int loopback_connect(int port);
  * that follows one without a reply, as in MPI_Finalize, would wait 40 ms for the delayed ACK. */
 void loopback_acknowledge(int fd);
 
+/* Turns Nagle's algorithm off for what a library in this process accepts at the port. */
+void loopback_set_no_delay(int port);
+
 /* False without a loopback interface, or if callers would be CALLER_UNKNOWN. */
 bool loopback_knows_callers(void);

@@ -1,99 +1,118 @@
 #include "launcher/agent/wireup/relay.h"
 
-#include <event2/bufferevent.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-/* Reading stops while this much waits to be written to the other side. */
-enum { BACKLOG_BYTES = 1 << 20 };
+enum { MAX_HANDSHAKE = 4096, MAX_READ = 16384 };
 
-enum { MAX_HANDSHAKE = 4096 };
+/* Every rank asks about every other one on its host, so a message costs one read and one write. */
+struct side {
+    struct connection *connection;
+    struct side *other;
+    int fd;
+    struct event *readable; /* NULL after its end of file; off while the other has a backlog */
+    struct event *writable;
+    struct evbuffer *backlog; /* what it has not taken yet */
+};
 
 struct connection {
     const struct relay *relay;
-    struct bufferevent *client, *server; /* NULL once that has closed */
+    struct side client, server;
     struct evbuffer *handshake;
     int number; /* the client's, or -1 */
 };
 
-static struct bufferevent *other_side(const struct connection *connection,
-                                      const struct bufferevent *side)
+static void read_handshake(struct connection *connection, char *fresh, size_t count)
 {
-    return side == connection->client ? connection->server : connection->client;
-}
-
-static void read_handshake(struct connection *connection)
-{
-    struct evbuffer *input = bufferevent_get_input(connection->client),
-                    *handshake = connection->handshake;
+    struct evbuffer *handshake = connection->handshake;
     if (connection->number >= 0 || evbuffer_get_length(handshake) >= MAX_HANDSHAKE)
         return;
-    size_t fresh = evbuffer_get_length(input), length = evbuffer_get_length(handshake) + fresh;
-    evbuffer_add(handshake, buffer_bytes(input), fresh);
-    char *bytes = (char *)evbuffer_pullup(handshake, -1);
+    evbuffer_add(handshake, fresh, count);
+    size_t length = evbuffer_get_length(handshake);
+    char *bytes = must(evbuffer_pullup(handshake, -1));
     connection->number = connection->relay->identify(bytes, length);
-    memcpy(evbuffer_pullup(input, -1), bytes + length - fresh, fresh);
+    memcpy(fresh, bytes + length - count, count);
 }
 
-static void on_bytes(struct bufferevent *side, void *context)
+/* Returns how many bytes are done with. All are, if the side has gone; its reader will see that. */
+static size_t send_some(const struct side *side, const char *bytes, size_t length)
 {
-    struct connection *connection = context;
-    struct bufferevent *other = other_side(connection, side);
-    if (!other) {
-        evbuffer_drain(bufferevent_get_input(side), SIZE_MAX);
+    ssize_t sent = send(side->fd, bytes, length, MSG_NOSIGNAL);
+    return sent >= 0 ? (size_t)sent : errno == EAGAIN ? 0 : length;
+}
+
+static void pass_to(struct side *side, const char *bytes, size_t length)
+{
+    size_t sent = send_some(side, bytes, length);
+    if (sent == length)
         return;
-    }
-    if (side == connection->client) {
-        read_handshake(connection);
-        loopback_acknowledge(bufferevent_getfd(side));
-    }
-    struct evbuffer *out = bufferevent_get_output(other);
-    bufferevent_read_buffer(side, out);
-    if (evbuffer_get_length(out) >= BACKLOG_BYTES)
-        bufferevent_disable(side, EV_READ);
+    evbuffer_add(side->backlog, bytes + sent, length - sent);
+    event_del(side->other->readable);
+    event_add(side->writable, NULL);
+}
+
+static void on_writable(void *context)
+{
+    struct side *side = context;
+    struct evbuffer *backlog = side->backlog;
+    evbuffer_drain(backlog, send_some(side, buffer_bytes(backlog), evbuffer_get_length(backlog)));
+    if (evbuffer_get_length(backlog) > 0)
+        return;
+    event_del(side->writable);
+    event_add(side->other->readable, NULL);
 }
 
 /* One side's end is passed on after its last byte. The other side then closes in its turn. */
-static void on_written(struct bufferevent *side, void *context)
+static void on_end(struct side *side)
 {
-    struct bufferevent *other = other_side(context, side);
-    if (other)
-        bufferevent_enable(other, EV_READ);
-    else
-        shutdown(bufferevent_getfd(side), SHUT_WR);
-}
-
-static void on_closed(struct bufferevent *side, short what, void *context)
-{
-    (void)what;
-    struct connection *connection = context;
-    struct bufferevent *other = other_side(connection, side);
-    if (side == connection->client)
-        connection->client = NULL;
-    else
-        connection->server = NULL;
-    bufferevent_free(side);
-    if (!other) {
-        if (connection->number >= 0)
-            connection->relay->closed((size_t)connection->number);
-        evbuffer_free(connection->handshake);
-        free(connection);
+    struct connection *connection = side->connection;
+    event_drop(&side->readable);
+    if (side->other->readable) {
+        shutdown(side->other->fd, SHUT_WR);
         return;
     }
-    bufferevent_enable(other, EV_READ);
-    if (evbuffer_get_length(bufferevent_get_output(other)) == 0)
-        on_written(other, connection);
+    if (connection->number >= 0)
+        connection->relay->closed((size_t)connection->number);
+    event_close(&connection->client.writable);
+    event_close(&connection->server.writable);
+    evbuffer_free(connection->client.backlog);
+    evbuffer_free(connection->server.backlog);
+    evbuffer_free(connection->handshake);
+    free(connection);
 }
 
-static struct bufferevent *make_side(struct connection *connection, int fd)
+static void on_readable(void *context)
 {
-    struct bufferevent *side =
-        must(bufferevent_socket_new(connection->relay->base, fd, BEV_OPT_CLOSE_ON_FREE));
-    bufferevent_setcb(side, on_bytes, on_written, on_closed, connection);
-    bufferevent_enable(side, EV_READ);
-    return side;
+    static char bytes[MAX_READ];
+    struct side *side = context;
+    ssize_t got = recv(side->fd, bytes, sizeof bytes, 0);
+    if (got <= 0) {
+        if (got == 0 || errno != EAGAIN)
+            on_end(side);
+        return;
+    }
+    bool is_client = side == &side->connection->client;
+    if (is_client)
+        read_handshake(side->connection, bytes, (size_t)got);
+    if (side->other->readable)
+        pass_to(side->other, bytes, (size_t)got);
+    if (is_client)
+        loopback_acknowledge(side->fd);
+}
+
+static void open_side(struct side *side, struct side *other, struct connection *connection, int fd)
+{
+    struct event_base *base = connection->relay->base;
+    *side = (struct side){.connection = connection,
+                          .other = other,
+                          .fd = fd,
+                          .readable = watch_new(base, fd, EV_READ, on_readable, side),
+                          .writable = watch_new(base, fd, EV_WRITE, on_writable, side),
+                          .backlog = must(evbuffer_new())};
+    event_add(side->readable, NULL);
 }
 
 /* Where the kernel cannot tell who calls, the server's secret is the only check. */
@@ -110,8 +129,8 @@ static void on_accept(void *context, int client, enum caller caller)
     struct connection *connection = xcalloc(1, sizeof *connection);
     *connection =
         (struct connection){.relay = relay, .handshake = must(evbuffer_new()), .number = -1};
-    connection->client = make_side(connection, client);
-    connection->server = make_side(connection, server);
+    open_side(&connection->client, &connection->server, connection, client);
+    open_side(&connection->server, &connection->client, connection, server);
 }
 
 int relay_listen(struct relay *relay)

@@ -81,6 +81,8 @@ static int pmix_port(void *context)
     struct pin_error err;
     if ((wireup->pmix_port = pmix_start(&wireup->config, &err)) < 0)
         uplink_fail(wireup->config.up, FAILURE_OF_HOST, EXIT_LAUNCHER, "%s", err.text);
+    else /* or the second of two replies would wait for the relay's delayed ACK */
+        loopback_set_no_delay(wireup->pmix_port);
     return wireup->pmix_port;
 }
 
