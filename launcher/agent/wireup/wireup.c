@@ -9,7 +9,7 @@
 
 #include "launcher/agent/setup/apps.h"
 #include "launcher/agent/setup/exec.h"
-#include "launcher/agent/setup/topology.h"
+#include "launcher/agent/setup/savings.h"
 #include "launcher/agent/wireup/loopback.h"
 #include "launcher/agent/wireup/pmi_channel.h"
 #include "launcher/agent/wireup/relay.h"
@@ -59,7 +59,8 @@ static void ask_head(void *context, size_t local_rank, json_object *request)
 
 static const char *topology_file(void *context)
 {
-    return topology_file_in(((struct wireup *)context)->config.folder);
+    const struct pmix_config *config = &((struct wireup *)context)->config;
+    return savings_topology_file(config->part, config->folder);
 }
 
 /* Flux's broker and its other programs do, as of 0.88. */
