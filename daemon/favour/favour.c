@@ -109,6 +109,7 @@ struct favour *favour_create(struct node *node, int dir, struct pin_error *err)
 static void forget(struct favour_job *job)
 {
     LIST_REMOVE(job, link);
+    job->claim->favour = NULL;
     favour_job_destroy(job);
 }
 
@@ -126,25 +127,16 @@ void favour_destroy(struct favour *favour)
     free(favour);
 }
 
-struct favour_job *favour_find(const struct favour *favour, const struct claim *claim)
-{
-    struct favour_job *job = favour ? LIST_FIRST(&favour->jobs) : NULL;
-    while (job && job->claim != claim)
-        job = LIST_NEXT(job, link);
-    return job;
-}
-
 struct favour_job *favour_get(struct favour *favour, struct claim *claim)
 {
-    struct favour_job *job = favour_find(favour, claim);
-    if (!job && (job = favour_job_create(claim, &favour->store)))
-        LIST_INSERT_HEAD(&favour->jobs, job, link);
-    return job;
+    if (!claim->favour && (claim->favour = favour_job_create(claim, &favour->store)))
+        LIST_INSERT_HEAD(&favour->jobs, claim->favour, link);
+    return claim->favour;
 }
 
 void favour_end(struct favour *favour, const struct claim *claim)
 {
-    struct favour_job *job = favour_find(favour, claim);
+    struct favour_job *job = claim->favour;
     if (!job)
         return;
     favour_review_soon(favour);
@@ -176,17 +168,17 @@ static void put_left_ranks(json_object **object, const struct favour_job *job)
         pin_json_put(object, "left_ranks", ranks);
 }
 
-static bool is_favoured(const struct favour *favour, const struct favour_job *job)
+static bool is_favoured(const struct favour_job *job)
 {
     while (job && job->is_inherited)
-        job = favour_find(favour, job->claim->parent);
+        job = job->claim->parent ? job->claim->parent->favour : NULL;
     return job && favour_job_count_favoured(job) == job->claim->nranks;
 }
 
 void favour_put_job(json_object **job, const struct favour *favour, const struct claim *claim)
 {
-    const struct favour_job *found = favour_find(favour, claim);
-    pin_json_put(job, "favoured", pin_json_bool(is_favoured(favour, found)));
+    const struct favour_job *found = favour ? claim->favour : NULL;
+    pin_json_put(job, "favoured", pin_json_bool(is_favoured(found)));
     if (!found)
         return;
     put_note(job, found->note);

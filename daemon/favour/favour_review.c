@@ -191,8 +191,7 @@ void favour_review_all(struct favour *favour)
     struct claim *claim;
     struct favour_job *job;
     TAILQ_FOREACH (claim, &favour->node->ledger.granted, link) {
-        job = favour->kind && has_started(claim) ? favour_get(favour, claim)
-                                                 : favour_find(favour, claim);
+        job = favour->kind && has_started(claim) ? favour_get(favour, claim) : claim->favour;
         if (job && review.to_keep && review.to_gain && review.shared)
             review_job(&review, job);
         else if (job)

@@ -19,9 +19,7 @@ struct favour {
     int64_t due, reviewed_at, changed_at;
 };
 
-struct favour_job *favour_find(const struct favour *favour, const struct claim *claim);
-
-/* The same, but makes it if need be. NULL if memory ran out. */
+/* Makes claim->favour if need be. NULL if memory ran out. */
 struct favour_job *favour_get(struct favour *favour, struct claim *claim);
 
 /* The cgroup that the claim's processes belong in. If its owner is in one of a job's, *is_inside is

@@ -23,7 +23,7 @@ int memory_check(struct ledger *ledger, struct claim *claim, struct pin_error *e
     int64_t needed = pin_request_memory(&claim->request);
     if (needed == 0)
         return 0;
-    memory_look_for(ledger, claim);
+    memory_look_enough_for(ledger, claim);
     struct memory_bound bound = memory_smallest(ledger, claim);
     if (bound.memory.total == 0 && !ledger->topo->pretend)
         return pin_fail(err, PIN_SYSTEM, "pind cannot read /proc/meminfo");

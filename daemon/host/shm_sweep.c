@@ -19,6 +19,11 @@ static bool is_for_all_users(const bool *serves_all_users)
     return *serves_all_users && geteuid() == 0;
 }
 
+static bool is_any_left(const bool *serves_all_users)
+{
+    return pin_shm_find_abandoned(is_for_all_users(serves_all_users), NULL) > 0;
+}
+
 /* Root must not follow paths that a user can change. It stays the real user, whom nobody can stop.
  */
 static void remove_as_owner(const char *folder, uid_t owner, gid_t group)
@@ -37,7 +42,7 @@ static void remove_as_owner(const char *folder, uid_t owner, gid_t group)
 static void on_timer(evutil_socket_t fd, short what, void *serves_all_users)
 {
     (void)fd, (void)what;
-    pid_t child = fork();
+    pid_t child = is_any_left(serves_all_users) ? fork() : -1;
     if (child != 0) {
         while (child > 0 && waitpid(child, NULL, 0) < 0 && errno == EINTR)
             continue;
@@ -58,9 +63,10 @@ struct event *shm_sweep_create(struct event_base *base, bool *serves_all_users)
     return evtimer_new(base, on_timer, serves_all_users);
 }
 
-void shm_sweep_soon(struct event *sweep)
+void shm_sweep_soon(struct event *sweep, size_t njobs)
 {
+    enum { FEW_JOBS = 16 };
     if (!event_pending(sweep, EV_TIMEOUT, NULL) &&
-        pin_shm_find_abandoned(is_for_all_users(event_get_callback_arg(sweep)), NULL) > 0)
+        (njobs > FEW_JOBS || is_any_left(event_get_callback_arg(sweep))))
         event_add(sweep, &delay);
 }

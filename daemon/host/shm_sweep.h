@@ -8,5 +8,6 @@
 /* Returns a timer for the caller to free, or NULL. It borrows the flag. */
 struct event *shm_sweep_create(struct event_base *base, bool *serves_all_users);
 
-/* For when a claim has ended. It starts the timer only if something is left. */
-void shm_sweep_soon(struct event *sweep);
+/* For when a claim has ended. With few jobs, it starts the timer only if something is left. Each
+ * job may have a folder to try, so with many it leaves the search to the timer. */
+void shm_sweep_soon(struct event *sweep, size_t njobs);

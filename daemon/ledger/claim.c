@@ -155,6 +155,25 @@ void claim_free(struct claim *claim)
     free(claim);
 }
 
+/* A set is as large as its highest number, however short its text. */
+size_t claim_count_bytes(const struct claim *claim)
+{
+    const struct pin_request *request = &claim->request;
+    size_t bytes = claim->nranks * sizeof *claim->ranks +
+                   (request->gpus.count + request->ports.count) * sizeof *request->gpus.items +
+                   pin_set_bytes(request->excluded) + pin_set_bytes(request->allowed) +
+                   pin_set_bytes(request->allowed_mems);
+    for (size_t v = 0; v < PIN_VENDORS; v++)
+        bytes += pin_set_bytes(request->allowed_gpus[v]);
+    for (size_t g = 0; g < request->ngroups; g++) {
+        const struct pin_group *group = &request->groups[g];
+        bytes += sizeof *group + pin_set_bytes(group->pool.numbers);
+        for (size_t i = 0; i < group->nnamed; i++)
+            bytes += sizeof *group->named + pin_set_bytes(group->named[i].numbers);
+    }
+    return bytes;
+}
+
 bool claim_holds_cores(const struct claim *claim)
 {
     return !claim->request.floating;

@@ -87,6 +87,7 @@ struct claim {
     int64_t since;        /* when it arrived or was granted */
     bool first_of_user;   /* its user's oldest waiter among those with its parent */
     bool has_had_children;
+    size_t bytes; /* claim_count_bytes() when it came */
     LIST_ENTRY(claim) in_bucket;
     TAILQ_ENTRY(claim) of_owner, in_special; /* of a holder, like the next two */
     struct holding *holding;                 /* NULL if it is special; see holdings.h */
@@ -100,6 +101,7 @@ struct claim {
     /* Kept by the node, which releases them before the claim is freed. */
     struct event *lifeline;
     struct node *node;         /* for the lifeline's callback */
+    struct favour_job *favour; /* or NULL */
     const char *memory_cgroup; /* the folder that limits its ranks' memory, or NULL */
     int notify_fd;             /* its client's connection, closed to make it ask again */
     int locks;
@@ -123,6 +125,9 @@ int claim_fit(struct claim *claim, const struct pin_topo *topo, hwloc_const_bitm
 
 /* The request to place, which borrows from the claim. */
 struct pin_request claim_fitted_request(const struct claim *claim);
+
+/* The part of its memory that grows with the request. */
+size_t claim_count_bytes(const struct claim *claim);
 
 /* False for a job whose ranks float over the free cores. */
 bool claim_holds_cores(const struct claim *claim);

@@ -139,6 +139,7 @@ static size_t bucket_of(const char *key)
 static void add_to_index(struct ledger *ledger, struct claim *claim)
 {
     LIST_INSERT_HEAD(&ledger->buckets[bucket_of(claim->key)], claim, in_bucket);
+    ledger->bytes += claim->bytes = claim_count_bytes(claim);
     if (claim->parent)
         claim->parent->has_had_children = true;
 }
@@ -163,6 +164,7 @@ static void add_holder(struct ledger *ledger, struct claim *claim)
     TAILQ_INSERT_TAIL(&ledger->granted, claim, link);
     TAILQ_INSERT_TAIL(&ledger->by_owner[bucket_of_owner(claim->owner.pid)], claim, of_owner);
     ledger->ngranted++;
+    ledger->nranks += claim->nranks;
     holdings_add(&ledger->holdings, claim);
 }
 
@@ -192,6 +194,7 @@ static void ungrant(struct ledger *ledger, struct claim *claim, int64_t now)
     TAILQ_REMOVE(&ledger->granted, claim, link);
     TAILQ_REMOVE(&ledger->by_owner[bucket_of_owner(claim->owner.pid)], claim, of_owner);
     ledger->ngranted--;
+    ledger->nranks -= claim->nranks;
     holdings_remove(&ledger->holdings, claim);
     vacate(ledger, claim->placement.cpus, now);
     PIN_FOREACH (gpu, claim->placement.gpus) {
@@ -242,6 +245,7 @@ void ledger_remove(struct ledger *ledger, struct claim *claim, int64_t now)
         dequeue(ledger, claim);
     ledger_reparent(ledger, claim, claim->parent);
     LIST_REMOVE(claim, in_bucket);
+    ledger->bytes -= claim->bytes;
     claim_free(claim);
 }
 

@@ -31,6 +31,7 @@ struct ledger {
      * are first_of_user, which a claim that yields never is. */
     struct claims waiting;
     size_t ngranted, nwaiting;
+    size_t nranks, bytes; /* of the holders, and of all claims */
     struct holdings holdings;
     struct claims by_owner[LEDGER_BUCKETS];     /* the holders, in the order of their grants */
     LIST_HEAD(, claim) buckets[LEDGER_BUCKETS]; /* all claims, by their keys */

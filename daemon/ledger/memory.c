@@ -120,11 +120,15 @@ static void look_at(const struct ledger *ledger, struct claim *claim)
 /* In this order, what a job gains meanwhile counts twice rather than not at all. */
 void memory_look(struct ledger *ledger)
 {
+    int64_t began = pin_now();
     struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->holdings.special, in_special) {
         if (holder->request.memory && !memory_enclosure(ledger, holder))
             look_at(ledger, holder);
     }
+    int64_t now = pin_now();
+    if (now - began > 1)
+        ledger->memory.rests_until = now + REST_PER_LOOK * (now - began);
     look_at_host(&ledger->memory, ledger->topo);
 }
 
@@ -132,6 +136,28 @@ void memory_look_for(struct ledger *ledger, struct claim *claim)
 {
     memory_look(ledger);
     look_at(ledger, claim);
+}
+
+static int64_t sum_of_use(const struct ledger *ledger)
+{
+    int64_t sum = 0;
+    const struct claim *holder;
+    TAILQ_FOREACH (holder, &ledger->holdings.special, in_special)
+        sum += holder->memory.used;
+    return sum;
+}
+
+void memory_look_enough_for(struct ledger *ledger, struct claim *claim)
+{
+    int64_t now = pin_now();
+    if (now < ledger->memory.rests_until) {
+        look_at_host(&ledger->memory, ledger->topo);
+        look_at(ledger, claim);
+        int64_t room = memory_tightest(ledger, claim, now).room - sum_of_use(ledger);
+        if (pin_request_memory(&claim->request) <= room)
+            return;
+    }
+    memory_look_for(ledger, claim);
 }
 
 static bool is_in_cgroup(pid_t pid, ino_t wanted)

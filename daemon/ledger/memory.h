@@ -14,6 +14,7 @@ enum { MEMORY_MAX_LIMITS = 4 };
 struct host_memory {
     struct pin_memory whole;
     struct pin_free_memory nodes;
+    int64_t rests_until; /* after measuring many claims */
 };
 
 /* A cgroup with a limit. */
@@ -38,6 +39,10 @@ void memory_look(struct ledger *ledger);
 
 /* The same, and at a claim that is yet to be granted. */
 void memory_look_for(struct ledger *ledger, struct claim *claim);
+
+/* As memory_look_for(), but soon after a long look it leaves the granted claims alone if the claim
+ * fits whatever they have freed since. */
+void memory_look_enough_for(struct ledger *ledger, struct claim *claim);
 
 /* The process outside all claims of memory that holds the most, within a cgroup unless that is 0.
  */

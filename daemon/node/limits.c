@@ -102,25 +102,6 @@ int limits_check_structure(const char *line, size_t length, struct pin_error *er
                     MAX_BRACKETS);
 }
 
-/* What grows with the request. A set is as large as its highest number, however short its text. */
-static size_t kept_bytes(const struct claim *claim)
-{
-    const struct pin_request *request = &claim->request;
-    size_t bytes = claim->nranks * sizeof *claim->ranks +
-                   (request->gpus.count + request->ports.count) * sizeof *request->gpus.items +
-                   pin_set_bytes(request->excluded) + pin_set_bytes(request->allowed) +
-                   pin_set_bytes(request->allowed_mems);
-    for (size_t v = 0; v < PIN_VENDORS; v++)
-        bytes += pin_set_bytes(request->allowed_gpus[v]);
-    for (size_t g = 0; g < request->ngroups; g++) {
-        const struct pin_group *group = &request->groups[g];
-        bytes += sizeof *group + pin_set_bytes(group->pool.numbers);
-        for (size_t i = 0; i < group->nnamed; i++)
-            bytes += sizeof *group->named + pin_set_bytes(group->named[i].numbers);
-    }
-    return bytes;
-}
-
 /* Waiters that took the last descriptors could never be granted. Its client waits outside. */
 static int check_room(const struct node *node, struct pin_error *err)
 {
@@ -133,23 +114,11 @@ static int check_room(const struct node *node, struct pin_error *err)
                     sysconf(_SC_OPEN_MAX), all, PIN_PLURAL(all));
 }
 
-int limits_check_claim(const struct node *node, const struct claim *claim, struct pin_error *err)
+/* For a user who has `own` claims, and would have so many bytes. */
+static int check_share(const struct node *node, size_t own, size_t bytes, struct pin_error *err)
 {
     const struct config *config = &node->config;
-    if (!config->system && !claim->parent && check_room(node, err) < 0)
-        return -1;
-    if (!has_limits(config, claim->uid))
-        return 0;
-    const struct claims *lists[] = {&node->ledger.granted, &node->ledger.waiting};
-    size_t own = 0, all = 0, bytes = kept_bytes(claim);
-    for (size_t i = 0; i < PIN_COUNT(lists); i++) {
-        const struct claim *other;
-        TAILQ_FOREACH (other, lists[i], link) {
-            all++;
-            own += other->uid == claim->uid;
-            bytes += other->uid == claim->uid ? kept_bytes(other) : 0;
-        }
-    }
+    size_t all = node->ledger.ngranted + node->ledger.nwaiting;
     bool below_limit = own < config->max_connections;
     if (!below_limit || is_over_quota(config, own, all, room_for_jobs(config)))
         return refuse_count(own, "jobs running or waiting here", below_limit, err);
@@ -161,9 +130,30 @@ int limits_check_claim(const struct node *node, const struct claim *claim, struc
     return 0;
 }
 
+int limits_check_claim(const struct node *node, const struct claim *claim, struct pin_error *err)
+{
+    const struct ledger *ledger = &node->ledger;
+    if (!node->config.system && !claim->parent && check_room(node, err) < 0)
+        return -1;
+    size_t own = 0, bytes = claim_count_bytes(claim);
+    if (!has_limits(&node->config, claim->uid) ||
+        check_share(node, ledger->ngranted + ledger->nwaiting, bytes + ledger->bytes, NULL) == 0)
+        return 0; /* even if all claims are this user's */
+    const struct claims *lists[] = {&ledger->granted, &ledger->waiting};
+    for (size_t i = 0; i < PIN_COUNT(lists); i++) {
+        const struct claim *other;
+        TAILQ_FOREACH (other, lists[i], link) {
+            own += other->uid == claim->uid;
+            bytes += other->uid == claim->uid ? other->bytes : 0;
+        }
+    }
+    return check_share(node, own, bytes, err);
+}
+
 int limits_check_ranks(const struct node *node, const struct claim *claim, struct pin_error *err)
 {
-    if (!has_limits(&node->config, claim->uid) || claim->reservation)
+    if (!has_limits(&node->config, claim->uid) || claim->reservation ||
+        claim->nranks + node->ledger.nranks <= MAX_RUNNING_RANKS)
         return 0;
     size_t nranks = claim->nranks;
     const struct claim *holder;

@@ -126,7 +126,7 @@ void node_remove(struct node *node, struct claim *claim)
     ledger_remove(&node->ledger, claim, pin_now());
     width_note_children(&node->ledger, parent);
     node_note_use(node);
-    shm_sweep_soon(node->shm_sweep);
+    shm_sweep_soon(node->shm_sweep, node->ledger.ngranted);
     rebalance_soon(node);
     waiters_serve_soon(node);
     if (needs_refit)
@@ -206,7 +206,7 @@ static int restore(struct node *node, struct pin_error *err)
     int result = store_load(node->store, &stored, &count, &any_has_ended, err);
     if (any_has_ended) {
         note_lingering_locks(node);
-        shm_sweep_soon(node->shm_sweep);
+        shm_sweep_soon(node->shm_sweep, count);
     }
     for (size_t i = 0; i < count; i++)
         result |= restore_one(node, &stored[i], err);

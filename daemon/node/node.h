@@ -28,6 +28,7 @@ struct node {
     struct foreign foreign, foreign_in_reservations;
     struct event *service;   /* serves the waiters: when cores come free, and each second */
     struct event *look;      /* at the jobs that links wait for */
+    int64_t holders_seen_at; /* by pin_now(); see protection.c */
     int64_t rebalance_after; /* by pin_now(), so that passes take a small part of its time */
     struct event *separation, *growth; /* see rebalance.h */
     struct event *shm_sweep;           /* see host/shm_sweep.h */

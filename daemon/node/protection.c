@@ -26,7 +26,7 @@ static bool is_obstructed(struct node *node, struct claim *waiter)
     struct foreign *foreign = scheduler_foreign_for(node, waiter);
     struct load load = {0};
     if (waiter->request.memory)
-        memory_look_for(&node->ledger, waiter);
+        memory_look_enough_for(&node->ledger, waiter);
     /* Foreign load is often brief, so the waiter has its first minute. */
     bool has_waited = waiter->turn.passes > 0 || waiter->turn.advice.overdue;
     if (foreign && has_waited)
@@ -76,11 +76,22 @@ bool protection_follow_order(struct ledger *ledger)
     return has_changed;
 }
 
-void protection_review(struct node *node)
+/* Each claim that ends brings a pass over the queue, so with many holders most passes skip this. */
+static void look_at_holders(struct node *node)
 {
+    enum { HOLDERS_PER_REST_MS = 4, FEW = 32 };
+    if (node->ledger.ngranted > FEW &&
+        pin_now() - node->holders_seen_at < (int64_t)node->ledger.ngranted / HOLDERS_PER_REST_MS)
+        return;
     struct claim *holder;
     TAILQ_FOREACH (holder, &node->ledger.granted, link)
         holder->turn.stopped = claim_is_stopped(holder);
+    node->holders_seen_at = pin_now();
+}
+
+void protection_review(struct node *node)
+{
+    look_at_holders(node);
     protection_follow_order(&node->ledger);
     look_at_waiters(node);
     reorder(&node->ledger);

@@ -1,4 +1,4 @@
-"""What pind costs a node: when nothing happens, and when a thousand jobs wait."""
+"""What pind costs a node: when nothing happens, and with many jobs, waiters or threads."""
 
 import re
 import time
@@ -8,16 +8,21 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
+import peers
 from harness import (
+    BUILD,
+    CPUS,
     PINRUN,
     Command,
     Comparison,
+    Ratio,
     Samples,
     Target,
     Variables,
     background,
     cpu_ms_of,
     interleave,
+    interleave_figures,
     megabytes,
     node_status,
     own_daemon,
@@ -25,6 +30,7 @@ from harness import (
     run,
     wait_until,
 )
+from startup import HERE, through, timers
 
 IDLE_SECONDS = 10
 EMPTY, HOLDING = "on an empty node", "while a job runs"
@@ -34,6 +40,14 @@ NO_QUEUE, QUEUE = "nobody waiting", f"{WAITERS:,} waiting"
 # One job holds three cores and the waiters ask for those, so the fourth can be claimed past them.
 MACHINE = "core:4 pu:1"
 ON_THREE: Command = [PINRUN, "--exclude-cpus", "3"]
+
+CLAIMANT, SLEEPERS = BUILD / "tests/bench/claimant", BUILD / "tests/bench/sleepers"
+LARGE_MACHINE, LARGE_CORES = "package:4 numa:4 l3:8 core:8 pu:2", 1024
+HOLDERS = 1000
+NONE_HELD, HELD = "none held", f"{HOLDERS:,} held"
+MIXED_WAITERS, HOLD_MS = 500, 50
+SERVED, IDEAL = "pind", "every core always in use"
+SLEEPING_THREADS, TICK_MS = 20000, 10
 
 
 def status_fields(pid: int, pattern: str) -> list[str]:
@@ -106,6 +120,56 @@ def claim_costs(rounds: int) -> Samples:
     return samples
 
 
+def claims_beside_holders(memory: int, rounds: int) -> Samples:
+    """From pin_claim() to the end of pin_release(). Every claim is for so much memory too."""
+
+    def time_claims(env: Variables) -> float:
+        return float(run([CLAIMANT, "time", str(CLAIMS), str(memory)], env=env).outputs[0])
+
+    with ExitStack() as stack:
+        envs = {name: stack.enter_context(own_daemon(LARGE_MACHINE)) for name in (NONE_HELD, HELD)}
+        for env in envs.values():
+            node_status(env)  # starts the daemon
+        stack.enter_context(background([CLAIMANT, "hold", str(HOLDERS), str(memory)], envs[HELD]))
+
+        def all_hold() -> bool:
+            return len(node_status(envs[HELD])["jobs"]) == HOLDERS
+
+        wait_until(all_hold, "the claims were not all granted")
+        samples = interleave({name: partial(time_claims, env) for name, env in envs.items()}, rounds)
+        require(all_hold(), "claims have ended")
+    return samples
+
+
+def mixed_waiters(rounds: int) -> Samples:
+    def serve(env: Variables) -> dict[str, float]:
+        command: Command = [CLAIMANT, "queue", str(MIXED_WAITERS), str(HOLD_MS)]
+        ms, ncores = map(float, run(command, env=env).outputs[0].split())
+        return {SERVED: ms, IDEAL: ncores * HOLD_MS / LARGE_CORES}
+
+    with own_daemon(LARGE_MACHINE) as env:
+        node_status(env)
+        return interleave_figures([partial(serve, env)], rounds)
+
+
+def beside_sleepers(tick_ms: int | None, rounds: int) -> Samples:
+    ticking = [str(tick_ms)] if tick_ms else []
+    command: Command = ["taskset", "-c", str(CPUS[0]), SLEEPERS, str(SLEEPING_THREADS), *ticking]
+    launches = {
+        "pinrun": through(PINRUN, "-n", 2),
+        peers.MPICH.name: through(*peers.MPICH.launcher, "-n", 2),
+    }
+    with background(command) as sleepers:
+        status = Path(f"/proc/{sleepers.pid}/status")
+
+        def all_sleep() -> bool:
+            require(sleepers.poll() is None, "the threads could not be started")
+            return f"Threads:\t{1 + SLEEPING_THREADS + len(ticking)}\n" in status.read_text()
+
+        wait_until(all_sleep, "the threads did not start")
+        return interleave(timers(launches, 2 * [HERE]), rounds)
+
+
 def comparisons() -> Iterator[Comparison]:
     never = [Target(name, "<=", 0) for name in (EMPTY, HOLDING)]
     yield Comparison(f"Wake-ups of an idle pind in {IDLE_SECONDS} s", "", wake_ups, 1, never)
@@ -115,3 +179,18 @@ def comparisons() -> Iterator[Comparison]:
 
     doubled = Target(QUEUE, "<=", 2, [NO_QUEUE])
     yield Comparison("pind's CPU time for a claim", "us", claim_costs, 21, [doubled])
+
+    title = f"A libpin claim on {LARGE_CORES:,} cores"
+    doubled = Target(HELD, "<=", 2, [NONE_HELD])
+    yield Comparison(title, "ms", partial(claims_beside_holders, 0), 21, [doubled])
+    with_memory = partial(claims_beside_holders, 1024)
+    yield Comparison(f"{title}, all with memory", "ms", with_memory, 11, [Ratio(HELD, [NONE_HELD])])
+
+    title = f"{MIXED_WAITERS} waiters of mixed widths, {HOLD_MS} ms each, on {LARGE_CORES:,} cores"
+    yield Comparison(title, "ms", mixed_waiters, 5, [Target(SERVED, "<=", 1.5, [IDEAL])])
+
+    title = f"Two ranks of true beside {SLEEPING_THREADS:,} sleeping threads of a pinned process"
+    as_hydra = [Target("pinrun", "<=", 1, [peers.MPICH.name])]
+    yield Comparison(title, "ms", partial(beside_sleepers, None), 31, as_hydra)
+    ticking = partial(beside_sleepers, TICK_MS)
+    yield Comparison(f"{title}, and one that wakes every {TICK_MS} ms", "ms", ticking, 31, as_hydra)

@@ -96,15 +96,31 @@ static void check_holding(const struct holding *holding)
     hwloc_bitmap_free(cpus);
 }
 
+static void check_totals(void)
+{
+    const struct ledger *ledger = &world.node.ledger;
+    size_t ngranted = 0, nranks = 0, bytes = 0;
+    const struct claim *claim;
+    TAILQ_FOREACH (claim, &ledger->granted, link) {
+        ngranted++;
+        nranks += claim->nranks;
+        bytes += claim_count_bytes(claim);
+    }
+    TAILQ_FOREACH (claim, &ledger->waiting, link)
+        bytes += claim_count_bytes(claim);
+    assert_int_equal(ledger->ngranted, ngranted);
+    assert_int_equal(ledger->nranks, nranks);
+    assert_int_equal(ledger->bytes, bytes);
+}
+
 /* Returns how many holders are plain. */
 static size_t check_indexes(void)
 {
     const struct ledger *ledger = &world.node.ledger;
     const struct claim *special = TAILQ_FIRST(&ledger->holdings.special), *holder;
     struct claim *of_owner = NULL;
-    size_t ngranted = 0, nplain = 0;
+    size_t nplain = 0;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
-        ngranted++;
         nplain += holder->holding != NULL;
         assert_ptr_equal(of_owner = ledger_next_of_owner(ledger, 0, of_owner), holder);
         if (holder->holding)
@@ -115,7 +131,7 @@ static size_t check_indexes(void)
     assert_null(special);
     assert_null(ledger_next_of_owner(ledger, 0, of_owner));
     assert_null(ledger_next_of_owner(ledger, LEDGER_BUCKETS, NULL));
-    assert_int_equal(ledger->ngranted, ngranted);
+    check_totals();
     const struct holding *holding;
     LIST_FOREACH (holding, &ledger->holdings.plain, link)
         check_holding(holding);
