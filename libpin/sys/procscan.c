@@ -6,10 +6,11 @@
 enum {
     HISTORY_MS = 5000, /* an older scan says little about now */
     SECOND_LOOK_MICROSECONDS = 1000,
-    /* Reading so many costs less than knowing which sleep. Of unpinned ones only the mask is read.
-     */
-    FEW_PINNED_THREADS = 16,
-    FEW_THREADS = 512,
+    FEW_THREADS = 16, /* reading so many costs less than knowing which sleep */
+
+    LISTING_MS = 1000, /* too short for pids to come round */
+    MOST_NEW_PIDS = 256,
+    UNFINISHED_FORKS = 16, /* a process has its pid before it is listed */
 };
 
 /* One pass over /proc. */
@@ -20,6 +21,7 @@ struct pass {
     hwloc_bitmap_t mask; /* scratch */
     struct pin_process *found;
     size_t nfound;
+    size_t old;  /* the next in scan->processes */
     size_t next; /* see runnable_since() */
 
     /* The last answer of scan->is_exempt. */
@@ -36,6 +38,15 @@ static void process_clear(struct pin_process *process)
     process->pinned = NULL;
     process->npinned = 0;
     pin_sleepers_clear(&process->sleepers);
+}
+
+static void free_processes(struct pin_procscan *scan)
+{
+    for (size_t i = 0; i < scan->nprocesses; i++)
+        process_clear(&scan->processes[i]);
+    free(scan->processes);
+    scan->processes = NULL;
+    scan->nprocesses = 0;
 }
 
 /* The clock of a runnable thread may not have moved: it is only read at the scheduler's tick. */
@@ -125,6 +136,7 @@ static int examine_watched(struct pass *pass, struct pin_process *process,
         *sleepers = before->sleepers;
         before->sleepers = (struct pin_sleepers){0};
     }
+    sleepers->machine = pass->scan->machine;
     int result = pin_sleepers_update(sleepers, process->pid, (size_t)process->info.nthreads,
                                      process->clock, pass->now);
     for (size_t i = 0; result == 0 && i < sleepers->nwatched; i++)
@@ -143,9 +155,8 @@ static int examine(struct pass *pass, struct pin_process *process, struct pin_pr
     if (process->info.nthreads == 1)
         return examine_thread(pass, process, before,
                               &(struct pin_known_thread){.id = process->pid});
-    long few = before && before->npinned > 0 ? FEW_PINNED_THREADS : FEW_THREADS;
-    return process->info.nthreads <= few ? examine_all(pass, process, before)
-                                         : examine_watched(pass, process, before);
+    return process->info.nthreads <= FEW_THREADS ? examine_all(pass, process, before)
+                                                 : examine_watched(pass, process, before);
 }
 
 static int visit(struct pass *pass, pid_t pid, ino_t inode, struct pin_process *before)
@@ -172,21 +183,79 @@ static int visit(struct pass *pass, pid_t pid, ino_t inode, struct pin_process *
     return 0;
 }
 
-static int visit_all(struct pass *pass, DIR *proc)
+/* To be called with rising pids. */
+static struct pin_process *find_before(struct pass *pass, pid_t pid)
 {
     const struct pin_procscan *scan = pass->scan;
-    size_t old = 0;
+    while (pass->old < scan->nprocesses && scan->processes[pass->old].pid < pid)
+        pass->old++;
+    struct pin_process *before = pass->old < scan->nprocesses ? &scan->processes[pass->old] : NULL;
+    return before && before->pid == pid ? before : NULL;
+}
+
+static int visit_listed(struct pass *pass, DIR *proc)
+{
     for (const struct dirent *entry; (entry = readdir(proc));) {
         pid_t pid = (pid_t)strtol(entry->d_name, NULL, 10);
-        if (pid <= 0)
-            continue;
-        while (old < scan->nprocesses && scan->processes[old].pid < pid)
-            old++;
-        bool known = old < scan->nprocesses && scan->processes[old].pid == pid;
-        if (visit(pass, pid, entry->d_ino, known ? &scan->processes[old] : NULL) < 0)
+        if (pid > 0 && visit(pass, pid, entry->d_ino, find_before(pass, pid)) < 0)
             return -1;
     }
     return 0;
+}
+
+/* The known processes below `end` that have not been visited. */
+static int visit_known(struct pass *pass, pid_t end)
+{
+    const struct pin_procscan *scan = pass->scan;
+    for (; pass->old < scan->nprocesses && scan->processes[pass->old].pid < end; pass->old++) {
+        struct pin_process *before = &scan->processes[pass->old];
+        if (before->clock.time >= 0 && visit(pass, before->pid, before->inode, before) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Those from `first` to `last` may be new, even if their pids are known. */
+static int visit_known_and_new(struct pass *pass, pid_t first, pid_t last)
+{
+    if (visit_known(pass, first) < 0)
+        return -1;
+    for (pid_t pid = first; pid <= last; pid++) {
+        clockid_t clock;
+        if (clock_getcpuclockid(pid, &clock) == 0 &&
+            visit(pass, pid, 0, find_before(pass, pid)) < 0)
+            return -1;
+    }
+    find_before(pass, last + 1);
+    return visit_known(pass, INT_MAX);
+}
+
+static pid_t read_last_pid(void)
+{
+    char text[16];
+    pin_read_textf(text, sizeof text, "/proc/sys/kernel/ns_last_pid");
+    return (pid_t)strtol(text, NULL, 10);
+}
+
+/* To list /proc, the kernel passes every thread. It gives out pids in order, so for a while it is
+ * enough to try those that it has given out since. */
+static int visit_all(struct pass *pass, struct pin_error *err)
+{
+    struct pin_procscan *scan = pass->scan;
+    pid_t last = read_last_pid(), listed = scan->listed_to;
+    if (listed > 0 && last >= listed && last - listed <= MOST_NEW_PIDS && !scan->partial &&
+        pass->now - scan->listed_at < LISTING_MS)
+        return visit_known_and_new(pass, MAX(listed - UNFINISHED_FORKS, 1), last) < 0
+                   ? pin_fail_memory(err)
+                   : 0;
+    DIR *proc = opendir("/proc");
+    if (!proc)
+        return pin_fail_errno(err, "cannot read /proc");
+    int result = visit_listed(pass, proc);
+    closedir(proc);
+    scan->listed_to = last;
+    scan->listed_at = pass->now;
+    return result < 0 ? pin_fail_memory(err) : 0;
 }
 
 /* A thread that is not known to have been busy must be runnable twice, a moment apart. */
@@ -210,22 +279,18 @@ static void confirm(struct pin_procscan *scan)
 
 int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error *err)
 {
-    DIR *proc = opendir("/proc");
-    if (!proc)
-        return pin_fail_errno(err, "cannot read /proc");
     struct pass pass = {scan, now, now - scan->when, .mask = hwloc_bitmap_alloc(),
                         .judged_mask = hwloc_bitmap_alloc()};
-    int result = pass.mask && pass.judged_mask ? visit_all(&pass, proc) : -1;
-    closedir(proc);
+    int result = pass.mask && pass.judged_mask ? visit_all(&pass, err) : pin_fail_memory(err);
     hwloc_bitmap_free(pass.mask);
     hwloc_bitmap_free(pass.judged_mask);
-    pin_procscan_clear(scan);
+    free_processes(scan);
     scan->processes = pass.found;
     scan->nprocesses = pass.nfound;
     scan->when = now;
     if (result < 0) {
         pin_procscan_clear(scan);
-        return pin_fail_memory(err);
+        return -1;
     }
     /* Whoever can see kernel threads can see everything. */
     scan->partial = true;
@@ -249,9 +314,6 @@ const struct pin_process *pin_procscan_find(const struct pin_procscan *scan, pid
 
 void pin_procscan_clear(struct pin_procscan *scan)
 {
-    for (size_t i = 0; i < scan->nprocesses; i++)
-        process_clear(&scan->processes[i]);
-    free(scan->processes);
-    scan->processes = NULL;
-    scan->nprocesses = 0;
+    free_processes(scan);
+    scan->listed_to = 0;
 }

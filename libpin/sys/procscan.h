@@ -19,7 +19,7 @@ struct pin_pinned_thread {
 
 struct pin_process {
     pid_t pid;
-    ino_t inode; /* of its folder, which a later process with its pid does not have */
+    ino_t inode; /* of its folder, which a later process with its pid does not have; or 0 */
     struct pin_process_clock clock; /* at the last scan */
     int percent;                    /* of a CPU that it used since the scan before */
     struct pin_proc info;
@@ -38,7 +38,9 @@ struct pin_procscan {
     struct pin_process *processes; /* by pid */
     size_t nprocesses;
     int64_t when;
-    bool partial; /* /proc hides others' processes: hidepid, or a container */
+    int64_t listed_at; /* when /proc was last listed */
+    pid_t listed_to;   /* the last pid that had been given out then; or 0 */
+    bool partial;      /* /proc hides others' processes: hidepid, or a container */
 };
 
 /* Zero the structure and set its first three fields before the first scan. */

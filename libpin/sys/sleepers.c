@@ -2,8 +2,6 @@
 
 #include <stdlib.h>
 
-#include "libpin/sys/cpuset.h"
-
 enum {
     /* The kernel charges a running thread at each tick, which is never shorter than this. */
     UNEXPLAINED_NANOSECONDS = 900000,
@@ -89,15 +87,34 @@ static int add_scratch_mask(struct walk *walk)
     return (masks[walk->nmasks++] = hwloc_bitmap_alloc()) ? 0 : -1;
 }
 
-static int note_mask(struct walk *walk, struct pin_known_thread *thread)
+static int note_mask(struct walk *walk, struct pin_known_thread *thread, hwloc_const_bitmap_t mask)
 {
-    hwloc_bitmap_t mask = walk->masks[walk->nmasks - 1];
-    thread->shows_mask = pin_affinity_get(thread->id, mask) == 0;
-    for (size_t i = walk->nmasks - 1; thread->shows_mask && i-- > 0;)
-        thread->shows_mask = !hwloc_bitmap_isequal(walk->masks[i], mask);
-    return thread->shows_mask ? add_scratch_mask(walk) : 0;
+    for (size_t i = walk->nmasks - 1; i-- > 0;) {
+        if (hwloc_bitmap_isequal(walk->masks[i], mask))
+            return 0;
+    }
+    thread->shows_mask = true;
+    return add_scratch_mask(walk);
 }
 
+static void read_thread(const struct walk *walk, struct pin_known_thread *thread)
+{
+    const struct pin_sleepers *all = walk->before;
+    const struct pin_known_thread *before =
+        all->count ? bsearch(thread, all->threads, all->count, sizeof *before, by_id) : NULL;
+    struct pin_clocks clocks = pin_proc_clocks_in(walk->folder, thread->id);
+    if (before && before->clocks.running > 0) {
+        thread->clocks = before->clocks;
+        thread->ran_at = before->ran_at;
+        thread->unwatched = before->is_watched ? 0 : runnable(clocks) - runnable(before->clocks);
+    } else {
+        thread->clocks = clocks;
+        thread->ran_at = pin_proc_runs_in(walk->folder, thread->id) ? walk->now : 0;
+    }
+    note_clocks(thread, clocks, walk->now);
+}
+
+/* A mask costs a tenth of a file, so an unpinned thread is never read, nor watched. */
 static int add_thread(struct walk *walk, pid_t id)
 {
     struct pin_known_thread *all =
@@ -106,24 +123,20 @@ static int add_thread(struct walk *walk, pid_t id)
         return -1;
     walk->found.threads = all;
     struct pin_known_thread *thread = &all[walk->found.count++];
-    *thread = (struct pin_known_thread){.id = id, .clocks = pin_proc_clocks_in(walk->folder, id)};
-    const struct pin_known_thread *before =
-        walk->before->count
-            ? bsearch(thread, walk->before->threads, walk->before->count, sizeof *before, by_id)
-            : NULL;
-    int64_t growth = before ? runnable(thread->clocks) - runnable(before->clocks) : 0;
-    bool runs =
-        thread->clocks.running == 0 || (before ? growth != 0 : pin_proc_runs_in(walk->folder, id));
-    thread->ran_at = runs ? walk->now : before ? before->ran_at : 0;
-    thread->unwatched = before && !before->is_watched ? growth : 0;
-    return note_mask(walk, thread);
+    *thread = (struct pin_known_thread){.id = id};
+    hwloc_bitmap_t mask = walk->masks[walk->nmasks - 1];
+    if (pin_affinity_get(id, mask) < 0 || hwloc_bitmap_isincluded(walk->found.machine, mask))
+        return 0;
+    read_thread(walk, thread);
+    return note_mask(walk, thread, mask);
 }
 
 static int read_all(struct pin_sleepers *sleepers, pid_t pid, int64_t now)
 {
     if (sleepers->count > 0)
         qsort(sleepers->threads, sleepers->count, sizeof *sleepers->threads, by_id);
-    struct walk walk = {pin_proc_threads(pid), sleepers, .now = now};
+    struct walk walk = {
+        pin_proc_threads(pid), sleepers, {.machine = sleepers->machine}, .now = now};
     int result = add_scratch_mask(&walk);
     for (pid_t id; result == 0 && (id = pin_proc_next(walk.folder));)
         result = add_thread(&walk, id);

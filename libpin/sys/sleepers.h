@@ -1,10 +1,11 @@
-/* Telling the few threads of a large process that run from the many that sleep. The process's CPU
- * time is the sum of its threads', so while the watched ones account for it, the others are not
+/* Telling the few pinned threads of a process that run from the many that sleep. The process's
+ * CPU time is the sum of its threads', so while the watched ones account for it, the others are not
  * read. */
 #pragma once
 
 #include <time.h>
 
+#include "libpin/sys/cpuset.h"
 #include "libpin/sys/proc.h"
 
 struct pin_known_thread {
@@ -16,8 +17,9 @@ struct pin_known_thread {
     int64_t unwatched; /* for how long it had been runnable unseen, if the last update found it */
 };
 
-/* Zero it before the first update. */
+/* Zero it before the first update, except for the first field. */
 struct pin_sleepers {
+    hwloc_const_bitmap_t machine;     /* a thread with a narrower mask is pinned */
     struct pin_known_thread *threads; /* the watched ones first */
     size_t count, nwatched;
     int64_t others; /* the CPU time of the process, less that of the watched threads */
@@ -31,8 +33,8 @@ struct pin_process_clock {
 /* Sets clock->time, and clock->id if that is 0. */
 void pin_process_clock_read(struct pin_process_clock *clock, pid_t pid);
 
-/* Afterwards, every thread is watched that is new and runnable, or that the kernel has lately
- * charged for running. `clock` has just been read. Returns -1 if memory ran out. */
+/* Afterwards, every pinned thread is watched that is new and runnable, or that the kernel has
+ * lately charged for running. `clock` has just been read. Returns -1 if memory ran out. */
 int pin_sleepers_update(struct pin_sleepers *sleepers, pid_t pid, size_t nthreads,
                         struct pin_process_clock clock, int64_t now);
 void pin_sleepers_clear(struct pin_sleepers *sleepers);

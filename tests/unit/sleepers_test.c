@@ -120,7 +120,6 @@ static int set_up(void **state)
         return -1;
     if (child == 0)
         be_child();
-    close(from_child[1]);
     hear_id();
     *state = set_from("0-9999"); /* on which every thread is pinned */
     scan = (struct pin_procscan){.machine = *state, .is_exempt = is_another};
@@ -170,14 +169,34 @@ TEST(a_busy_thread_among_sleepers_is_seen_at_the_first_look)
     assert_true(find(look(pin_now()), id)->busy);
 }
 
+TEST(a_busy_process_that_has_just_started_is_seen_and_one_that_has_ended_is_not)
+{
+    int64_t now = look_until_all_sleep();
+    for (int i = 0; i < 20; i++) {
+        kill(child, SIGKILL);
+        waitpid(child, NULL, 0);
+        pid_t ended = child;
+        if ((child = fork()) == 0)
+            spin(NULL);
+        assert_int_equal(hear_id(), child);
+        assert_true(find(look(++now), child)->busy);
+        const struct pin_process *gone = pin_procscan_find(&scan, ended);
+        assert_true(!gone || gone->npinned == 0);
+        for (size_t p = 1; p < scan.nprocesses; p++)
+            assert_true(scan.processes[p - 1].pid < scan.processes[p].pid);
+    }
+}
+
 #define WITH_CHILD(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
 {
+    alarm(120); /* in case a child fails */
     const struct CMUnitTest tests[] = {
         WITH_CHILD(of_many_sleeping_threads_only_the_first_and_the_ticking_one_are_read),
         WITH_CHILD(a_thread_that_turns_busy_among_sleepers_is_seen_at_the_next_look_and_all_later),
         WITH_CHILD(a_busy_thread_that_has_just_started_among_sleepers_is_seen),
+        WITH_CHILD(a_busy_process_that_has_just_started_is_seen_and_one_that_has_ended_is_not),
         WITH_CHILD(a_busy_thread_among_sleepers_is_seen_at_the_first_look),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
