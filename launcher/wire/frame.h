@@ -26,10 +26,10 @@ enum frame_type {
     /* The answers to those. */
     FRAME_SURVEYED,   /* {boot, daemon, shape, free_cores, quota} */
     FRAME_STATUS,     /* {status, output, messages}: of the pinctl that the job names */
-    FRAME_PREVIEWED,  /* {placement, tuning} */
+    FRAME_PREVIEWED,  /* {placement, absent, tuning} */
     FRAME_RENDEZVOUS, /* {address, port}: where rank 0 of a --torch job will listen */
     FRAME_WAITING,    /* {text, turn} */
-    FRAME_GRANTED,    /* {spare_cores} */
+    FRAME_GRANTED,    /* {spare_cores, absent} */
 
     /* From the head, after the launch. */
     FRAME_SIGNAL,    /* arg goes to every rank or task */
