@@ -182,6 +182,15 @@ static bool still_shares(struct node *node, const struct claim *claim)
     return *sharers != '\0';
 }
 
+/* The scan for foreign load has just read most ranks' states. */
+static bool is_stopped(const struct node *node, const struct claim *claim)
+{
+    const struct pin_process *first =
+        claim->nranks ? pin_procscan_find(&node->foreign.scan, claim->ranks[0].pid) : NULL;
+    bool runs = first && first->info.state && first->info.state != 'T';
+    return claim_is_suspended(claim) || (!runs && claim_is_stopped(claim));
+}
+
 static json_object *describe_job(struct node *node, const struct claim *claim,
                                  struct reader *reader)
 {
@@ -190,8 +199,7 @@ static json_object *describe_job(struct node *node, const struct claim *claim,
     pin_json_put(&job, "reservation", pin_json_bool(claim->reservation));
     if (claim->reservation)
         pin_json_put(&job, "enforcement", pin_json_text(enforcement_names[claim->enforcement]));
-    pin_json_put(&job, "stopped",
-                 pin_json_bool(claim_is_suspended(claim) || claim_is_stopped(claim)));
+    pin_json_put(&job, "stopped", pin_json_bool(is_stopped(node, claim)));
     pin_json_put(&job, "moves", pin_json_int(claim->moves));
     pin_json_put(&job, "shared", pin_json_bool(claim->shared && still_shares(node, claim)));
     favour_put_job(&job, node->favour, claim);

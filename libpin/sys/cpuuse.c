@@ -1,7 +1,6 @@
 #include "libpin/sys/cpuuse.h"
 
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -35,15 +34,6 @@ static struct pin_cpuuse_process *find_same(const struct pin_cpuuse *use,
     return found && found->info.started == process->info.started ? found : NULL;
 }
 
-static int64_t read_clock(pid_t pid)
-{
-    clockid_t id;
-    struct timespec time;
-    if (clock_getcpuclockid(pid, &id) != 0 || clock_gettime(id, &time) < 0)
-        return -1;
-    return (int64_t)time.tv_sec * NS_PER_SECOND + time.tv_nsec;
-}
-
 static int64_t children_time(const struct pin_cpuuse_process *process)
 {
     return process->info.children_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
@@ -54,16 +44,18 @@ static int64_t children_time(const struct pin_cpuuse_process *process)
 static bool examine(struct pin_cpuuse_process *process, const struct pin_cpuuse *before)
 {
     const struct pin_cpuuse_process *then = find(before, process->pid);
-    if ((process->clock = read_clock(process->pid)) < 0)
+    process->clock.id = then ? then->clock.id : 0;
+    pin_process_clock_read(&process->clock, process->pid);
+    if (process->clock.time < 0)
         return false;
-    if (then && then->inode == process->inode && then->clock == process->clock)
+    if (then && then->inode == process->inode && then->clock.time == process->clock.time)
         process->info = then->info;
     else if (pin_proc_read(process->pid, &process->info) < 0)
         return false;
     if (!before->processes)
         return true;
     then = find_same(before, process);
-    process->own = process->clock - (then ? then->clock : 0);
+    process->own = process->clock.time - (then ? then->clock.time : 0);
     process->children = children_time(process) - (then ? children_time(then) : 0);
     process->was_runnable = then && then->info.state == 'R' && process->info.state == 'R';
     return true;
@@ -98,7 +90,7 @@ static void discount_ended(struct pin_cpuuse *now, const struct pin_cpuuse *befo
              n++)
             ancestor = find(before, ancestor->info.parent);
         if (survivor && ancestor != ended)
-            survivor->children -= ended->clock + children_time(ended);
+            survivor->children -= ended->clock.time + children_time(ended);
     }
 }
 

@@ -2,15 +2,15 @@
 #pragma once
 
 #include "libpin/sys/cpuset.h"
-#include "libpin/sys/proc.h"
+#include "libpin/sys/sleepers.h"
 
 /* Times are nanoseconds. */
 struct pin_cpuuse_process {
     pid_t pid;
     ino_t inode; /* of its folder, which a later process with its pid does not have */
     struct pin_proc info;
-    int64_t clock;     /* its CPU time in all */
-    int64_t own;       /* since the look before */
+    struct pin_process_clock clock; /* its CPU time in all */
+    int64_t own;                    /* since the look before */
     int64_t children;  /* the same, of those that have ended since: a build's compilers, say */
     bool was_runnable; /* its first thread, at both looks */
 };

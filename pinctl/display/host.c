@@ -263,16 +263,17 @@ static size_t most_rows(const struct snapshot *snapshot)
     return count;
 }
 
-static void draw_section(const struct screen *screen, const struct snapshot *snapshot,
-                         const struct section *section, struct pin_error *err)
+static void draw_sections(const struct screen *screen, const struct snapshot *snapshot,
+                          struct pin_error *err)
 {
     struct table_row *rows = pin_calloc(most_rows(snapshot), sizeof *rows, err);
-    if (!rows)
-        return;
-    size_t nrows = section->list(rows, snapshot, err);
-    if (nrows) {
+    for (size_t i = 0; rows && i < PIN_COUNT(sections); i++) {
+        size_t nrows = sections[i]->list(rows, snapshot, err);
+        if (nrows == 0)
+            continue;
         screen_print(screen, NULL, "\n");
-        table_draw(screen, section->columns, rows, nrows);
+        table_draw(screen, sections[i]->columns, rows, nrows);
+        memset(rows, 0, nrows * sizeof *rows);
     }
     free(rows);
 }
@@ -346,8 +347,7 @@ int display_host(struct screen *screen, json_object *status, struct pin_error *e
     if (snapshot_read(&snapshot, status, err) == 0) {
         draw_summary(screen, &snapshot);
         display_grid(screen, &snapshot);
-        for (size_t i = 0; i < PIN_COUNT(sections); i++)
-            draw_section(screen, &snapshot, sections[i], err);
+        draw_sections(screen, &snapshot, err);
     }
     snapshot_clear(&snapshot);
     return err->code ? -1 : 0;

@@ -13,6 +13,7 @@ from functools import partial
 from harness import (
     PINCTL,
     PINRUN,
+    Command,
     Comparison,
     Samples,
     Target,
@@ -87,17 +88,21 @@ def measure(rounds: int) -> Samples:
         return interleave({name: partial(percent_of_a_core, envs[name]) for name in envs}, rounds)
 
 
+def have_started(count: int, env: Variables) -> bool:
+    return sum(job["ranks"][0]["pid"] > 0 for job in node_status(env)["jobs"]) == count
+
+
 @contextmanager
 def full_node(topology: str | None) -> Iterator[Variables]:
     """With real jobs, and so with three processes for each."""
+    command: Command = [PINRUN, "--when-full", "share", "sleep", "1000"]
     with own_daemon(topology) as env, ExitStack() as stack:
-        for _ in range(JOBS):
-            stack.enter_context(background([PINRUN, "--when-full", "share", "sleep", "1000"], env))
-
-        def all_run() -> bool:
-            return sum(job["ranks"][0]["pid"] > 0 for job in node_status(env)["jobs"]) == JOBS
-
-        wait_until(all_run, "the jobs did not all start", pause=0.5)
+        jobs: list[subprocess.Popen[bytes]] = []
+        while len(jobs) < JOBS:
+            jobs += [stack.enter_context(background(command, env)) for _ in range(JOBS // 20)]
+            wait_until(partial(have_started, len(jobs), env), "the jobs did not all start")
+        for job in jobs:
+            stack.callback(job.terminate)  # all at once, before any is waited for
         time.sleep(3)  # new agents look at their ranks more often
         yield env
 
