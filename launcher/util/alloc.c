@@ -161,6 +161,45 @@ void env_put(struct strings *env, const char *assignment)
     }
 }
 
+static int compare_names(const char *one, const char *other)
+{
+    while (*one == *other && *one && *one != '=')
+        one++, other++;
+    return (unsigned char)*one - (unsigned char)*other;
+}
+
+static int by_name_and_place(const void *left, const void *right)
+{
+    char **one = *(char **const *)left, **other = *(char **const *)right;
+    return compare_names(*one, *other) ?: (one > other) - (one < other);
+}
+
+void env_merge_repeats(struct strings *env)
+{
+    char ***sorted = xcalloc(env->count, sizeof *sorted);
+    for (size_t i = 0; i < env->count; i++)
+        sorted[i] = &env->items[i];
+    qsort(sorted, env->count, sizeof *sorted, by_name_and_place);
+    for (size_t first = 0, i = 1; i < env->count; i++) {
+        if (compare_names(*sorted[first], *sorted[i]) != 0) {
+            first = i;
+            continue;
+        }
+        free(*sorted[first]);
+        *sorted[first] = *sorted[i];
+        *sorted[i] = NULL;
+    }
+    free(sorted);
+    size_t kept = 0;
+    for (size_t i = 0; i < env->count; i++) {
+        char *item = env->items[i];
+        env->items[i] = NULL;
+        if (item)
+            env->items[kept++] = item;
+    }
+    env->count = kept;
+}
+
 void env_set(struct strings *env, const char *name, const char *format, ...)
 {
     va_list args;

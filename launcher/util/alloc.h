@@ -38,3 +38,7 @@ void env_put(struct strings *env, const char *assignment);
 void env_set(struct strings *env, const char *name, const char *format, ...) PIN_PRINTF(3, 4);
 void env_default(struct strings *env, const char *name, const char *value); /* unless it is set */
 void env_unset(struct strings *env, const char *pattern);                   /* as for fnmatch() */
+
+/* Leaves each name once, with its last value. For many variables, strings_add() and then this are
+ * far quicker than env_put(), and give the same. */
+void env_merge_repeats(struct strings *env);

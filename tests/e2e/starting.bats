@@ -43,3 +43,14 @@ has_stopped_ranks() {
         done
     done
 }
+
+@test "ranks get 5,000 variables in their order, and the last value of one that pinrun got twice" {
+    quietly python3 -c '
+import ctypes, os
+given = [b"TWICE=first", b"TWICE_TOO=other", *(b"V%d=%d" % (n, n) for n in range(5000))]
+given += [b"TWICE=last", *map(b"=".join, os.environb.items())]
+array = lambda words: (ctypes.c_char_p * (len(words) + 1))(*words)
+ctypes.CDLL(None).execvpe(b"pinrun", array([b"pinrun", b"-n", b"1", b"env"]), array(given))'
+    same "$(grep ^TWICE out | xargs)" "TWICE=last TWICE_TOO=other"
+    same "$(sed -n 's/^V[0-9]*=//p' out)" "$(seq 0 4999)"
+}
