@@ -12,6 +12,7 @@ enum { SPAN_MS = 250, LONG_SPAN_MS = 2000, PERCENT = 10, YOUNG_MS = 2000, YOUNG_
 /* A job on several hosts may hold these cores while it gets the others. */
 enum { UNSTARTED_MS = 10000 };
 
+/* With more holders, a millisecond for each: looks then take a fixed part of the time. */
 enum { BETWEEN_LOOKS_MS = 10 };
 
 struct activity {
@@ -79,7 +80,7 @@ bool idle_look(struct ledger *ledger, const struct claim *claim, int64_t now)
     struct claim *holder;
     TAILQ_FOREACH (holder, &ledger->granted, link) {
         if (holder->parent != claim->parent || holder->reservation ||
-            now - holder->idle_watch.looked < BETWEEN_LOOKS_MS)
+            now - holder->idle_watch.looked < (int64_t)MAX(BETWEEN_LOOKS_MS, ledger->ngranted))
             continue;
         bool has_started = holder->ranks[0].pid > 0 || now - holder->since >= UNSTARTED_MS;
         int64_t quiet = has_started ? quiet_for(holder, now) : 0;

@@ -19,7 +19,8 @@ struct user {
     uid_t uid;
     size_t nconnections, nbytes;
     LIST_HEAD(, connection) connections;
-    STAILQ_HEAD(, connection) unanswered;
+    /* Those of processes that hold cores come first: a grant idles until its client has heard. */
+    STAILQ_HEAD(line, connection) holders, others;
     struct event *turn; /* a timer, so that other users are answered in between */
     LIST_ENTRY(user) link;
 };
@@ -180,19 +181,29 @@ static void on_turn(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct user *user = context;
-    struct connection *connection = STAILQ_FIRST(&user->unanswered);
+    struct line *line = STAILQ_EMPTY(&user->holders) ? &user->others : &user->holders;
+    struct connection *connection = STAILQ_FIRST(line);
     if (!connection) {
         if (user->nconnections == 0)
             forget(user);
         return;
     }
-    STAILQ_REMOVE_HEAD(&user->unanswered, in_line);
+    STAILQ_REMOVE_HEAD(line, in_line);
     clock_t began = clock();
     answer(connection);
     int64_t cost = (clock() - began) / (CLOCKS_PER_SEC / 1000);
     bool rests = cost >= COSTLY_ANSWER_MS && user->uid != 0 && user->clients->node->config.system;
     event_base_update_cache_time(user->clients->node->base);
     add_for(user->turn, rests ? cost : 0);
+}
+
+static void line_up(struct connection *connection)
+{
+    struct user *user = connection->user;
+    pid_t pid = connection->exchange.peer.pid;
+    bool holds = ledger_next_of_owner(&user->clients->node->ledger, pid, NULL);
+    struct line *line = holds ? &user->holders : &user->others;
+    STAILQ_INSERT_TAIL(line, connection, in_line);
 }
 
 static void on_readable(evutil_socket_t fd, short what, void *context)
@@ -209,7 +220,7 @@ static void on_readable(evutil_socket_t fd, short what, void *context)
              limits_check_length(connection->counted, &err) < 0)
         refuse(connection, &err);
     else if (is_whole)
-        STAILQ_INSERT_TAIL(&connection->user->unanswered, connection, in_line);
+        line_up(connection);
     else
         wait_for(connection, EV_READ, on_readable);
 }
@@ -225,7 +236,8 @@ static struct user *user_for(struct clients *clients, uid_t uid)
         return NULL;
     *user = (struct user){.clients = clients,
                           .uid = uid,
-                          .unanswered = STAILQ_HEAD_INITIALIZER(user->unanswered),
+                          .holders = STAILQ_HEAD_INITIALIZER(user->holders),
+                          .others = STAILQ_HEAD_INITIALIZER(user->others),
                           .turn = evtimer_new(clients->node->base, on_turn, user)};
     if (!user->turn) {
         free(user);

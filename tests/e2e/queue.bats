@@ -144,3 +144,30 @@ signal.pause()' "$PIND_DIR/locks"
     starts_at_once -n 5
     stored 'any(.passes == 2) and all(.overdue == 0)'
 }
+
+@test "the daemon answers a process that holds cores before its user's earlier requests" {
+    daemon=$(status_of .daemon.pid)
+    exits 0 /usr/bin/python3 -c '
+import json, os, signal, socket, sys
+def ask(key, cores):
+    connection = socket.socket(socket.AF_UNIX)
+    connection.connect(os.environ["PIND_DIR"] + "/socket")
+    connection.sendall(json.dumps({"version": 1, "verb": "claim", "key": 16 * key, "ranks": [0],
+        "request": {"groups": [{"ranks": 1, "width": cores}]}}).encode() + b"\n")
+    return connection
+def is_granted(connection):
+    return "placement" in json.loads(socket.recv_fds(connection, 4096, 2)[0])
+daemon = int(sys.argv[1])
+assert is_granted(ask("a", 1))
+os.kill(daemon, signal.SIGSTOP)
+while ") T " not in open(f"/proc/{daemon}/stat").read(): pass
+if os.fork() == 0:
+    ask("b", 1)
+    os._exit(0)
+os.wait()
+later = ask("c", 1)
+os.kill(daemon, signal.SIGCONT)
+assert is_granted(later)
+print(json.load(open(os.environ["PIND_DIR"] + "/claims/" + 16 * "c" + ".json"))["ticket"])' "$daemon"
+    same "$(cat out)" 2
+}

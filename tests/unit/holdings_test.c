@@ -227,12 +227,40 @@ TEST(locks_are_found_by_ranges_as_they_are_cpu_by_cpu)
     close(file);
 }
 
+static struct claim *claim_memory(struct job *job, int64_t percent)
+{
+    struct pin_request request = {.groups = &(struct pin_group){.nranks = 1},
+                                  .ngroups = 1,
+                                  .memory = memory_of_host(world.node.topo).total / 100 * percent};
+    pin_random_token(job->key, sizeof job->key);
+    send_request(PIN_REQUEST("claim", {"key", pin_json_text(job->key)},
+                             {"ranks", json_tokener_parse("[0]")},
+                             {"request", pin_request_to_json(&request)}),
+                 &job->exchange);
+    return claim_of(job);
+}
+
+TEST(an_old_measurement_of_memory_serves_only_a_claim_that_fits_whatever_has_changed)
+{
+    struct claim *holder = claim_memory(&world.jobs[0], 60);
+    holder->memory = (struct claim_memory){.used = pin_request_memory(&holder->request)};
+    world.node.ledger.memory.rests_until = INT64_MAX;
+    assert_true(claim_memory(&world.jobs[1], 10)->granted);
+    assert_true(holder->memory.used > 0);
+    assert_false(claim_memory(&world.jobs[2], 60)->granted);
+    assert_int_equal(holder->memory.used, 0);
+}
+
+#define WITH_DAEMON(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
 int main(void)
 {
     world.serves_all = true;
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(locks_are_found_by_ranges_as_they_are_cpu_by_cpu),
-        cmocka_unit_test(sums_and_counts_decide_as_the_claims_would_one_by_one),
+        WITH_DAEMON(
+            an_old_measurement_of_memory_serves_only_a_claim_that_fits_whatever_has_changed),
+        WITH_DAEMON(locks_are_found_by_ranges_as_they_are_cpu_by_cpu),
+        WITH_DAEMON(sums_and_counts_decide_as_the_claims_would_one_by_one),
     };
-    return cmocka_run_group_tests(tests, set_up, tear_down);
+    return cmocka_run_group_tests(tests, NULL, NULL);
 }
