@@ -4,10 +4,12 @@ The rig runs this file on its first host, which only launches: every rank is beh
 """
 
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import hello
 import peers
@@ -28,27 +30,43 @@ from harness import (
     megabytes,
     require,
     run,
+    wait_until,
 )
 from startup import through, timers
 
 BARE_SSH, AGENT = "parallel ssh", "largest agent"
+FIRST, REPEATED = "pinrun, first launch", "pinrun, repeated"
 LOGIN, LOGIN_CPU = "from start to end", "CPU time on the near side"
 DEBIAN = peers.MPICH, peers.OPEN_MPI
+
+
+def end_ssh_masters() -> None:
+    """Those that a launch has left for the next. The last ones end with the rig."""
+    sockets = [path for path in Path(os.environ["PIND_DIR"]).glob("ssh-*/*") if path.is_socket()]
+    run(*(["ssh", "-S", path, "-O", "exit", "any"] for path in sockets))
+    wait_until(lambda: not any(map(Path.exists, sockets)), "an ssh master stays", pause=0.01)
+
+
+def as_first_launch(timer: Callable[[], float]) -> float:
+    end_ssh_masters()
+    return timer()
 
 
 def launch_times(hosts: list[str], rounds: int) -> Samples:
     where = "-host", ",".join(hosts), "-n", len(hosts)
     launches = {
-        "pinrun": through(PINRUN, *where),
+        REPEATED: through(PINRUN, *where),
         BARE_SSH: lambda program: [["ssh", host, *program] for host in hosts],
         **{peer.name: through(*peer.launcher, *where) for peer in DEBIAN},
     }
-    return interleave(timers(launches, hosts), rounds)
+    contenders = timers(launches, hosts)
+    return interleave({FIRST: partial(as_first_launch, contenders[REPEATED]), **contenders}, rounds)
 
 
 def time_hello(launcher: Command, peer: peers.Peer, nhosts: int) -> float:
     """Between hosts MPICH 4 can hang in MPI_Finalize under any launcher."""
-    attempt = partial(hello.time_hello, launcher, peer, nhosts, patience=5 + nhosts / 2)
+    timer = partial(hello.time_hello, launcher, peer, nhosts, patience=5 + nhosts / 2)
+    attempt = partial(as_first_launch, timer) if launcher[0] == PINRUN else timer
     return despite_hangs(attempt) if peer == peers.MPICH else attempt()
 
 
@@ -65,6 +83,7 @@ def hello_times(hosts: list[str], rounds: int) -> Samples:
 
 def login_costs(hosts: list[str], rounds: int) -> Samples:
     """sshd is not among this process's children, so their CPU time is the near side's alone."""
+    os.environ["PIN_SSH_REUSE"] = "0"
     launch = timers({"pinrun": through(PINRUN, "-host", hosts[0])}, hosts)["pinrun"]
 
     def costs() -> dict[str, float]:
@@ -97,19 +116,23 @@ def in_rig(measure: Callable[[list[str], int], Samples], nhosts: int, rounds: in
 
 
 def comparisons() -> Iterator[Comparison]:
-    near_floor = Target("pinrun", "<=", 1.1, [BARE_SSH])
-    for nhosts, rounds in (4, 11), (64, 3):
+    for nhosts, rounds, of_hydra in (4, 11, 0.25), (16, 5, 0.4), (64, 2, 1):
         measure = partial(in_rig, launch_times, nhosts)
-        yield Comparison(
-            f"A rank of true on each of {nhosts} hosts", "ms", measure, rounds, [near_floor]
-        )
+        targets = [
+            Target(FIRST, "<=", 1.1, [BARE_SSH]),
+            Target(REPEATED, "<=", of_hydra, [peers.MPICH.name]),
+        ]
+        title = f"A rank of true on each of {nhosts} hosts"
+        yield Comparison(title, "ms", measure, rounds, targets)
 
-    no_slower = [
-        Target(f"{peer.name}, pinrun", "<=", 1, [f"{peer.name}, {peers.OWN}"]) for peer in DEBIAN
-    ]
-    for nhosts, rounds in (4, 5), (64, 1):
+    for nhosts, rounds, bounds in (4, 7, (0.95, 0.5)), (64, 1, (1, 1)):
         measure = partial(in_rig, hello_times, nhosts)
-        yield Comparison(f"MPI hello on {nhosts} hosts", "ms", measure, rounds, no_slower)
+        targets = [
+            Target(f"{peer.name}, pinrun", "<=", bound, [f"{peer.name}, {peers.OWN}"])
+            for peer, bound in zip(DEBIAN, bounds, strict=True)
+        ]
+        title = f"MPI hello on {nhosts} hosts, first launch"
+        yield Comparison(title, "ms", measure, rounds, targets)
 
     measure = partial(in_rig, agent_memory, 64)
     small = Target(AGENT, "<", 10)

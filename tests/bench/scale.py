@@ -1,15 +1,20 @@
-"""What a launch on thousands of hosts would cost.
+"""What a launch of many ranks costs, and what one on thousands of hosts would.
 
 The head is the one process whose work grows with every host, so it runs for real, and stand_in.c
 answers for the hosts. Logins are measured on one host, and the rest is arithmetic.
 """
 
+import fcntl
 import math
+import tempfile
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from statistics import median
 
 import cluster
+import hello
+import peers
 from harness import (
     BUILD,
     PINRUN,
@@ -18,9 +23,15 @@ from harness import (
     Samples,
     Target,
     UnavailableError,
+    background,
+    cpu_ms_of,
+    interleave,
     interleave_figures,
+    node_status,
     require,
+    run,
     run_measured,
+    wait_until,
 )
 
 SMALL, LARGE = SIZES = 1_000, 10_000
@@ -31,6 +42,39 @@ BYTES_PER_MS = 1e9 / 8 / 1000  # a gigabit a second
 
 TIME, MEMORY, FRAMES, TRAFFIC = "time, ms", "memory, MB", "frames", "bytes on its links, MB"
 ORDERS: dict[str, Command] = {"in blocks": [], "by turns": ["--map-by", "node"]}
+
+CROWD = 128
+# After its program, a rank adds a byte to the file $0, and waits until that is unlocked.
+THEN_WAIT = '"$@" && printf x >>"$0" && exec flock --shared "$0" true'
+
+
+def launcher_cpu_ms(pid: int) -> float:
+    """Of a process, and of the pinruns below it."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    agents = (each for each in children if Path(f"/proc/{each}/comm").read_text() == "pinrun\n")
+    return cpu_ms_of(pid) + sum(launcher_cpu_ms(int(agent)) for agent in agents)
+
+
+def serve_crowd(launcher: Command, daemon: int) -> float:
+    """The launcher's CPU time until every rank has left MPI, which is read while they all wait."""
+    with tempfile.NamedTemporaryFile() as marks:
+        fcntl.flock(marks, fcntl.LOCK_EX)
+        rank: Command = ["sh", "-c", THEN_WAIT, marks.name, *hello.program(peers.OPEN_MPI)]
+        before = cpu_ms_of(daemon)
+        with background([*launcher, *peers.OPEN_MPI.crowding, "-n", str(CROWD), *rank]) as job:
+            count = Path(marks.name).stat
+            wait_until(lambda: job.poll() is not None or count().st_size == CROWD, "a hello hangs")
+            require(job.poll() is None, f"the hello failed under {launcher[0]}")
+            ms = launcher_cpu_ms(job.pid) + cpu_ms_of(daemon) - before
+            fcntl.flock(marks, fcntl.LOCK_UN)
+    return ms
+
+
+def measure_crowd(rounds: int) -> Samples:
+    run([PINRUN, "true"])
+    daemon = node_status()["daemon"]["pid"]
+    launchers = {"pinrun": [PINRUN], peers.OWN: peers.OPEN_MPI.launcher}
+    return interleave({k: partial(serve_crowd, v, daemon) for k, v in launchers.items()}, rounds)
 
 
 def named(figure: str, nhosts: int) -> str:
@@ -94,6 +138,14 @@ def project(parts: Sequence[Comparison], _rounds: int) -> Samples:
 
 
 def comparisons() -> Iterator[Comparison]:
+    yield Comparison(
+        f"The launcher's CPU time for an Open MPI hello of {CROWD} ranks",
+        "ms",
+        measure_crowd,
+        rounds=1,
+        targets=[Target("pinrun", "<=", 1, [peers.OWN])],
+    )
+
     linear = [
         Target(named(figure, LARGE), "<=", 12, [named(figure, SMALL)])
         for figure in (TIME, MEMORY, TRAFFIC)

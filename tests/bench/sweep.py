@@ -10,6 +10,7 @@ from harness import (
     PINRUN,
     Command,
     Comparison,
+    Ratio,
     Samples,
     Target,
     interleave,
@@ -20,7 +21,8 @@ from harness import (
     run_measured,
 )
 
-TASKS = 2000
+TASKS, JOBS = 2000, 400
+AS_JOB, AS_PROCESS = "with -n 1", "without"
 FEW, MANY = 1000, 1_000_000
 BETWEEN = 10_000
 # Prints the private kibibytes of the three processes above it: the worker, the agent and the head.
@@ -59,6 +61,15 @@ def time_tasks(workers: int, rounds: int) -> Samples:
             seen = sorted(map(int, run(command).outputs[0].split()))
             require(seen == list(range(TASKS)), f"{name} did not run each task once")
         return interleave({name: partial(timed, c) for name, c in commands("true").items()}, rounds)
+
+
+def time_jobs(workers: int, rounds: int) -> Samples:
+    sweep: Command = [PINRUN, "--sweep", f"1..{JOBS}", f"--jobs={workers}"]
+
+    def ms_a_task(*options: str) -> float:
+        return run([*sweep, *options, "true"]).ms * workers / JOBS
+
+    return interleave({AS_JOB: partial(ms_a_task, "-n", "1"), AS_PROCESS: ms_a_task}, rounds)
 
 
 def write_log(path: Path, command: list[str], done: int) -> None:
@@ -117,6 +128,13 @@ def comparisons() -> Iterator[Comparison]:
         partial(time_tasks, workers),
         rounds=9,
         targets=[Target("pinrun", "<=", 1, ["xargs"], paired=True)],
+    )
+    yield Comparison(
+        "A task of true",
+        "ms",
+        partial(time_jobs, workers),
+        rounds=3,
+        targets=[Ratio(AS_JOB, [AS_PROCESS])],
     )
     yield Comparison(
         f"More memory for {MANY:,} values than for {FEW:,}",

@@ -25,13 +25,15 @@ setup() {
     WORK=$(mktemp -d "$RIG/shared/test.XXXXXX")
     cd "$WORK" || return
     PIND_DIR=$hosts_pind_dir
-    unset TMPDIR PIN_RSH PIN_FANOUT PIN_CONNECT_TIMEOUT PIN_LINK_TIMEOUT
+    unset TMPDIR PIN_RSH PIN_FANOUT PIN_CONNECT_TIMEOUT PIN_LINK_TIMEOUT PIN_SSH_REUSE
     for name in "${HOSTS[@]}"; do
         pretend_on "$name" "$TWO_BY_SIX"
     done
 }
 
 teardown() {
+    masters | xargs -r kill -KILL
+    rm -f ~/.ssh/config
     printf '%s\n' "${HOSTS[@]:1}" | xargs -P 3 -n 1 "$ROOT/tests/cluster/host" boot
     pinctl shutdown
     pin_teardown
@@ -101,11 +103,18 @@ count_is() {
     same "$(pgrep --count "${@:2}")" "$1"
 }
 
-no_launcher_left() {
-    same "$(pgrep --list-full --runstates DRST --exact 'pinrun|pin-heartbeat|ssh')" ""
+# The ssh processes that keep connections for the next launch.
+MASTER='ssh: [0-9a-f]{16} \[mux\]'
+masters() {
+    pgrep --full "^$MASTER" || true
 }
 
-# clear_on NAME...: no rank, agent or ssh runs anywhere, and nothing holds or awaits these hosts' cores.
+no_launcher_left() {
+    same "$(pgrep --list-full --runstates DRST --exact 'pinrun|pin-heartbeat|ssh' |
+        grep -Ev "^[0-9]+ $MASTER")" ""
+}
+
+# clear_on NAME...: no rank, agent or login runs anywhere, and nothing holds or awaits these hosts' cores.
 clear_on() {
     local name
     eventually no_process_left && eventually no_launcher_left || return

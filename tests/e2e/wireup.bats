@@ -212,6 +212,29 @@ time.sleep(300)' "$(probe_of mpich4)" crash
     same "$(sort out | xargs)" "rank 0 of 2 rank 1 of 2"
 }
 
+# Takes commands for sh and their arguments.
+IN_NEW_NETWORK=(unshare --net sh -c 'PATH=$PATH:/usr/sbin ip link set lo up && eval "$0"')
+
+# The kernel also counts one whenever a rank is kept from running for 40 ms, so this may take tries.
+has_no_delayed_ack() {
+    "${IN_NEW_NETWORK[@]}" '"$@" && cat /proc/net/netstat' \
+        pinrun -n 1 "$(probe_of openmpi4)" >counts
+    same "$(awk '/^TcpExt/ { for (i = 1; i <= NF; i++) if ($i == "DelayedACKs") at = i; n = $at }
+        END { print n }' counts)" 0
+}
+
+@test "Open MPI never waits for a delayed ACK of the PMIx server" {
+    unshare --net true || skip "needs network namespaces"
+    eventually has_no_delayed_ack
+}
+
+@test "PMIx messages that are larger than the sockets' buffers arrive whole" {
+    unshare --net true || skip "needs network namespaces"
+    quietly "${IN_NEW_NETWORK[@]}" 'echo 4096 4096 4096 >/proc/sys/net/ipv4/tcp_wmem && exec "$@"' \
+        pinrun -n 2 "$(probe_of openmpi4)" hello "$(printf '%100000s' x)"{,,}
+    same "$(sort out | xargs)" "rank 0 of 2 rank 1 of 2"
+}
+
 @test "Open MPI's MPI_INFO_ENV describes each segment" {
     for library in openmpi4 ${PIN_TEST_MPI_ROOT:+openmpi5}; do
         build_with_mpi "$library" launch_info
