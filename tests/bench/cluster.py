@@ -43,7 +43,7 @@ DEBIAN = peers.MPICH, peers.OPEN_MPI
 def end_ssh_masters() -> None:
     """Those that a launch has left for the next. The last ones end with the rig."""
     sockets = [path for path in Path(os.environ["PIND_DIR"]).glob("ssh-*/*") if path.is_socket()]
-    run(*(["ssh", "-S", path, "-O", "exit", "any"] for path in sockets))
+    run(*(["ssh", "-S", str(path), "-O", "exit", "any"] for path in sockets))
     wait_until(lambda: not any(map(Path.exists, sockets)), "an ssh master stays", pause=0.01)
 
 
