@@ -227,7 +227,7 @@ static int start_batch(struct ranks *ranks, size_t first, size_t stride)
         result = prepare_rank(ranks, first + nprepared * stride, &commands[nprepared],
                               &execs[nprepared]);
     if (result == 0)
-        result = supervisor_start_all(&ranks->supervisor, execs, count);
+        result = supervisor_start(&ranks->supervisor, execs, count);
     for (size_t i = 0; i < nprepared; i++) {
         pin_close(&execs[i].pmi);
         command_clear(&commands[i]);

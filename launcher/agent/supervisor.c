@@ -325,7 +325,7 @@ static void add_rank(struct supervisor *supervisor, const struct exec *exec)
         rank_stacks_follow(exec->pid);
 }
 
-int supervisor_start_all(struct supervisor *supervisor, struct exec execs[], size_t count)
+int supervisor_start(struct supervisor *supervisor, struct exec execs[], size_t count)
 {
     int result = 0;
     for (size_t i = 0; result == 0 && i < count; i++)
@@ -341,13 +341,6 @@ int supervisor_start_all(struct supervisor *supervisor, struct exec execs[], siz
             rank_terminal_close(supervisor->terminal);
     }
     return result;
-}
-
-int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec)
-{
-    exec->local_rank = local_rank;
-    exec->rank = rank;
-    return supervisor_start_all(supervisor, exec, 1);
 }
 
 void supervisor_signal(struct supervisor *supervisor, int signal)

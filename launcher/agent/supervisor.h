@@ -61,8 +61,7 @@ void supervisor_begin(struct supervisor *supervisor);
 
 /* Adds the streams, the kill socket and the claim to each, and starts them. A stdio[0] other than
  * -1 is taken over as its input. Tells the head and returns -1 if one cannot be started. */
-int supervisor_start_all(struct supervisor *supervisor, struct exec execs[], size_t count);
-int supervisor_start(struct supervisor *supervisor, size_t local_rank, int rank, struct exec *exec);
+int supervisor_start(struct supervisor *supervisor, struct exec execs[], size_t count);
 
 void supervisor_signal(struct supervisor *supervisor, int signal);
 

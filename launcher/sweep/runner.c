@@ -180,7 +180,7 @@ static int exec(struct runner *runner, const struct program *program, int input)
                         .cpus = bound ? runner->whole.cpus : NULL,
                         .mems =
                             bound && !jobspec->job.sweep.task_is_job ? runner->whole.mems : NULL};
-    return supervisor_start(&runner->supervisor, 0, 0, &exec);
+    return supervisor_start(&runner->supervisor, &exec, 1);
 }
 
 /* Puts the task and its GPUs into `env`, over the last task's. The caller clears the segment. */
