@@ -149,8 +149,9 @@ struct strings env_of_segment(const struct segment *segment, bool remote)
         const char *assignment = segment->inherited.items[i];
         if (!is_stale(assignment) && !tuning_gave(tuned, assignment) &&
             !(remote && stays_with_host(&env, assignment)))
-            env_put(&env, assignment);
+            strings_add(&env, assignment);
     }
+    env_merge_repeats(&env);
     if (remote)
         replace_missing_folders(&env);
     if (env_get(&env, "PWD"))
