@@ -35,7 +35,7 @@ JOBS = 1000
 LARGE = "package:4 numa:4 l3:8 core:8 pu:1"  # 1,024 cores
 BOUNDS = {"free": 2, "status": 6, "metrics": 6}
 NONE, MANY = "no job", f"{JOBS:,} jobs"
-FULL_MACHINES = {"sharing this machine": None, "on 1,024 pretend cores": LARGE}
+THEIR_NODE, BESIDE = "on their 1,024 pretend cores", "this machine, with their processes"
 
 # Half are processes. The rest are threads of one that keeps waking, so pind must look at them all.
 CROWD = f"""
@@ -93,10 +93,10 @@ def have_started(count: int, env: Variables) -> bool:
 
 
 @contextmanager
-def full_node(topology: str | None) -> Iterator[Variables]:
+def full_node() -> Iterator[Variables]:
     """With real jobs, and so with three processes for each."""
-    command: Command = [PINRUN, "--when-full", "share", "sleep", "1000"]
-    with own_daemon(topology) as env, ExitStack() as stack:
+    command: Command = [PINRUN, "sleep", "1000"]
+    with own_daemon(LARGE) as env, ExitStack() as stack:
         jobs: list[subprocess.Popen[bytes]] = []
         while len(jobs) < JOBS:
             jobs += [stack.enter_context(background(command, env)) for _ in range(JOBS // 20)]
@@ -108,11 +108,10 @@ def full_node(topology: str | None) -> Iterator[Variables]:
 
 
 def measure_full(rounds: int) -> Samples:
-    samples = {}
-    for name, topology in FULL_MACHINES.items():
-        with full_node(topology) as env:
-            samples[name] = [percent_of_a_core(env) for _ in range(rounds)]
-    return samples
+    """On a pretend machine top measures no load, so that part is timed on the real one."""
+    with full_node() as full, own_daemon() as real:
+        envs = {THEIR_NODE: full, BESIDE: real}
+        return interleave({name: partial(percent_of_a_core, envs[name]) for name in envs}, rounds)
 
 
 def time_command(command: str, env: Variables) -> float:
@@ -120,7 +119,7 @@ def time_command(command: str, env: Variables) -> float:
 
 
 def measure_commands(rounds: int) -> Samples:
-    with own_daemon(LARGE) as empty, full_node(LARGE) as full:
+    with own_daemon(LARGE) as empty, full_node() as full:
         require(not node_status(empty)["jobs"], "the empty node has a job")
         metrics = run([PINCTL, "metrics"], env=full).outputs[0]
         require(f"pin_jobs {JOBS}\n" in metrics, "the metrics do not count the jobs")
@@ -137,7 +136,7 @@ def comparisons() -> Iterator[Comparison]:
     yield Comparison(title, "%", measure, 1, [Target(name, "<", 1) for name in MACHINES])
 
     title = f"CPU time of pinctl top and its pind, with {MANY}"
-    yield Comparison(title, "%", measure_full, 1, [Target(name, "<=", 2) for name in FULL_MACHINES])
+    yield Comparison(title, "%", measure_full, 1, [Target(name, "<=", 2) for name in (THEIR_NODE, BESIDE)])
 
     targets = [Target(f"{it}, {MANY}", "<=", most, [f"{it}, {NONE}"]) for it, most in BOUNDS.items()]
     yield Comparison("pinctl on 1,024 pretend cores", "ms", measure_commands, 31, targets)
