@@ -30,6 +30,14 @@ load helpers
     same "$(tr -s 012 <out | sort | xargs)" "0 0 0 1 1 1 2 2 2"
 }
 
+@test "ranks that write much get wider pipes, and their lines stay whole and in order" {
+    size='import fcntl, sys; print(fcntl.fcntl(1, 1032), file=sys.stderr)' # F_GETPIPE_SZ
+    exits 0 pinrun -n 4 sh -c 'seq 800000 | sed "s/^/$PIN_RANK /"; python3 -c "$1"' - "$size"
+    same "$(sort -u err)" 262144
+    same "$(awk 'NF == 2 && $2 == ++seen[$1] { good++ } END { print good, NR }' out)" \
+        '3200000 3200000'
+}
+
 @test "output is unchanged byte for byte, through a pipe and through a pty" {
     { seq 200000 | gzip && printf 'a\r\nb\n\0\4\33\377no newline'; } >data
     quietly pinrun cat data

@@ -113,7 +113,7 @@ has_read() {
     for case in '1024 ' '1024 setsid -f' '64 '; do
         start job prlimit --nofile="${case%% *}" pinrun --mem-limit 100M -n 2 sh -c '
             echo "$PIN_RANK $$"; [ "$PIN_RANK" = 1 ] || exec sleep 300
-            read -r _ <go; $2 python3 -c "$1" 150; read -r _ <go' - "$HOARD" "${case#* }"
+            read -r _ <go; $2 python3 -c "$1" 150; exec sleep 300' - "$HOARD" "${case#* }"
         running job 2
         agent=$(agent_of job)
         eventually has_read "$agent" $(($(reads_of "$agent") + 50))
