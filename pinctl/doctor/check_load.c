@@ -24,11 +24,6 @@ struct loss {
     size_t ntakers;
 };
 
-static bool is_in_job(const struct process *process)
-{
-    return process_is_rank(process) || process->reservation;
-}
-
 /* Pinned load counts too where the checks of stacks would say nothing of it. */
 static bool can_take(const struct sample *sample, const struct process *taker,
                      const struct process *loser)
@@ -38,7 +33,8 @@ static bool can_take(const struct sample *sample, const struct process *taker,
         return false;
     if (taker->load.unpinned)
         return hwloc_bitmap_intersects(taker->mask, loser->mask);
-    return !is_in_job(taker) && (taker->nbusy == 0 || hwloc_bitmap_iszero(sample->free_cpus)) &&
+    return !process_is_in_job(taker) &&
+           (taker->nbusy == 0 || hwloc_bitmap_iszero(sample->free_cpus)) &&
            !hwloc_bitmap_isincluded(sample->topo->cpus, taker->mask) &&
            pin_cpuuse_sum(taker->load.by_cpu, sample->ncpus, loser->mask) > 0;
 }
@@ -58,7 +54,7 @@ static int64_t hidden_load_on(const struct sample *sample, hwloc_const_bitmap_t 
  * and the other's work on its CPUs. */
 static int64_t lost_by(const struct sample *sample, const struct process *loser)
 {
-    if (!is_in_job(loser) || loser->usage.waiting == 0)
+    if (!process_is_in_job(loser) || loser->usage.waiting == 0)
         return 0;
     int64_t taken = hidden_load_on(sample, loser->mask), steadily = 0;
     for (size_t i = 0; i < sample->nprocesses; i++) {

@@ -28,6 +28,7 @@ static int64_t number_after(const char *text, const char *key, int64_t otherwise
     return isdigit((unsigned char)*at) ? strtoll(at, NULL, 10) : otherwise;
 }
 
+/* A file for each thread, of which a server may have thousands. */
 static int64_t time_waited(pid_t pid)
 {
     int64_t waited = 0;
@@ -53,7 +54,7 @@ struct usage procfs_totals(const struct process *process)
         .faults = info.faults,
         .major_faults = info.major_faults,
         .runnable = pin_proc_runnable(process->pid) / 1000000,
-        .waiting = time_waited(process->pid) / 1000000,
+        .waiting = process_is_in_job(process) ? time_waited(process->pid) / 1000000 : 0,
         .io = number_after(io.text, "rchar:", 0) + number_after(io.text, "wchar:", 0),
     };
 }

@@ -106,6 +106,11 @@ bool process_is_rank(const struct process *process)
     return process->launcher.pid || process->job;
 }
 
+bool process_is_in_job(const struct process *process)
+{
+    return process_is_rank(process) || process->reservation;
+}
+
 bool processes_in_same_job(const struct process *a, const struct process *b)
 {
     return a == b || (a->launcher.pid && a->launcher.pid == b->launcher.pid);

@@ -36,9 +36,9 @@ struct busy_thread {
 };
 
 struct usage {
-    int64_t user, system;             /* percent of a CPU */
-    int64_t runnable;                 /* percent of the time, for its first thread */
-    int64_t waiting;                  /* percent of a CPU that its threads wanted and did not get */
+    int64_t user, system; /* percent of a CPU */
+    int64_t runnable;     /* percent of the time, for its first thread */
+    int64_t waiting;      /* in a job: percent of a CPU that it wanted and did not get */
     int64_t faults, major_faults, io; /* a second; the last in bytes read and written */
 };
 
@@ -166,6 +166,9 @@ void process_drop_busy(struct process *process);
 
 /* Whether an MPI launcher or Pin started it or one of its ancestors. */
 bool process_is_rank(const struct process *process);
+
+/* That, or it is in a reservation. */
+bool process_is_in_job(const struct process *process);
 
 /* They are one process, or have one launcher. */
 bool processes_in_same_job(const struct process *a, const struct process *b);
