@@ -3,8 +3,6 @@
 
 #include <stddef.h>
 
-#define STUB(name) void *name(void) __attribute__((alias("udev_new")))
-
 void *udev_new(void);
 
 void *udev_new(void)
@@ -12,7 +10,7 @@ void *udev_new(void)
     return NULL;
 }
 
-STUB(udev_unref);
-STUB(udev_device_new_from_subsystem_sysname);
-STUB(udev_device_get_property_value);
-STUB(udev_device_unref);
+void *udev_unref(void) __attribute__((alias("udev_new")));
+void *udev_device_new_from_subsystem_sysname(void) __attribute__((alias("udev_new")));
+void *udev_device_get_property_value(void) __attribute__((alias("udev_new")));
+void *udev_device_unref(void) __attribute__((alias("udev_new")));

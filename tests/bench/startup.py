@@ -35,6 +35,9 @@ HERE = os.uname().nodename
 FORK_TWO = 'exec "$@" & (exec "$@") && wait $!'  # with exec, true is not the built-in one
 OUTCLASSED = 3  # times pinrun's time for 256 ranks; one round of such a launcher is enough
 
+SMALL, LARGE = "1,000 variables", "10,000 variables"
+VARIABLES = {SMALL: 1000, LARGE: 10000}
+
 IDLE_THREADS = 5000
 IDLER = f"""
 import signal, threading
@@ -116,6 +119,15 @@ def many_ranks_beside_load(rounds: int) -> Samples:
         return race(contenders, rounds)
 
 
+def with_variables(count: int) -> float:
+    env = {f"VARIABLE_{number}": 60 * "x" for number in range(count)}
+    return run([PINRUN, "-n", "2", "true"], env=env).ms
+
+
+def large_environments(rounds: int) -> Samples:
+    return interleave({name: partial(with_variables, n) for name, n in VARIABLES.items()}, rounds)
+
+
 def comparisons() -> Iterator[Comparison]:
     others = [peer.name for peer in peers.installed()]
     warm, cold = Target("pinrun", "<=", 0.5, others), Target(COLD, "<=", 1.2, others)
@@ -123,6 +135,9 @@ def comparisons() -> Iterator[Comparison]:
 
     title = f"{TITLE}, with {IDLE_THREADS:,} idle threads on the node"
     yield Comparison(title, "ms", among_idle_threads, 15, [Target("pinrun", "<=", 1, others)])
+
+    title = f"{TITLE}, with a large environment"
+    yield Comparison(title, "ms", large_environments, 9, [Target(LARGE, "<=", 10, [SMALL])])
 
     targets = [Target("pinrun", "<=", 0.5, others), Target("pinrun", "<=", 11, [FEW])]
     yield Comparison("256 ranks of true", "ms", many_ranks, 9, targets)
