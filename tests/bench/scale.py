@@ -4,10 +4,9 @@ The head is the one process whose work grows with every host, so it runs for rea
 answers for the hosts. Logins are measured on one host, and the rest is arithmetic.
 """
 
-import fcntl
 import math
-import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -44,8 +43,6 @@ TIME, MEMORY, FRAMES, TRAFFIC = "time, ms", "memory, MB", "frames", "bytes on it
 ORDERS: dict[str, Command] = {"in blocks": [], "by turns": ["--map-by", "node"]}
 
 CROWD = 128
-# After its program, a rank adds a byte to the file $0, and waits until that is unlocked.
-THEN_WAIT = '"$@" && printf x >>"$0" && exec flock --shared "$0" true'
 
 
 def launcher_cpu_ms(pid: int) -> float:
@@ -56,18 +53,19 @@ def launcher_cpu_ms(pid: int) -> float:
 
 
 def serve_crowd(launcher: Command, daemon: int) -> float:
-    """The launcher's CPU time until every rank has left MPI, which is read while they all wait."""
-    with tempfile.NamedTemporaryFile() as marks:
-        fcntl.flock(marks, fcntl.LOCK_EX)
-        rank: Command = ["sh", "-c", THEN_WAIT, marks.name, *hello.program(peers.OPEN_MPI)]
-        before = cpu_ms_of(daemon)
-        with background([*launcher, *peers.OPEN_MPI.crowding, "-n", str(CROWD), *rank]) as job:
-            count = Path(marks.name).stat
-            wait_until(lambda: job.poll() is not None or count().st_size == CROWD, "a hello hangs")
-            require(job.poll() is None, f"the hello failed under {launcher[0]}")
-            ms = launcher_cpu_ms(job.pid) + cpu_ms_of(daemon) - before
-            fcntl.flock(marks, fcntl.LOCK_UN)
-    return ms
+    """Read while it runs, since afterwards the kernel gives only the sum with its ranks' time."""
+    ranks: Command = [*peers.OPEN_MPI.crowding, "-n", str(CROWD), *hello.program(peers.OPEN_MPI)]
+    readings, before = [0.0], cpu_ms_of(daemon)
+    with background([*launcher, *ranks]) as job:
+
+        def has_ended() -> bool:
+            with suppress(OSError):  # a process has just gone
+                readings.append(launcher_cpu_ms(job.pid))
+            return job.poll() is not None
+
+        wait_until(has_ended, f"the hello hangs under {launcher[0]}", pause=0.05)
+    require(job.returncode == 0, f"the hello failed under {launcher[0]}")
+    return max(readings) + cpu_ms_of(daemon) - before
 
 
 def measure_crowd(rounds: int) -> Samples:
