@@ -89,7 +89,7 @@ def measure(rounds: int) -> Samples:
 
 
 def have_started(count: int, env: Variables) -> bool:
-    return sum(job["ranks"][0]["pid"] > 0 for job in node_status(env)["jobs"]) == count
+    return len([job for job in node_status(env)["jobs"] if job["ranks"][0]["pid"]]) == count
 
 
 @contextmanager
