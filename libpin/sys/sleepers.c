@@ -12,7 +12,7 @@ enum {
 struct walk {
     DIR *folder;
     const struct pin_sleepers *before; /* sorted by id */
-    struct pin_sleepers found;
+    struct pin_sleepers *found;
     hwloc_bitmap_t *masks; /* the different ones, and then one for scratch */
     size_t nmasks;
     int64_t now;
@@ -118,14 +118,14 @@ static void read_thread(const struct walk *walk, struct pin_known_thread *thread
 static int add_thread(struct walk *walk, pid_t id)
 {
     struct pin_known_thread *all =
-        pin_with_room(walk->found.threads, walk->found.count, sizeof *all);
+        pin_with_room(walk->found->threads, walk->found->count, sizeof *all);
     if (!all)
         return -1;
-    walk->found.threads = all;
-    struct pin_known_thread *thread = &all[walk->found.count++];
+    walk->found->threads = all;
+    struct pin_known_thread *thread = &all[walk->found->count++];
     *thread = (struct pin_known_thread){.id = id};
     hwloc_bitmap_t mask = walk->masks[walk->nmasks - 1];
-    if (pin_affinity_get(id, mask) < 0 || hwloc_bitmap_isincluded(walk->found.machine, mask))
+    if (pin_affinity_get(id, mask) < 0 || hwloc_bitmap_isincluded(walk->found->machine, mask))
         return 0;
     read_thread(walk, thread);
     return note_mask(walk, thread, mask);
@@ -135,8 +135,9 @@ static int read_all(struct pin_sleepers *sleepers, pid_t pid, int64_t now)
 {
     if (sleepers->count > 0)
         qsort(sleepers->threads, sleepers->count, sizeof *sleepers->threads, by_id);
-    struct walk walk = {
-        pin_proc_threads(pid), sleepers, {.machine = sleepers->machine}, .now = now};
+    struct pin_sleepers before = *sleepers;
+    *sleepers = (struct pin_sleepers){.machine = before.machine};
+    struct walk walk = {pin_proc_threads(pid), &before, sleepers, .now = now};
     int result = add_scratch_mask(&walk);
     for (pid_t id; result == 0 && (id = pin_proc_next(walk.folder));)
         result = add_thread(&walk, id);
@@ -145,8 +146,7 @@ static int read_all(struct pin_sleepers *sleepers, pid_t pid, int64_t now)
     for (size_t i = 0; i < walk.nmasks; i++)
         hwloc_bitmap_free(walk.masks[i]);
     free(walk.masks);
-    pin_sleepers_clear(sleepers);
-    *sleepers = walk.found;
+    pin_sleepers_clear(&before);
     return result;
 }
 

@@ -136,7 +136,8 @@ def claims_beside_holders(memory: int, rounds: int) -> Samples:
             return len(node_status(envs[HELD])["jobs"]) == HOLDERS
 
         wait_until(all_hold, "the claims were not all granted")
-        samples = interleave({name: partial(time_claims, env) for name, env in envs.items()}, rounds)
+        contenders = {name: partial(time_claims, env) for name, env in envs.items()}
+        samples = interleave(contenders, rounds)
         require(all_hold(), "claims have ended")
     return samples
 

@@ -42,8 +42,9 @@ load moves
     for cpu in 0 1 2 3; do
         hold "on$cpu" 1 --cpu-list $cpu
     done
-    hold old 1 --when-full share --map-by core
-    hold filler 1 --when-full share --cpu-list 1
+    # With the same command as an idle job, these would count as idle before the older ones do.
+    hold old 1 --when-full share --map-by core env
+    hold filler 1 --when-full share --cpu-list 1 env
     hold young 1 --when-full share --map-by core
     holds old 0
     holds young 2

@@ -71,6 +71,7 @@ stored() {
 
 @test "nothing is kept for a waiter while a reservation is in its way, but the next is protected" {
     start daemon pind --system
+    eventually says daemon.err serving # or the status would start a daemon of its own
     eventually status_is .daemon.system true
     quietly pinctl reserve 1.n1 --user "$UID" --cpus 0-1
     hold first 5
