@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -72,11 +72,13 @@ def timers(launches: Mapping[str, Launch], hosts: Sequence[str]) -> dict[str, Ca
     return {name: partial(timed, name) for name in launches}
 
 
-def every_launcher(nranks: int, crowded: bool = False) -> dict[str, Callable[[], float]]:
+def every_launcher(
+    nranks: int, crowded: bool = False, but: Container[str] = ()
+) -> dict[str, Callable[[], float]]:
     launches = {"pinrun": through(PINRUN, *["--oversubscribe"] * crowded, "-n", nranks)}
     for peer in peers.installed():
         launches[peer.name] = through(*peer.launcher, *[*peer.crowding] * crowded, "-n", nranks)
-    return timers(launches, nranks * [HERE])
+    return timers({name: it for name, it in launches.items() if name not in but}, nranks * [HERE])
 
 
 def time_cold() -> float:
@@ -98,7 +100,9 @@ def among_idle_threads(rounds: int) -> Samples:
         return interleave(every_launcher(2), rounds)
 
 
-def race(contenders: Mapping[str, Callable[[], float]], rounds: int) -> Samples:
+def many_ranks(rounds: int) -> Samples:
+    few = timers({FEW: through(PINRUN, "--oversubscribe", "-n", 26)}, 26 * [HERE])
+    contenders = {**few, **every_launcher(256, crowded=True)}
     first = interleave(contenders, 1)
     limit = OUTCLASSED * first["pinrun"][0]
     close = {name: timer for name, timer in contenders.items() if first[name][0] < limit}
@@ -106,17 +110,12 @@ def race(contenders: Mapping[str, Callable[[], float]], rounds: int) -> Samples:
     return {name: first[name] + rest.get(name, []) for name in first}
 
 
-def many_ranks(rounds: int) -> Samples:
-    few = timers({FEW: through(PINRUN, "--oversubscribe", "-n", 26)}, 26 * [HERE])
-    return race({**few, **every_launcher(256, crowded=True)}, rounds)
-
-
-def many_ranks_beside_load(rounds: int) -> Samples:
-    contenders = every_launcher(256, crowded=True)
+def many_ranks_beside_load(left_out: Container[str], rounds: int) -> Samples:
+    contenders = every_launcher(256, crowded=True, but=left_out)
     with ExitStack() as stack:
         for _ in CPUS:
             stack.enter_context(background(["sh", "-c", "while :; do :; done"]))
-        return race(contenders, rounds)
+        return interleave(contenders, rounds)
 
 
 def with_variables(count: int) -> float:
@@ -140,7 +139,11 @@ def comparisons() -> Iterator[Comparison]:
     yield Comparison(title, "ms", large_environments, 9, [Target(LARGE, "<=", 10, [SMALL])])
 
     targets = [Target("pinrun", "<=", 0.5, others), Target("pinrun", "<=", 11, [FEW])]
-    yield Comparison("256 ranks of true", "ms", many_ranks, 9, targets)
+    quiet = Comparison("256 ranks of true", "ms", many_ranks, 9, targets)
+    yield quiet
 
+    best = {name: min(quiet.samples.get(name, [0])) for name in others}
+    slow = [name for name in others if best[name] > OUTCLASSED * min(best.values())]
+    target = Target("pinrun", "<=", 0.8, [name for name in others if name not in slow])
     title = "256 ranks of true, beside a busy process for each CPU"
-    yield Comparison(title, "ms", many_ranks_beside_load, 9, [Target("pinrun", "<=", 0.8, others)])
+    yield Comparison(title, "ms", partial(many_ranks_beside_load, slow), 9, [target])
