@@ -50,6 +50,11 @@ struct shell {
     char *last_failure; /* why the last try failed, or NULL */
 };
 
+static bool has_master(const struct shell *shell)
+{
+    return *shell->master.name;
+}
+
 char *shell_quote(const char *word)
 {
     struct evbuffer *quoted = must(evbuffer_new());
@@ -136,6 +141,10 @@ static void on_hang_up(struct shell *shell)
      */
     bool may_be_temporary = !cause && WIFEXITED(status) && WEXITSTATUS(status) == SSH_FAILED &&
                             shell->waited < shell->settings->connect_timeout / 4;
+    /* ssh gives up if it cannot make a master's socket, so the next try is a plain login. */
+    may_be_temporary |= cause && has_master(shell) && strstr(cause, shell->master.name);
+    if (may_be_temporary)
+        *shell->master.name = '\0';
     end_try(shell, cause ?: "no reason given", may_be_temporary);
     free(cause);
 }
@@ -206,11 +215,11 @@ static void raise_file_limit_if_near(void)
 
 static int start_process(struct shell *shell, int link, int errors)
 {
-    if (*shell->master.name)
+    if (has_master(shell))
         ssh_master_end(&shell->master);
     pid_t pid = child_fork(link, link, errors);
-    if (pid == 0 && *shell->master.name)
-        ssh_master_prepare();
+    if (pid == 0 && has_master(shell))
+        ssh_master_exec(&shell->master, &shell->command.argv, shell->command.env.items);
     if (pid == 0)
         child_exec(shell->command.argv.items, shell->command.env.items);
     shell->pid = MAX(pid, 0);
@@ -220,7 +229,7 @@ static int start_process(struct shell *shell, int link, int errors)
 static int start_try(struct shell *shell, int link, int errors)
 {
     const struct strings *argv = &shell->command.argv;
-    if (*shell->master.name && !shell->has_tried)
+    if (has_master(shell) && !shell->has_tried)
         shell->session =
             ssh_master_open_session(&shell->master, argv->items[argv->count - 1], link, errors);
     shell->has_tried = true;
@@ -260,16 +269,18 @@ static void on_retry(void *context)
         end_try(shell, strerror(errno), true);
 }
 
-static struct shell_command login_command(const struct start_settings *settings, const char *host,
-                                          struct ssh_master *master)
+static bool is_ssh(const struct strings *command)
+{
+    return command->count > 0 && strcmp(basename(command->items[0]), "ssh") == 0;
+}
+
+static struct shell_command login_command(const struct start_settings *settings, const char *host)
 {
     struct strings argv = strings_copy(&settings->command);
     /* ssh takes the first value of an option, so the user's own win over these. */
-    if (argv.count > 0 && strcmp(basename(argv.items[0]), "ssh") == 0) {
+    if (is_ssh(&argv)) {
         strings_add(&argv, "-T");
         strings_add(&argv, "-oBatchMode=yes");
-        if (settings->ssh_reuse > 0)
-            *master = ssh_master_take(settings, host, &argv);
     }
     strings_add(&argv, host);
     return (struct shell_command){.argv = argv, .env = env_copy_own(), .cures = login_cures};
@@ -296,8 +307,7 @@ void shell_add_pinrun(struct shell_command *command, const char *agent, const ch
 struct shell *shell_start(struct event_base *base, const struct start_settings *settings,
                           const char *host, const struct start_calls *calls, void *context)
 {
-    struct ssh_master master = {""};
-    struct shell_command command = login_command(settings, host, &master);
+    struct shell_command command = login_command(settings, host);
     shell_add_pinrun(&command, settings->agent, "--agent");
     struct shell *shell = xcalloc(1, sizeof *shell);
     *shell = (struct shell){.base = base,
@@ -305,12 +315,13 @@ struct shell *shell_start(struct event_base *base, const struct start_settings *
                             .command = command,
                             .calls = calls,
                             .context = context,
-                            .master = master,
                             .session = -1,
                             .output_text = must(evbuffer_new()),
                             .error_text = must(evbuffer_new()),
                             .tick = timer_new(base, on_tick, shell),
                             .retry = timer_new(base, on_retry, shell)};
+    if (is_ssh(&settings->command))
+        shell->master = ssh_master_take(settings, host);
     timer_start(shell->tick, TICK_MS);
     if (run_command(shell) < 0)
         retry_later(shell);
@@ -336,7 +347,7 @@ static void end_login(struct shell *shell, int64_t deadline)
         ssh_mux_await(shell->session, deadline);
     child_end(shell->pid);
     pin_close(&shell->session);
-    if (deadline == HOST_IS_LOST && *shell->master.name)
+    if (deadline == HOST_IS_LOST && has_master(shell))
         ssh_master_end(&shell->master);
 }
 

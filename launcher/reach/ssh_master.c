@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "launcher/reach/child.h"
 #include "launcher/reach/ssh_config.h"
 #include "launcher/reach/ssh_mux.h"
 #include "libpin/client/rundir.h"
@@ -95,21 +96,11 @@ static bool lock(uint64_t key)
     return fcntl(pool.locks, F_SETLK, &byte) == 0;
 }
 
-static void add_options(const struct ssh_master *master, int64_t reuse, struct strings *argv)
+struct ssh_master ssh_master_take(const struct start_settings *settings, const char *host)
 {
-    char option[64];
-    strings_add(argv, "-oControlMaster=yes");
-    snprintf(option, sizeof option, "-oControlPath=%s", master->name);
-    strings_add(argv, option);
-    snprintf(option, sizeof option, "-oControlPersist=%d",
-             (int)MIN(howmany(reuse, 1000), INT32_MAX));
-    strings_add(argv, option);
-}
-
-struct ssh_master ssh_master_take(const struct start_settings *settings, const char *host,
-                                  struct strings *argv)
-{
-    struct ssh_master master = {""};
+    struct ssh_master master = {"", (int)howmany(settings->ssh_reuse, 1000)};
+    if (settings->ssh_reuse == 0)
+        return master;
     if (!pool.is_open)
         open_pool(&settings->command);
     if (!ssh_config_allows_reuse(&pool.config, host))
@@ -119,8 +110,6 @@ struct ssh_master ssh_master_take(const struct start_settings *settings, const c
         if (lock(key))
             snprintf(master.name, sizeof master.name, "%016" PRIx64, key);
     }
-    if (*master.name)
-        add_options(&master, settings->ssh_reuse, argv);
     return master;
 }
 
@@ -145,11 +134,19 @@ int ssh_master_open_session(const struct ssh_master *master, const char *command
 }
 
 /* The socket's path is relative, so that ssh finds it neither too long nor worth expanding. */
-void ssh_master_prepare(void)
+void ssh_master_exec(const struct ssh_master *master, const struct strings *command, char **envp)
 {
+    struct strings argv = {0};
+    strings_add(&argv, command->items[0]);
+    strings_add(&argv, "-oControlMaster=yes");
+    strings_add(&argv, xformat("-oControlPath=%s", master->name));
+    strings_add(&argv, xformat("-oControlPersist=%d", master->persist_seconds));
+    for (size_t i = 1; i < command->count; i++)
+        strings_add(&argv, command->items[i]);
     if (chdir(pool.path) < 0)
         die("cannot enter the folder of ssh's sockets");
     pin_affinity_widen();
+    child_exec(argv.items, envp);
 }
 
 void ssh_master_end(const struct ssh_master *master)

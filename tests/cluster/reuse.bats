@@ -58,6 +58,13 @@ with_config() {
     same "$(ls -A "$PIND_DIR/ssh-$EUID")" ''
 }
 
+@test "a launch runs though the folder has no room for ssh's socket" {
+    mkdir full
+    quietly unshare --mount sh -c 'mount -t tmpfs -o nr_inodes=3 full full &&
+        PIND_DIR=$PWD/full pinrun -hosts n2 hostname && ls full/ssh-*'
+    same "$(xargs <out)" 'n2 locks'
+}
+
 @test "no connection is kept with PIN_SSH_REUSE=0, in a batch job, or inside another job" {
     launch env PIN_SSH_REUSE=0
     launch env SLURM_JOB_ID=7 PIN_RSH=ssh
