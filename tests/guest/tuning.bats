@@ -6,45 +6,54 @@ load helpers
 load ../e2e/topology
 load ../e2e/transports
 
-# picks_alike LIBRARY PATTERN: both jobs run at once, and are ended when they have spoken.
+# Over soft-RoCE, Open MPI 5's ofi and Intel's psm3 are picked but then fail, with or without Pin's
+# help. So it is enough that they have named their last choice.
+has_picked() {
+    says <(cat job.out job.err) '^alltoall of .*: 0 wrong|Using self btl|libfabric provider:'
+}
+
+# picks_alike LIBRARY PATTERN [OPTION...]: what it picks matches the pattern.
 picks_alike() {
     [[ $1 == *4 || ${PIN_TEST_MPI_ROOT-} ]] || skip "PIN_TEST_MPI_ROOT does not name the libraries"
     roce_up
     ask_for_transports
     echo UCX_UD_VERBS_ETH_DGID_CHECK=n >>ucx.conf # or UCX takes soft-RoCE's packets for strays
-    local job=(-hosts "g1,g2" -n 2 "$BUILD/tests/mpi/$1/probe" alltoall) name
-    start tuned "${AS_USER[@]}" HOME="$HOME" pinrun "${job[@]}"
-    start plain "${AS_USER[@]}" HOME="$HOME" pinrun --no-tuning "${job[@]}"
-    for name in tuned plain; do
-        eventually says "$name.out" "${3:-^alltoall of 2 ranks}" || fail "$(cat "$name.err")"
+    local tuning
+    for tuning in 0 1; do
+        start job "${AS_USER[@]}" HOME="$HOME" PIN_TUNING=$tuning PIN_CONNECT_TIMEOUT=$PATIENCE \
+            pinrun "${@:3}" "$BUILD/tests/mpi/$1/probe" alltoall
+        eventually has_picked || fail "$(tail job.err)"
+        transports_in job.out job.err >"picked$tuning"
+        kill "${pid[job]}" 2>/dev/null || true # MPICH can wait for ever in MPI_Finalize
+        finishes '*' job
     done
-    says <(transports_in plain.out plain.err) "$2"
-    same "$(transports_in tuned.out tuned.err)" "$(transports_in plain.out plain.err)"
+    says picked0 "$2"
+    diff picked0 picked1
 }
 
+# Open MPI and Intel MPI choose in MPI_Init, so one rank is enough.
 @test "over soft-RoCE, Open MPI 4 picks the same transport with and without --no-tuning" {
-    picks_alike openmpi4 selected
+    picks_alike openmpi4 'ob1 selected'
 }
 
 @test "over soft-RoCE, Open MPI 5 picks the same transport with and without --no-tuning" {
-    picks_alike openmpi5 selected
+    picks_alike openmpi5 'ofi returned success'
 }
 
 @test "over soft-RoCE, MPICH 4 picks the same transport with and without --no-tuning" {
-    picks_alike mpich4 rxe
+    picks_alike mpich4 rxe -hosts g1,g2 -n 2
 }
 
 @test "over soft-RoCE, MPICH 5 picks the same transport with and without --no-tuning" {
-    picks_alike mpich5 rxe
+    picks_alike mpich5 rxe -hosts g1,g2 -n 2
 }
 
 @test "over soft-RoCE, MVAPICH picks the same transport with and without --no-tuning" {
-    picks_alike mvapich rxe
+    picks_alike mvapich rxe -hosts g1,g2 -n 2
 }
 
-# Its psm3 cannot connect over soft-RoCE under any launcher.
 @test "over soft-RoCE, Intel MPI picks the same transport with and without --no-tuning" {
-    picks_alike intel 'provider: (psm3|verbs)' 'libfabric provider'
+    picks_alike intel 'provider: (psm3|verbs)'
 }
 
 @test "with the handed topology, hwloc finds the same distances, and follows a rank to a cpuset" {
