@@ -6,10 +6,10 @@ load helpers
 load ../e2e/topology
 load ../e2e/transports
 
-# Over soft-RoCE, Open MPI 5's ofi and Intel's psm3 are picked but then fail, with or without Pin's
-# help. So it is enough that they have named their last choice.
+# Over soft-RoCE, Open MPI 5's ofi is picked but then fails, even with --no-tuning. So it is enough
+# that it has named its last choice.
 has_picked() {
-    says <(cat job.out job.err) '^alltoall of .*: 0 wrong|Using self btl|libfabric provider:'
+    says <(cat job.out job.err) '^alltoall of .*: 0 wrong|Using self btl'
 }
 
 # picks_alike LIBRARY PATTERN [OPTION...]: what it picks matches the pattern.
@@ -31,7 +31,7 @@ picks_alike() {
     diff picked0 picked1
 }
 
-# Open MPI and Intel MPI choose in MPI_Init, so one rank is enough.
+# Open MPI chooses in MPI_Init, so one rank is enough.
 @test "over soft-RoCE, Open MPI 4 picks the same transport with and without --no-tuning" {
     picks_alike openmpi4 'ob1 selected'
 }
@@ -52,8 +52,12 @@ picks_alike() {
     picks_alike mvapich rxe -hosts g1,g2 -n 2
 }
 
-@test "over soft-RoCE, Intel MPI picks the same transport with and without --no-tuning" {
-    picks_alike intel 'provider: (psm3|verbs)'
+# It cannot be asked: its psm3, which it loads to choose, needs a newer CPU than the guest's.
+@test "over soft-RoCE, Intel MPI gets no start-up variable, and so chooses as with --no-tuning" {
+    [[ ${PIN_TEST_MPI_ROOT-} ]] || skip "PIN_TEST_MPI_ROOT does not name the libraries"
+    roce_up
+    quietly pinrun --dry-run --json "$BUILD/tests/mpi/intel/probe"
+    same "$(jq -c .tuning out)" '{}'
 }
 
 @test "with the handed topology, hwloc finds the same distances, and follows a rank to a cpuset" {
