@@ -20,7 +20,7 @@ picks_alike() {
     echo UCX_UD_VERBS_ETH_DGID_CHECK=n >>ucx.conf # or UCX takes soft-RoCE's packets for strays
     local tuning
     for tuning in 0 1; do
-        start job "${AS_USER[@]}" HOME="$HOME" PIN_TUNING=$tuning PIN_CONNECT_TIMEOUT=$PATIENCE \
+        start job "${AS_USER[@]}" HOME="$HOME" PIN_TUNING="$tuning" PIN_CONNECT_TIMEOUT="$PATIENCE" \
             pinrun "${@:3}" "$BUILD/tests/mpi/$1/probe" alltoall
         eventually has_picked || fail "$(tail job.err)"
         transports_in job.out job.err >"picked$tuning"
