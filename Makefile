@@ -84,11 +84,13 @@ $(BUILD)/obj/libpin.a $(BUILD)/obj/programs.a:
 	rm -f $@ && $(AR) qcs $@ $^
 
 # Loading these three takes a sixth of a short launch, so the programs have them linked in, unless
-# SHARED is set or their archives are missing or need more. hwloc's functions are exported: its
-# plugins and PMIx are given its objects, and must not work on them with another release's code.
+# SHARED is set or their archives are missing or need more. hwloc's plugins and PMIx are given its
+# objects, and must not work on them with another release's code. So a program exports hwloc's
+# functions and bears its soname, for which the dynamic linker then loads no second copy.
 archive = $(shell pkg-config --variable=libdir $1)/lib$(1:lib%=%).a
 ARCHIVES = -Wl,--whole-archive $(foreach name,hwloc json-c libevent_core,$(call archive,$(name))) \
-	-Wl,--no-whole-archive $(NO_UDEV) -rdynamic -Wl,--exclude-libs,libjson-c.a:libevent_core.a
+	-Wl,--no-whole-archive $(NO_UDEV) -rdynamic -Wl,--exclude-libs,libjson-c.a:libevent_core.a \
+	-Wl,-soname,libhwloc.so.15
 LINKED_IN = $(if $(SHARED),,$(if $(shell echo 'int main(void) { return 0; }' | \
 	$(CC) $(LDFLAGS) -o /dev/null -xc - -xnone $(ARCHIVES) $(LIBS) 2>/dev/null && echo yes),$(ARCHIVES)))
 

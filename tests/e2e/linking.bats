@@ -1,5 +1,6 @@
 #!/usr/bin/env bats
 # Which libraries the programs have linked in.
+# shellcheck disable=SC2016 # ranks expand their own variables
 
 load helpers
 
@@ -20,6 +21,13 @@ link_pinrun() {
     nm -D --defined-only bin/pinrun >exported
     says exported ' hwloc_topology_destroy$'
     lacks exported ' (json|event|udev)_'
+}
+
+@test "PMIx loads no second hwloc beside the one that pinrun has linked in" {
+    link_pinrun SHARED=
+    exits 0 bin/pinrun sh -c '"$0" masks && cat /proc/$PPID/maps' "$BUILD/tests/mpi/openmpi4/probe"
+    says out libpmix
+    lacks out libhwloc
 }
 
 @test "SHARED=1 links pinrun with the shared libraries" {
