@@ -75,6 +75,30 @@ PIND_DIR=$PWD/$1 exec sh -c "$2"'
     history_is '.[1] | [.wait_ms >= 1000, .run_ms < .wait_ms]' '[true,true]'
 }
 
+@test "a job that is over before its first record is due is written once, with all that is known" {
+    without_sanitizers
+    cc -shared -fPIC -o stopped_clock.so -xc - <<<'#include <time.h>
+        int clock_gettime(clockid_t id, struct timespec *at) {
+            *at = (struct timespec){1};
+            return 0;
+        }'
+    quietly pinrun true
+    touch -d @0 history/running
+    LD_PRELOAD=$PWD/stopped_clock.so exits 3 pinrun --name brief -n 2 sh -c 'exit 3'
+    same "$(stat -c %Y history/running)" 0
+    history_is '.[] | [.command, .directory, .output, .status, .ranks, .cores]' \
+        "[\"sh -c 'exit 3'\",\"$PWD\",\"$PWD/out\",3,2,2]" brief
+}
+
+@test "a job whose head is killed while it waits for cores is in the history" {
+    hold first 12
+    start job pinrun --name patient --when-full wait true
+    eventually running_record_has "${pid[job]}" '$3 == "waiting"'
+    kill -KILL "${pid[job]}"
+    finishes 137 job
+    history_is 'map([.name, .cause, .run_ms])' '[["patient","killed",null]]'
+}
+
 @test "a job whose head is killed is in the history once, however many look at a time" {
     hold job 3 --name victim
     eventually running_record_has "${pid[job]}" "$CORES_FIELD == 3"
