@@ -34,6 +34,25 @@ has_stopped_ranks() {
     all_clear
 }
 
+@test "ranks that start together get none of each other's descriptors" {
+    local count='set -- /proc/self/fd/*; echo $#' alone
+    exits 0 pinrun -n 1 sh -c "$count"
+    alone=$(cat out)
+    for options in "" "--stdin all" --pty=1 -pmi-port; do
+        # shellcheck disable=SC2086
+        exits 0 pinrun --oversubscribe $options -n 40 sh -c "$count"
+        has_lines 40 out
+        same "$(tr -d '\r' <out | sort -u)" "$alone"
+    done
+}
+
+@test "ranks start when pinrun itself runs under valgrind" {
+    without_sanitizers
+    pinctl status >/dev/null
+    exits 0 valgrind -q --tool=none pinrun -n 3 printenv PIN_RANK
+    same "$(sort out | xargs)" "0 1 2"
+}
+
 @test "64 open files and 8 more a rank are enough, whatever the number of ranks" {
     for count in 2 32 70; do
         for each in 8 12; do

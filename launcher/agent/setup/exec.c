@@ -98,6 +98,7 @@ static int bind_cpus(const struct prepared *child)
 static int restore_limits_and_signals(const struct prepared *child)
 {
     static const int forwarded[] = {SIGINT, SIGTERM, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE};
+    static const sigset_t none; /* a sanitizer would put a local on a stack that children share */
     const struct jobspec *jobspec = child->exec->jobspec;
     for (unsigned resource = 0; resource < RLIM_NLIMITS; resource++)
         setrlimit(resource, &child->limits[resource]);
@@ -105,8 +106,6 @@ static int restore_limits_and_signals(const struct prepared *child)
     for (size_t i = 0; i < PIN_COUNT(forwarded); i++)
         signal(forwarded[i], SIG_DFL);
     signal(SIGHUP, jobspec->ignores_hangup ? SIG_IGN : SIG_DFL);
-    sigset_t none;
-    sigemptyset(&none);
     return sigprocmask(SIG_SETMASK, &none, NULL);
 }
 
@@ -304,9 +303,15 @@ static void start_together(struct exec execs[], size_t count)
     free(children);
 }
 
+/* Valgrind aborts a program whose clone() makes neither a thread nor what fork() or vfork() do. */
+static bool is_under_valgrind(void)
+{
+    return strstr(getenv("LD_PRELOAD") ?: "", "/vgpreload_");
+}
+
 int exec_ranks(struct exec execs[], size_t count, const struct uplink *up)
 {
-    if (count > 1)
+    if (count > 1 && !is_under_valgrind())
         start_together(execs, count);
     for (size_t i = 0; i < count; i++) {
         if (!execs[i].pid && start_alone(&execs[i], up) < 0)
