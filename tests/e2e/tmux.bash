@@ -58,9 +58,12 @@ debug_rank_1() {
     type_line 'tbreak MPI_Bcast'
     shows 'Temporary breakpoint 1 at'
     type_line run
-    shows 'Temporary breakpoint 1, ' '(^| )0 [0-9]+$' '^1 [0-9]+$'
+    # Rank 0's line can land within any line of the terminal's, even within rank 1's.
+    shows 'Temporary breakpoint 1, ' '0 [0-9]+$' '^1 [0-9]+'
+    type_line 'info inferiors'
+    shows '^\* 1 +process [0-9]+ '
     local count rank
-    rank=$(awk '/^1 [0-9]+$/ { print $2 }' screen)
+    rank=$(awk '/^\* 1 +process / { print $4 }' screen)
     for count in 1 2 3; do
         type_line continue
         eventually has_ps_state '[RS].*\+' "$rank"
