@@ -23,6 +23,9 @@
     "ProxyJump Tunnel GSSAPIDelegateCredentials"
 #define OWN_EVEN_IF_OFF "ControlMaster ControlPath ControlPersist SessionType"
 
+/* These name files too, as do all that end in "File". */
+#define PATH_KEYWORDS "IdentityAgent RevokedHostKeys"
+
 /* Options of ssh that change none of that. */
 #define PLAIN_FLAGS "46AaCkqTx"
 #define PLAIN_OPTIONS "BbclmpioF"
@@ -60,6 +63,12 @@ static bool is_no(const char *value)
     return is_one_of(value, "no none false");
 }
 
+/* A master runs in another directory. %d is the home. */
+static bool is_relative(const char *path)
+{
+    return *path && !strchr("/~", *path) && !after_prefix(path, "%d");
+}
+
 static bool forbids_reuse(const char *keyword, const char *value)
 {
     if (is_one_of(keyword, OWN_EVEN_IF_OFF) || strchr(value, '$')) /* a variable may change */
@@ -68,9 +77,18 @@ static bool forbids_reuse(const char *keyword, const char *value)
         return false;
     if (is_one_of(keyword, "ForwardX11"))
         return getenv("DISPLAY");
-    if (fnmatch("*File", keyword, FNM_CASEFOLD) == 0) /* the master runs in another directory */
-        return !strchr("/~%", *value);
-    return is_one_of(keyword, OWN_KEYWORDS);
+    if (fnmatch("*File", keyword, FNM_CASEFOLD) == 0 || is_one_of(keyword, PATH_KEYWORDS))
+        return is_relative(value);
+    return *value == '.' || is_one_of(keyword, OWN_KEYWORDS);
+}
+
+static bool line_forbids_reuse(const struct strings *words)
+{
+    for (size_t i = 1; i < words->count; i++) {
+        if (forbids_reuse(words->items[0], words->items[i]))
+            return true;
+    }
+    return false;
 }
 
 static struct strings split_line(const char *line)
@@ -124,7 +142,7 @@ static void read_words(struct reader *reader, const char *line, const struct str
             include(reader, words->items[i], scope);
     } else if (is_one_of(keyword, "SendEnv")) {
         add_values(&reader->config.sent, words);
-    } else if (forbids_reuse(keyword, value)) {
+    } else if (line_forbids_reuse(words)) {
         add_values(&reader->config.excluded, &scope->hosts);
         if (scope->hosts.count == 0)
             exclude_all(reader);
@@ -262,6 +280,8 @@ struct ssh_config ssh_config_read(const struct strings *command)
         read_files(&reader, system_file);
     bool renames = reader.canonicalizes || (reader.has_match && reader.has_host_name);
     if (!user || !system_file || (renames && reader.config.excluded.count > 0))
+        exclude_all(&reader);
+    if (is_relative(pin_getenv("SSH_AUTH_SOCK", "")) || is_relative(pin_getenv("SSH_ASKPASS", "")))
         exclude_all(&reader);
     free(system_file);
     free(reader.home);

@@ -80,6 +80,15 @@ static int open_private_folder(void)
     return folder;
 }
 
+/* A cleaner of /tmp may remove the file. Locks on the next one must not count for the masters that
+ * running jobs still use. */
+static uint64_t identify_locks(void)
+{
+    struct stat info = {0};
+    fstat(pool.locks, &info);
+    return info.st_ino;
+}
+
 static void open_pool(const struct strings *command)
 {
     pool.is_open = true;
@@ -87,7 +96,7 @@ static void open_pool(const struct strings *command)
     pool.locks = openat(pool.folder, "locks", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     pool.config = ssh_config_read(command);
     pool.sent_env = ssh_config_sent_env(&pool.config);
-    pool.login = hash_login(command);
+    pool.login = hash_login(command) ^ identify_locks();
 }
 
 static bool lock(uint64_t key)
@@ -98,7 +107,7 @@ static bool lock(uint64_t key)
 
 struct ssh_master ssh_master_take(const struct start_settings *settings, const char *host)
 {
-    struct ssh_master master = {"", (int)howmany(settings->ssh_reuse, 1000)};
+    struct ssh_master master = {"", (int)MIN(howmany(settings->ssh_reuse, 1000), OLDEST_SECONDS)};
     if (settings->ssh_reuse == 0)
         return master;
     if (!pool.is_open)

@@ -32,6 +32,16 @@ with_config() {
     same "$(find "$PIND_DIR/ssh-$EUID" -type s)" ''
 }
 
+@test "a script that captures a job's output goes on while the connection is kept" {
+    for _ in first second; do
+        quietly timeout 30 sh -c 'echo "$(pinrun -hosts n2 hostname 2>&1 3>&1)" &&
+            pinrun -hosts n3 hostname 2>&1 | cat'
+        same "$(xargs <out)" 'n2 n3'
+        masters_are 2
+    done
+    logins_are 1
+}
+
 @test "a kept connection has a private socket, and no job's descriptors, directory or CPUs" {
     local master
     launch taskset -c "$(sed -n 's/^Cpus_allowed_list:\t\([0-9]*\).*/\1/p' /proc/$$/status)" 7>held
@@ -46,6 +56,58 @@ with_config() {
     }
     eventually holds_only_its_own
     clear_on n1 n2
+}
+
+@test "no connection waits for longer than it can be reused" {
+    printf '#!/bin/sh\nps -o args= $PPID >%s/args\nexit 1\n' "$WORK" >ask
+    chmod +x ask
+    with_config 'GlobalKnownHostsFile /dev/null'
+    SSH_ASKPASS=$WORK/ask SSH_ASKPASS_REQUIRE=force PIN_RSH='ssh -oBatchMode=no' \
+        PIN_SSH_REUSE=24h exits 125 pinrun -hosts n2 true
+    says args 'ControlPersist=600 '
+}
+
+@test "a login asks about an unknown host key as plain ssh does, and one that fails keeps nothing" {
+    printf '#!/bin/sh\necho "$1" >>%s/asked\necho yes\n' "$WORK" >ask
+    chmod +x ask
+    with_config 'GlobalKnownHostsFile /dev/null' "UserKnownHostsFile $WORK/known"
+    exits 125 pinrun -hosts n2 true
+    one_message err 'Host key verification failed'
+    masters_are 0
+    export SSH_ASKPASS=$WORK/ask SSH_ASKPASS_REQUIRE=force PIN_RSH='ssh -oBatchMode=no'
+    launch
+    launch
+    same "$(grep -c 'authenticity of host' asked)" 1
+    logins_are 1
+}
+
+@test "ssh finds its files and its agent by relative paths" {
+    cp "$RIG/etc/known_hosts" known
+    cp known n2.known
+    with_config 'GlobalKnownHostsFile /dev/null known'
+    launch
+    with_config 'GlobalKnownHostsFile /dev/null' 'UserKnownHostsFile %h.known'
+    launch
+    : >revoked
+    with_config 'RevokedHostKeys revoked'
+    launch
+    start agent ssh-agent -D -a "$WORK/agent.socket"
+    export SSH_AUTH_SOCK=agent.socket
+    eventually ssh-add "$RIG/etc/key"
+    printf 'IdentityFile none\nGlobalKnownHostsFile %s/known\n' "$WORK" >only_agent
+    launch env PIN_RSH="ssh -F $WORK/only_agent"
+    launch env -u SSH_AUTH_SOCK PIN_RSH="ssh -F $WORK/only_agent -oIdentityAgent=agent.socket"
+    masters_are 0
+}
+
+@test "a launch does not end a running job's old connection after a cleaner of /tmp took the locks" {
+    hold job 1 -hosts n2
+    touch -d '11 minutes ago' "$PIND_DIR/ssh-$EUID"/*
+    rm "$PIND_DIR/ssh-$EUID/locks"
+    launch
+    masters_are 2
+    empty job.err
+    end job
 }
 
 @test "connections are reused in a PIND_DIR with a long and odd name, but not in a folder open to others" {
