@@ -11,7 +11,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "launcher/agent/guard.h"
+#include "launcher/agent/io/guard.h"
 #include "launcher/cli/cli.h"
 #include "launcher/detach/detach.h"
 #include "launcher/fabric/probe.h"

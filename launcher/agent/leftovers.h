@@ -1,7 +1,7 @@
 /* Processes that a rank started, and whose parent has gone: they fall to the agent. */
 #pragma once
 
-#include "launcher/agent/streams.h"
+#include "launcher/agent/io/streams.h"
 #include "launcher/agent/terminal.h"
 #include "launcher/reach/tree.h"
 

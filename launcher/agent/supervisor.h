@@ -8,9 +8,9 @@
 #include <sys/resource.h>
 
 #include "launcher/agent/claim/cores.h"
+#include "launcher/agent/io/streams.h"
 #include "launcher/agent/leftovers.h"
 #include "launcher/agent/setup/exec.h"
-#include "launcher/agent/streams.h"
 #include "launcher/agent/terminal.h"
 
 struct supervisor_calls {

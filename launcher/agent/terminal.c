@@ -9,7 +9,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "launcher/agent/group_signals.h"
+#include "launcher/agent/io/group_signals.h"
 #include "launcher/batch/batch.h"
 #include "launcher/util/proctree.h"
 #include "launcher/util/tty.h"

@@ -1,9 +1,9 @@
 /* The terminal of the rank that --pty names; head/terminal.h has the two kinds. */
 #pragma once
 
-#include "launcher/agent/guard.h"
+#include "launcher/agent/io/guard.h"
+#include "launcher/agent/io/streams.h"
 #include "launcher/agent/setup/exec.h"
-#include "launcher/agent/streams.h"
 
 struct rank_terminal {
     const struct uplink *up;

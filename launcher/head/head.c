@@ -6,10 +6,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "launcher/head/recorder.h"
 #include "launcher/head/signals.h"
 #include "launcher/head/stack_server.h"
 #include "launcher/head/steering.h"
-#include "launcher/history/recorder.h"
 #include "launcher/job/jobspec.h"
 #include "launcher/util/exit.h"
 

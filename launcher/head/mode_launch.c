@@ -9,9 +9,9 @@
 #include "launcher/head/head.h"
 #include "launcher/head/launch.h"
 #include "launcher/head/names.h"
+#include "launcher/head/recorder.h"
 #include "launcher/head/report.h"
 #include "launcher/head/spawn.h"
-#include "launcher/history/recorder.h"
 #include "launcher/job/jobspec.h"
 #include "launcher/util/exit.h"
 

@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "launcher/detach/detach.h"
-#include "launcher/history/recorder.h"
+#include "launcher/head/recorder.h"
 #include "launcher/util/signals.h"
 #include "libpin/sys/user.h"
 

@@ -1,7 +1,7 @@
 /* Starting ranks: bound, with their memory policy, before their programs run. */
 #pragma once
 
-#include "launcher/agent/guard.h"
+#include "launcher/agent/io/guard.h"
 #include "launcher/agent/setup/part.h"
 #include "libpin/client/ask.h"
 

@@ -3,8 +3,8 @@
  * error of the verbs network. */
 #pragma once
 
+#include "launcher/agent/io/streams.h"
 #include "launcher/agent/setup/part.h"
-#include "launcher/agent/streams.h"
 #include "launcher/job/layout.h"
 #include "libpin/sys/sharing.h"
 

@@ -1,4 +1,4 @@
-#include "launcher/agent/guard.h"
+#include "launcher/agent/io/guard.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -12,7 +12,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "launcher/agent/group_signals.h"
+#include "launcher/agent/io/group_signals.h"
 #include "launcher/util/exit.h"
 #include "launcher/util/proctree.h"
 

@@ -1,4 +1,4 @@
-#include "launcher/history/recorder.h"
+#include "launcher/head/recorder.h"
 
 #include <limits.h>
 #include <signal.h>
@@ -9,8 +9,8 @@
 #include <unistd.h>
 
 #include "launcher/head/terminal.h"
+#include "launcher/head/totals.h"
 #include "launcher/history/command_line.h"
-#include "launcher/history/totals.h"
 #include "launcher/history/writer.h"
 #include "launcher/util/exit.h"
 

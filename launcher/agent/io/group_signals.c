@@ -1,4 +1,4 @@
-#include "launcher/agent/group_signals.h"
+#include "launcher/agent/io/group_signals.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "launcher/history/totals.h"
+#include "launcher/head/totals.h"
 
 #include <stdio.h>
 #include <stdlib.h>

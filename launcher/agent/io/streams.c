@@ -1,4 +1,4 @@
-#include "launcher/agent/streams.h"
+#include "launcher/agent/io/streams.h"
 
 #include <errno.h>
 #include <fcntl.h>
