@@ -34,6 +34,22 @@ has_stopped_ranks() {
     all_clear
 }
 
+@test "a damaged binary, or one for another machine, is not given to the shell as a script" {
+    install /bin/true foreign
+    printf '\x2b\x00' | dd of=foreign bs=1 seek=18 conv=notrunc status=none
+    printf '\177ELFjunk' | install /dev/stdin damaged
+    printf 'MZ\0\0\n' | install /dev/stdin windows
+    for program in foreign damaged windows; do
+        for count in 1 3; do
+            exits 126 pinrun -n "$count" "./$program"
+            one_message err "'./$program': Exec format error"
+        done
+    done
+    printf 'echo ran; exit\n\0payload' | install /dev/stdin archive
+    quietly pinrun -n 1 ./archive
+    same "$(cat out)" ran
+}
+
 @test "ranks that start together get none of each other's descriptors" {
     local count='set -- /proc/self/fd/*; echo $#' alone
     exits 0 pinrun -n 1 sh -c "$count"

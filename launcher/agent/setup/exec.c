@@ -1,5 +1,6 @@
 #include "launcher/agent/setup/exec.h"
 
+#include <elf.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/mempolicy.h>
@@ -28,6 +29,7 @@ struct prepared {
     struct rlimit limits[RLIM_NLIMITS];
     struct join *join;
     char *stack; /* if it runs beside other children, which change its errno; else NULL */
+    bool may_be_script;
 
     const struct step *volatile failed;
     volatile int error;
@@ -123,8 +125,8 @@ static int execute(const struct prepared *child)
     char **argv = program->segment->argv.items;
     /* A script's $0 is this path, so one that was typed stays as it is. */
     const char *path = strchr(*argv, '/') ? *argv : program->file;
-    /* execvpe() goes by errno to give a script without a #! line to the shell. */
-    return (child->stack ? execve : execvpe)(path, argv, program->env.items);
+    /* execvpe() gives what the kernel refuses to the shell. It goes by errno, so it runs alone. */
+    return (child->may_be_script ? execvpe : execve)(path, argv, program->env.items);
 }
 
 static const struct step {
@@ -214,6 +216,11 @@ static void report_failure(const struct prepared *child, const struct uplink *up
             "the interpreter of '%s' was not found; check its #! line, which must not end in "
             "a carriage return",
             name);
+    else if (child->error == ENOEXEC)
+        uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_EXECUTABLE,
+                    "cannot execute '%s': %s; it is damaged or for another kind of machine, so "
+                    "build it again",
+                    name, reason);
     else
         uplink_fail(up, FAILURE_OF_HOST, EXIT_NOT_EXECUTABLE, "cannot execute '%s': %s", name,
                     reason);
@@ -236,6 +243,7 @@ static void prepare(struct prepared *child, const struct exec *exec)
     child->exec = exec;
     child->join = NULL;
     child->stack = NULL;
+    child->may_be_script = false;
     child->failed = NULL;
     if (exec->cpus)
         pin_mask_from_set(&child->cpus, exec->cpus);
@@ -243,10 +251,20 @@ static void prepare(struct prepared *child, const struct exec *exec)
     prepare_limits(child);
 }
 
+/* By the rule of shells. */
+static bool is_binary(const char *path)
+{
+    char start[80];
+    ssize_t length = pin_read_text(AT_FDCWD, path, start, sizeof start);
+    return length > 0 && (strncmp(start, ELFMAG, SELFMAG) == 0 ||
+                          (!strchr(start, '\n') && strlen(start) < (size_t)length));
+}
+
 static int start_alone(struct exec *exec, const struct uplink *up)
 {
     struct prepared child;
     prepare(&child, exec);
+    child.may_be_script = !is_binary(exec->program->file);
     child.join = join_prepare(exec->ask);
 
     pid_t pid = start_child(&child);
