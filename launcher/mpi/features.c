@@ -71,6 +71,7 @@ bool features_hwloc_asks_gpus(const struct installation *mpi, const struct strin
 bool features_searches_host(const struct installation *mpi)
 {
     return mpi->library && !installation_is_open_mpi(mpi) && elf_needs(mpi->library, HWLOC_2) &&
+           elf_names_symbol(mpi->library, "hwloc_topology_load") && /* unlike mere bindings */
            !elf_names_symbol(mpi->library, "hwloc_topology_set_xml");
 }
 

@@ -9,8 +9,6 @@
 #include "launcher/mpi/own_launcher.h"
 #include "launcher/util/elf.h"
 
-#define MPI_LIBRARIES "lib@(mpi|mpi_*|mpich*|mpifort|mpicxx|oshmem).so*"
-
 static void cut_last_name(char *path)
 {
     *(strrchr(path, '/') ?: path) = '\0';
@@ -90,7 +88,7 @@ static char *linked_library(const struct strings *env, const char *program)
     struct strings needed = elf_needed(program);
     char *library = NULL;
     for (size_t i = 0; !library && i < needed.count; i++) {
-        if (fnmatch(MPI_LIBRARIES, needed.items[i], FNM_EXTMATCH) == 0)
+        if (fnmatch(INSTALLATION_LIBRARIES, needed.items[i], FNM_EXTMATCH) == 0)
             library = locate(env, program, needed.items[i]);
     }
     strings_clear(&needed);

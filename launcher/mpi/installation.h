@@ -3,6 +3,8 @@
 
 #include "launcher/util/alloc.h"
 
+#define INSTALLATION_LIBRARIES "lib@(mpi|mpi_*|mpich*|mpifort|mpicxx|oshmem).so*"
+
 struct installation {
     char *library; /* the real path of the one that the program links, or NULL */
     char *prefix;  /* the library's, or else that of the launcher behind Pin; or NULL */

@@ -72,17 +72,27 @@ ASK=(bash -c 'echo cmd=get key=PMI_hwloc_xmlfile >&"$PMI_FD"; read -r reply <&"$
     answers_agree /usr/bin unshare --mount sh -c 'mount -t tmpfs shm /dev/shm && exec "$@"' -
 }
 
-@test "a program that calls hwloc or starts other programs gets no variable of hwloc" {
-    for call in 'system("true")' 'hwloc_topology_init(&topology)'; do
-        cc -x c -o program - -lmpich -lhwloc <<END
+@test "a program that calls hwloc, itself or through others, gets no variable of hwloc" {
+    cc -x c -shared -o libother.so - <<<'int other(void) { return 0; }'
+    for call in 'system("true")' 'hwloc_topology_init(&topology)' 'other()'; do
+        cc -x c -o program - -Wl,--as-needed,-rpath,"$WORK" -lmpich -lhwloc -L. -lother <<END
 #include <hwloc.h>
 #include <stdlib.h>
-int MPI_Init(int *, char ***), MPI_Finalize(void);
+int MPI_Init(int *, char ***), MPI_Finalize(void), other(void);
 hwloc_topology_t topology;
 int main(void) { return MPI_Init(0, 0) || MPI_Finalize() || $call || getenv("HWLOC_XMLFILE"); }
 END
         quietly pinrun ./program
     done
+    quietly pinrun --tool "all:sh -c '! printenv HWLOC_XMLFILE'" "$PROBE"
+}
+
+@test "a program that links only the bindings of MPICH 5 gets no variable of hwloc" {
+    [[ ${PIN_TEST_MPI_ROOT-} ]] || skip "PIN_TEST_MPI_ROOT does not name the libraries"
+    local lib=$PIN_TEST_MPI_ROOT/mpich5/lib
+    cc -x c -o program - -Wl,--no-as-needed,-rpath,"$lib" -L"$lib" -lmpifort \
+        <<<'char *getenv(const char *); int main(void) { return !!getenv("HWLOC_XMLFILE"); }'
+    quietly pinrun ./program
 }
 
 @test "beside a GPU, a library whose hwloc may ask the driver searches the host itself" {

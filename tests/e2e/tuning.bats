@@ -62,6 +62,7 @@ inspect() {
     same "$(grep -E '^[A-Za-z_]+=' variables | grep -v ^PIN_ | grep -vf plain | sort)" \
         "$(tuning_of "$probe" | sort)"
     lacks maps 'libpsm'
+    same "$(sed -n 's/^PIN_TUNED=//p' variables | xargs)" "$(tuning_of "$probe" | xargs)"
     quietly pinrun --dry-run "$probe"
     says out --no-tuning '^  OMPI_MCA_mtl=\^ofi,psm,psm2$'
     lacks out UCX_
@@ -169,6 +170,30 @@ inspect() {
     library intel
     quietly pinrun env FI_PROVIDER=TCP "$probe"
     same "$(<out)" "rank 0 of 1"
+}
+
+@test "a tool, or the program itself, may choose Intel MPI's provider" {
+    library intel
+    quietly pinrun --tool 'all:env FI_PROVIDER=shm' "$probe"
+    local lib=$PIN_TEST_MPI_ROOT/intel/lib
+    cc -x c -o program - -L"$lib" -Wl,-rpath,"$lib" -lmpi <<END
+#include <stdlib.h>
+int MPI_Init(int *, char ***), MPI_Finalize(void);
+int main(void) { return setenv("FI_PROVIDER", "shm", 1) || MPI_Init(0, 0) || MPI_Finalize(); }
+END
+    quietly pinrun ./program
+}
+
+@test "UCX keeps its full wait for threads where another library could have started some" {
+    look_like infiniband
+    library mpich5
+    local lib=$PIN_TEST_MPI_ROOT/mpich5/lib
+    cc -x c -shared -o libother.so - <<<'int other;'
+    local link=(cc -x c - "-Wl,--no-as-needed,-rpath,$lib" -L"$lib" -L. -lmpi -lm)
+    "${link[@]}" -o alone <<<'int main(void) {}'
+    "${link[@]}" -o beside -lother <<<'int main(void) {}'
+    same "$(tuning_of ./alone)" UCX_MEM_BISTRO_GRACE_DURATION=1ms
+    same "$(tuning_of ./beside)$(tuning_of -genv LD_PRELOAD "$WORK/libother.so" ./alone)" ""
 }
 
 @test "Open MPI uses the transports that a site's file names" {

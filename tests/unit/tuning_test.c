@@ -159,6 +159,7 @@ static void intel_mpi_is_told_of_tcp_only_if_it_has_no_other_provider_to_find(vo
     install(*state, "hydra_bstrap_proxy");
     tree_write(*state, "", "lib/prov/libtcp-fi.so");
     expect(*state, "libmpi.so.12", "/a", "PSM3_HAL=sockets", UCX);
+    expect(*state, "libmpi.so.12", "/a", "LD_PRELOAD=libother.so", UCX);
     expect(*state, "libmpi.so.12", "/a", "FI_PROVIDER_PATH=/elsewhere", UCX);
     char *path = xformat("FI_PROVIDER_PATH=%s/lib/prov:/nowhere/libfabric", (char *)*state);
     expect(*state, "libmpi.so.12", "/a", path, UCX " I_MPI_OFI_PROVIDER=tcp");

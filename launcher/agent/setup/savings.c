@@ -4,7 +4,7 @@
 #include "launcher/agent/setup/topology.h"
 #include "launcher/agent/setup/tuning.h"
 #include "launcher/mpi/features.h"
-#include "launcher/util/elf.h"
+#include "launcher/mpi/program_code.h"
 
 static bool is_wanted(const struct part *part)
 {
@@ -12,9 +12,15 @@ static bool is_wanted(const struct part *part)
     return !job->no_tuning && !job->no_wireup && !job->runs_pinrun;
 }
 
+/* A tool may have settings of its own, like any wrapper, and all ranks must agree on theirs. */
+static bool wants_variables(const struct part *part)
+{
+    return is_wanted(part) && part->jobspec->job.tools.count == 0;
+}
+
 static void tune(struct part *part, unsigned absent, bool alone)
 {
-    if (part->is_tuned || !is_wanted(part))
+    if (part->is_tuned || !wants_variables(part))
         return;
     part->is_tuned = true;
     for (size_t i = 0; i < part->jobspec->job.nsegments; i++) {
@@ -34,7 +40,7 @@ void savings_init(struct part *part, bool alone)
         part->provides_topology &= !tuning_has_own_topology(&program->env);
         loads_mpi |= program->file && tuning_loads_mpi(&program->config.mpi, program->file);
     }
-    if (loads_mpi && is_wanted(part))
+    if (loads_mpi && wants_variables(part))
         part->absent_hardware = inventory_absent("");
     if (alone)
         tune(part, part->absent_hardware, true);
@@ -53,30 +59,20 @@ static bool would_find_more(const struct program *program)
 
 /* The variables reach every hwloc in the rank and below it. One of release 1 cannot read the file,
  * and any would take another machine's topology for this one's. */
-static bool may_have_other_hwloc(const char *program)
+static bool may_export_to(const struct program *program)
 {
-    static const char *const calls[] = {"hwloc_topology_init",
-                                        "dlopen",
-                                        "system",
-                                        "popen",
-                                        "fork",
-                                        "posix_spawn",
-                                        "posix_spawnp",
-                                        "_gfortran_system_sub",
-                                        "_gfortran_execute_command_line_i4"};
-    for (size_t i = 0; i < PIN_COUNT(calls); i++) {
-        if (elf_names_symbol(program, calls[i]))
-            return true;
-    }
-    return false;
+    return features_searches_host(&program->config.mpi) &&
+           program_code_is_self_contained(program->file, &program->env) &&
+           !would_find_more(program);
 }
 
 void savings_export_topology(struct part *part, const char *folder)
 {
-    for (size_t i = 0; part->provides_topology && i < part->jobspec->job.nsegments; i++) {
+    if (!part->provides_topology || !wants_variables(part))
+        return;
+    for (size_t i = 0; i < part->jobspec->job.nsegments; i++) {
         struct program *program = &part->programs[i];
-        if (!features_searches_host(&program->config.mpi) || may_have_other_hwloc(program->file) ||
-            would_find_more(program))
+        if (!may_export_to(program))
             continue;
         const char *file = topology_whole_file_in(folder);
         if (!file)

@@ -45,8 +45,8 @@ static char *describe_state(void)
         pin_read_textf(events, sizeof events, "/sys/kernel/uevent_seqnum") <= 0 ||
         stat("/proc/self/ns/mnt", &mounts) < 0 || stat("/sys", &sysfs) < 0 || uname(&host) < 0)
         return NULL;
-    return xformat("%x %s %.36s %ju %ju %s", hwloc_get_api_version(), host.nodename, boot,
-                   (uintmax_t)mounts.st_ino, (uintmax_t)sysfs.st_dev, events);
+    return xformat(PIN_VERSION " %x %s %.36s %ju %ju %s", hwloc_get_api_version(), host.nodename,
+                   boot, (uintmax_t)mounts.st_ino, (uintmax_t)sysfs.st_dev, events);
 }
 
 static char *search_host(void)

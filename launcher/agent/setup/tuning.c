@@ -7,6 +7,7 @@
 
 #include "launcher/agent/devices/inventory.h"
 #include "launcher/mpi/features.h"
+#include "launcher/mpi/program_code.h"
 #include "launcher/util/elf.h"
 #include "launcher/util/value.h"
 
@@ -41,15 +42,18 @@ static bool links_mpi(const struct tuning_case *subject, const struct strings *e
 
 static bool ucx_waits(const struct tuning_case *subject, const struct strings *env)
 {
-    return !env_get(env, "UCX_MEM_EVENTS") && features_ucx_has_grace(&subject->config->mpi, env);
+    return !env_get(env, "UCX_MEM_EVENTS") && features_ucx_has_grace(&subject->config->mpi, env) &&
+           program_code_is_self_contained(subject->program, env);
 }
 
-/* Its vars.sh sets that path, which is no choice of the user. */
+/* Its vars.sh sets that path, which is no choice of the user. Another library might set FI_PROVIDER
+ * as it runs, and MPI_Init fails if the two differ. */
 static bool is_plain_intel_mpi(const struct tuning_case *subject, const struct strings *env)
 {
     const struct installation *mpi = &subject->config->mpi;
     const char *path = env_get(env, "FI_PROVIDER_PATH");
     return mpi->library && installation_is_intel_ofi(mpi) &&
+           program_code_is_self_contained(subject->program, env) &&
            (!path || features_has_only_own_providers(mpi, path));
 }
 
@@ -88,7 +92,7 @@ static const struct tuning {
     /* The events serve caches of registered memory, which only such hardware has. */
     {HARDWARE_ALL, links_mpi, &of_ucx, "UCX_MEM_EVENTS", "no"},
     /* Else UCX patches eight functions for them, each after 50 ms for other threads to leave it.
-     * That happens before main(), where a program has yet to start its threads. */
+     * That happens before main(), when only other libraries, such as OpenBLAS, have threads. */
     {0, ucx_waits, &of_ucx_hooks, "UCX_MEM_BISTRO_GRACE_DURATION", "1ms"},
     {HARDWARE_NETWORK | HARDWARE_GPU, is_plain_intel_mpi, &of_intel_mpi, "I_MPI_OFI_PROVIDER",
      "tcp"},
@@ -138,10 +142,17 @@ static char *extend_exclusions(const char *before, const char *ours)
     return list;
 }
 
+static void mark_as_ours(struct strings *env, const char *assignment)
+{
+    env_set(env, TUNING_MARK, "%s%s ", env_get(env, TUNING_MARK) ?: " ", assignment);
+}
+
 void tuning_set(struct strings *env, const char *name, const char *value)
 {
-    env_set(env, name, "%s", value);
-    env_set(env, TUNING_MARK, "%s%s=%s ", env_get(env, TUNING_MARK) ?: " ", name, value);
+    char *assignment = xformat("%s=%s", name, value);
+    env_put(env, assignment);
+    mark_as_ours(env, assignment);
+    free(assignment);
 }
 
 static void apply(const struct tuning *tuning, const struct config_files *config,
@@ -150,7 +161,7 @@ static void apply(const struct tuning *tuning, const struct config_files *config
     const char *before = config_files_get(config, env, tuning->name);
     char *value = before ? extend_exclusions(before, tuning->value) : xstrdup(tuning->value);
     if (value) {
-        tuning_set(env, tuning->name, value);
+        env_set(env, tuning->name, "%s", value);
         env_set(applied, tuning->name, "%s", value);
     }
     free(value);
@@ -169,11 +180,18 @@ void tuning_apply(const struct tuning_case *subject, struct strings *env, struct
     const struct config_files *config = subject->config;
     if (config->is_incomplete || !tuning_loads_mpi(&config->mpi, subject->program))
         return;
-    struct strings given = strings_copy(env);
+    if (config->mpi.library && program_code_sets_variables(subject->program))
+        return;
+    struct strings given = strings_copy(env), ours = {0};
     for (const struct tuning *each = tunings; each < tunings + PIN_COUNT(tunings); each++) {
         if (!(each->unless_found & ~subject->absent) &&
             !has_chosen(each->choices, config, &given) && each->is_for(subject, env))
-            apply(each, config, env, applied);
+            apply(each, config, env, &ours);
     }
+    for (size_t i = 0; i < ours.count; i++) {
+        mark_as_ours(env, ours.items[i]);
+        env_put(applied, ours.items[i]);
+    }
+    strings_clear(&ours);
     strings_clear(&given);
 }
