@@ -11,7 +11,7 @@
 #include "daemon/node/limits.h"
 #include "daemon/requests/handlers.h"
 
-enum { CLIENT_TIMEOUT_MS = 30000, COSTLY_ANSWER_MS = 20 };
+enum { CLIENT_TIMEOUT_MS = 30000, COSTLY_ANSWER_MS = 20, MOST_HOLDERS_IN_A_ROW = 16 };
 
 /* A user who has connections, or had one a moment ago. */
 struct user {
@@ -21,6 +21,7 @@ struct user {
     LIST_HEAD(, connection) connections;
     /* Those of processes that hold cores come first: a grant idles until its client has heard. */
     STAILQ_HEAD(line, connection) holders, others;
+    size_t passes;      /* holders answered while the first of the others has waited */
     struct event *turn; /* a timer, so that other users are answered in between */
     LIST_ENTRY(user) link;
 };
@@ -175,13 +176,24 @@ static void forget(struct user *user)
     free(user);
 }
 
+/* Threads that claim and release without a pause must not shut out their user's launches. */
+static struct line *next_line(struct user *user)
+{
+    if (STAILQ_EMPTY(&user->others))
+        return &user->holders;
+    if (!STAILQ_EMPTY(&user->holders) && user->passes++ < MOST_HOLDERS_IN_A_ROW)
+        return &user->holders;
+    user->passes = 0;
+    return &user->others;
+}
+
 /* After an expensive answer its user waits equally long, so that the others get at least half of
  * the daemon's time. */
 static void on_turn(evutil_socket_t fd, short what, void *context)
 {
     (void)fd, (void)what;
     struct user *user = context;
-    struct line *line = STAILQ_EMPTY(&user->holders) ? &user->others : &user->holders;
+    struct line *line = next_line(user);
     struct connection *connection = STAILQ_FIRST(line);
     if (!connection) {
         if (user->nconnections == 0)

@@ -146,29 +146,31 @@ signal.pause()' "$PIND_DIR/locks"
     stored 'any(.passes == 2) and all(.overdue == 0)'
 }
 
-@test "the daemon answers a process that holds cores before its user's earlier requests" {
+@test "the daemon answers a process that holds cores before its user's earlier requests, but not for ever" {
     daemon=$(status_of .daemon.pid)
     exits 0 /usr/bin/python3 -c '
 import json, os, signal, socket, sys
-def ask(key, cores):
-    connection = socket.socket(socket.AF_UNIX)
+def ask(key, connection=None):
+    connection = connection or socket.socket(socket.AF_UNIX)
     connection.connect(os.environ["PIND_DIR"] + "/socket")
-    connection.sendall(json.dumps({"version": 1, "verb": "claim", "key": 16 * key, "ranks": [0],
-        "request": {"groups": [{"ranks": 1, "width": cores}]}}).encode() + b"\n")
+    connection.sendall(json.dumps({"version": 1, "verb": "claim", "key": f"{key:016}", "ranks": [0],
+        "request": {"groups": [{"ranks": 1, "width": 1}]}}).encode() + b"\n")
     return connection
-def is_granted(connection):
-    return "placement" in json.loads(socket.recv_fds(connection, 4096, 2)[0])
+def hear(connection):
+    return json.loads(socket.recv_fds(connection, 4096, 2)[0])
 daemon = int(sys.argv[1])
-assert is_granted(ask("a", 1))
+assert "placement" in hear(ask(0))
 os.kill(daemon, signal.SIGSTOP)
 while ") T " not in open(f"/proc/{daemon}/stat").read(): pass
+earlier = socket.socket(socket.AF_UNIX)
 if os.fork() == 0:
-    ask("b", 1)
+    ask(99, earlier)
     os._exit(0)
 os.wait()
-later = ask("c", 1)
+later = [ask(key) for key in range(1, 21)]
 os.kill(daemon, signal.SIGCONT)
-assert is_granted(later)
-print(json.load(open(os.environ["PIND_DIR"] + "/claims/" + 16 * "c" + ".json"))["ticket"])' "$daemon"
-    same "$(cat out)" 2
+for connection in [earlier, *later]:
+    hear(connection)
+print(json.load(open(os.environ["PIND_DIR"] + f"/claims/{99:016}.json"))["ticket"])' "$daemon"
+    same "$(cat out)" 18
 }
