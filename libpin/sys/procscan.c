@@ -16,8 +16,8 @@ enum {
 /* One pass over /proc. */
 struct pass {
     struct pin_procscan *scan;
-    int64_t now;
-    int64_t elapsed;     /* since the last, in milliseconds */
+    int64_t now;         /* at its start, by the caller's clock */
+    int64_t began;       /* the same by pin_now() */
     hwloc_bitmap_t mask; /* scratch */
     struct pin_process *found;
     size_t nfound;
@@ -59,9 +59,15 @@ static bool has_slept_since(const struct pin_process *before, int64_t clock)
     return clock >= 0 && clock == before->clock.time && before->info.state != 'R';
 }
 
-static int percent_of_pass(const struct pass *pass, int64_t nanoseconds)
+/* One pass may take a hundred times as long as the next, so each process has its own times. */
+static int64_t time_in(const struct pass *pass)
 {
-    return pass->elapsed > 0 && nanoseconds > 0 ? (int)(nanoseconds / 10000 / pass->elapsed) : 0;
+    return pass->now + pin_now() - pass->began;
+}
+
+static int percent_of(int64_t ms, int64_t nanoseconds)
+{
+    return ms > 0 && nanoseconds > 0 ? (int)(nanoseconds / 10000 / ms) : 0;
 }
 
 /* Threads come in the same order each time, so the search starts behind the last one found. */
@@ -109,8 +115,9 @@ static int examine_thread(struct pass *pass, struct pin_process *process,
                                          .cpu = info.cpu,
                                          .runnable = pin_proc_runnable(id)};
     int64_t runnable = known->unwatched ?: runnable_since(pass, before, thread);
-    thread->percent = info.state == 'T' ? 0 : MIN(percent_of_pass(pass, runnable), 100);
-    bool by_history = thread->percent >= PIN_BUSY_PERCENT && pass->elapsed <= HISTORY_MS;
+    int64_t elapsed = before ? time_in(pass) - before->threads_at : 0;
+    thread->percent = info.state == 'T' ? 0 : MIN(percent_of(elapsed, runnable), 100);
+    bool by_history = thread->percent >= PIN_BUSY_PERCENT && elapsed <= HISTORY_MS;
     thread->busy = by_history || info.state == 'R';
     thread->unconfirmed = thread->busy && !by_history;
     return thread->mask ? 0 : -1;
@@ -139,6 +146,7 @@ static int examine_watched(struct pass *pass, struct pin_process *process,
     sleepers->machine = pass->scan->machine;
     int result = pin_sleepers_update(sleepers, process->pid, (size_t)process->info.nthreads,
                                      process->clock, pass->now);
+    process->threads_at = time_in(pass);
     for (size_t i = 0; result == 0 && i < sleepers->nwatched; i++)
         result = examine_thread(pass, process, before, &sleepers->threads[i]);
     return result;
@@ -151,7 +159,8 @@ static int examine(struct pass *pass, struct pin_process *process, struct pin_pr
     if (before && before->info.started != process->info.started)
         before = NULL;
     if (before)
-        process->percent = percent_of_pass(pass, process->clock.time - before->clock.time);
+        process->percent = percent_of(process->clock_at - before->clock_at,
+                                      process->clock.time - before->clock.time);
     if (process->info.nthreads == 1)
         return examine_thread(pass, process, before,
                               &(struct pin_known_thread){.id = process->pid});
@@ -166,8 +175,12 @@ static int visit(struct pass *pass, pid_t pid, ino_t inode, struct pin_process *
         return -1;
     pass->found = all;
     struct pin_process *process = &all[pass->nfound++];
-    *process =
-        (struct pin_process){.pid = pid, .inode = inode, .clock.id = before ? before->clock.id : 0};
+    int64_t now = time_in(pass);
+    *process = (struct pin_process){.pid = pid,
+                                    .inode = inode,
+                                    .clock.id = before ? before->clock.id : 0,
+                                    .clock_at = now,
+                                    .threads_at = now};
     /* Most of an idle node's processes are the kernel's threads, a handful for each CPU. */
     bool same = before && before->inode == inode;
     if (!same || !before->info.kernel) {
@@ -177,6 +190,7 @@ static int visit(struct pass *pass, pid_t pid, ino_t inode, struct pin_process *
     }
     *process = *before;
     *before = (struct pin_process){.pid = pid};
+    process->clock_at = process->threads_at = now;
     process->percent = 0;
     for (size_t i = 0; i < process->npinned; i++)
         process->pinned[i].percent = 0;
@@ -279,7 +293,7 @@ static void confirm(struct pin_procscan *scan)
 
 int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error *err)
 {
-    struct pass pass = {scan, now, now - scan->when, .mask = hwloc_bitmap_alloc(),
+    struct pass pass = {scan, now, pin_now(), .mask = hwloc_bitmap_alloc(),
                         .judged_mask = hwloc_bitmap_alloc()};
     int result = pass.mask && pass.judged_mask ? visit_all(&pass, err) : pin_fail_memory(err);
     hwloc_bitmap_free(pass.mask);
@@ -287,7 +301,6 @@ int pin_procscan_update(struct pin_procscan *scan, int64_t now, struct pin_error
     free_processes(scan);
     scan->processes = pass.found;
     scan->nprocesses = pass.nfound;
-    scan->when = now;
     if (result < 0) {
         pin_procscan_clear(scan);
         return -1;

@@ -21,6 +21,7 @@ struct pin_process {
     pid_t pid;
     ino_t inode; /* of its folder, which a later process with its pid does not have; or 0 */
     struct pin_process_clock clock; /* at the last scan */
+    int64_t clock_at, threads_at;   /* when that read the clock, and when the threads */
     int percent;                    /* of a CPU that it used since the scan before */
     struct pin_proc info;
     /* Of many that sleep, only one for each mask may be here. */
@@ -37,7 +38,6 @@ struct pin_procscan {
 
     struct pin_process *processes; /* by pid */
     size_t nprocesses;
-    int64_t when;
     int64_t listed_at; /* when /proc was last listed */
     pid_t listed_to;   /* the last pid that had been given out then; or 0 */
     bool partial;      /* /proc hides others' processes: hidepid, or a container */

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 enum {
-    /* The kernel charges a running thread at each tick, which is never shorter than this. */
+    /* The kernel charges a running thread at each tick, and ticks are at least 1 ms apart. */
     UNEXPLAINED_NANOSECONDS = 900000,
     WATCHED_MS = 5000,
 };
@@ -57,14 +57,22 @@ static int64_t read_watched(struct pin_sleepers *sleepers, int64_t now)
     return sum;
 }
 
+/* The clocks of a thread stand still while it waits for a CPU, so its state has the last word. */
+static bool is_awake(struct pin_known_thread *thread, int64_t now)
+{
+    struct pin_proc info;
+    if (thread->ran_at > 0 && now - thread->ran_at > WATCHED_MS)
+        thread->ran_at = pin_proc_read(thread->id, &info) == 0 && info.state == 'R' ? now : 0;
+    return thread->ran_at > 0;
+}
+
 /* Among the first `count` threads. */
 static void choose_watched(struct pin_sleepers *sleepers, size_t count, int64_t now)
 {
     sleepers->nwatched = 0;
     for (size_t i = 0; i < count; i++) {
         struct pin_known_thread thread = sleepers->threads[i];
-        thread.is_watched =
-            thread.shows_mask || (thread.ran_at > 0 && now - thread.ran_at <= WATCHED_MS);
+        thread.is_watched = thread.shows_mask || is_awake(&thread, now);
         size_t place = thread.is_watched ? sleepers->nwatched++ : i;
         sleepers->threads[i] = sleepers->threads[place];
         sleepers->threads[place] = thread;
@@ -97,6 +105,16 @@ static int note_mask(struct walk *walk, struct pin_known_thread *thread, hwloc_c
     return add_scratch_mask(walk);
 }
 
+/* Unless the last update read all threads, some of an unwatched one's running and any of its
+ * waiting may be much older than that. */
+static int64_t runnable_lately(const struct pin_sleepers *sleepers, struct pin_clocks before,
+                               struct pin_clocks after)
+{
+    return sleepers->are_all_read
+               ? runnable(after) - runnable(before)
+               : MAX(after.running - before.running - UNEXPLAINED_NANOSECONDS, 0);
+}
+
 static void read_thread(const struct walk *walk, struct pin_known_thread *thread)
 {
     const struct pin_sleepers *all = walk->before;
@@ -106,7 +124,7 @@ static void read_thread(const struct walk *walk, struct pin_known_thread *thread
     if (before && before->clocks.running > 0) {
         thread->clocks = before->clocks;
         thread->ran_at = before->ran_at;
-        thread->unwatched = before->is_watched ? 0 : runnable(clocks) - runnable(before->clocks);
+        thread->unwatched = before->is_watched ? 0 : runnable_lately(all, before->clocks, clocks);
     } else {
         thread->clocks = clocks;
         thread->ran_at = pin_proc_runs_in(walk->folder, thread->id) ? walk->now : 0;
@@ -136,7 +154,7 @@ static int read_all(struct pin_sleepers *sleepers, pid_t pid, int64_t now)
     if (sleepers->count > 0)
         qsort(sleepers->threads, sleepers->count, sizeof *sleepers->threads, by_id);
     struct pin_sleepers before = *sleepers;
-    *sleepers = (struct pin_sleepers){.machine = before.machine};
+    *sleepers = (struct pin_sleepers){.machine = before.machine, .are_all_read = true};
     struct walk walk = {pin_proc_threads(pid), &before, sleepers, .now = now};
     int result = add_scratch_mask(&walk);
     for (pid_t id; result == 0 && (id = pin_proc_next(walk.folder));)
@@ -159,6 +177,7 @@ int pin_sleepers_update(struct pin_sleepers *sleepers, pid_t pid, size_t nthread
     if (sleepers->count == nthreads && clock.time >= 0 &&
         clock.time - read_watched(sleepers, now) - sleepers->others < UNEXPLAINED_NANOSECONDS) {
         choose_watched(sleepers, sleepers->nwatched, now);
+        sleepers->are_all_read = false;
         return 0;
     }
     if (read_all(sleepers, pid, now) < 0)

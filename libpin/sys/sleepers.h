@@ -13,8 +13,8 @@ struct pin_known_thread {
     bool is_watched;
     bool shows_mask; /* it is the first with its mask, and so is always watched */
     struct pin_clocks clocks;
-    int64_t ran_at;    /* when it was last found to have run; or 0 */
-    int64_t unwatched; /* for how long it had been runnable unseen, if the last update found it */
+    int64_t ran_at;    /* when it was last found to have run, if that was lately; or 0 */
+    int64_t unwatched; /* for how long it was lately runnable unseen, if the last update found it */
 };
 
 /* Zero it before the first update, except for the first field. */
@@ -22,7 +22,8 @@ struct pin_sleepers {
     hwloc_const_bitmap_t machine;     /* a thread with a narrower mask is pinned */
     struct pin_known_thread *threads; /* the watched ones first */
     size_t count, nwatched;
-    int64_t others; /* the CPU time of the process, less that of the watched threads */
+    int64_t others;    /* the CPU time of the process, less that of the watched threads */
+    bool are_all_read; /* by the last update */
 };
 
 struct pin_process_clock {

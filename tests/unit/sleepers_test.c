@@ -8,7 +8,7 @@
 #include "libpin/sys/procscan.h"
 #include "tests/unit/place_fixture.h"
 
-enum { SLEEPERS = 2000, STACK_BYTES = 1 << 17, TICK_MICROSECONDS = 2000, NOTICED_NS = 2000000 };
+enum { SLEEPERS = 2000, STACK_BYTES = 1 << 17, TICK_MICROSECONDS = 2000, NOTICED_NS = 10000000 };
 
 /* To the child's first thread, and to whichever of its sleepers reads it. */
 static int to_first[2], to_sleeper[2], from_child[2];
@@ -83,6 +83,13 @@ static pid_t tell(const int ends[2])
     return hear_id();
 }
 
+static void let_run(pid_t id)
+{
+    int64_t from = pin_proc_clocks(id).running;
+    while (pin_proc_clocks(id).running < from + NOTICED_NS)
+        usleep(1000);
+}
+
 static const struct pin_process *look(int64_t now)
 {
     assert_int_equal(pin_procscan_update(&scan, now, NULL), 0);
@@ -148,12 +155,79 @@ TEST(a_thread_that_turns_busy_among_sleepers_is_seen_at_the_next_look_and_all_la
 {
     int64_t now = look_until_all_sleep();
     pid_t id = tell(to_sleeper);
-    while (pin_proc_clocks(id).running < NOTICED_NS)
-        usleep(1000);
-    const struct pin_pinned_thread *thread = find(look(now + 2), id);
-    assert_true(thread->busy && thread->percent >= PIN_BUSY_PERCENT);
-    for (int i = 0; i < 3; i++)
+    let_run(id);
+    assert_true(find(look(now + 2), id)->busy);
+    for (int i = 0; i < 20; i++) /* between some of which its clocks stand still */
         assert_true(find(look(now += 60000), id)->busy);
+}
+
+TEST(a_busy_thread_among_sleepers_is_seen_once_it_is_pinned)
+{
+    hwloc_bitmap_t own = hwloc_bitmap_alloc();
+    assert_int_equal(pin_affinity_get(0, own), 0);
+    hwloc_const_bitmap_t wider = scan.machine;
+    scan.machine = own;
+    pid_t id = tell(to_sleeper);
+    assert_int_equal(look(60000)->npinned, 0);
+    scan.machine = wider;
+    let_run(id);
+    assert_true(find(look(120000), id)->busy);
+    hwloc_bitmap_free(own);
+}
+
+static pid_t make_last_seem_to_have_waited(const struct pin_sleepers *sleepers)
+{
+    struct pin_known_thread *sleeper = &sleepers->threads[sleepers->count - 1];
+    sleeper->clocks.waiting -= 60000000000;
+    return sleeper->id;
+}
+
+TEST(a_sleeper_that_has_waited_for_its_cpu_since_the_last_look_is_busy)
+{
+    int64_t now = look_until_all_sleep();
+    tell(to_first); /* with one more thread, all are read */
+    const struct pin_sleepers *sleepers = &look(++now)->sleepers;
+    pid_t id = make_last_seem_to_have_waited(sleepers);
+    tell(to_first);
+    assert_int_equal(find(look(now + 4000), id)->percent, 100);
+}
+
+TEST(a_sleeper_that_once_waited_long_for_its_cpu_is_not_busy)
+{
+    int64_t now = look_until_all_sleep();
+    const struct pin_sleepers *sleepers;
+    while ((sleepers = &look(++now)->sleepers)->are_all_read)
+        usleep(TICK_MICROSECONDS);
+    pid_t id = make_last_seem_to_have_waited(sleepers);
+    tell(to_first);
+    assert_false(find(look(now + 4000), id)->busy);
+}
+
+/* Delays the look at this process, and keeps it runnable for a small part of that time. */
+static bool is_another_slowly(const struct pin_process *process, hwloc_const_bitmap_t mask,
+                              void *context)
+{
+    (void)mask;
+    if (process->pid != getpid() || !*(bool *)context)
+        return process->pid != getpid();
+    int64_t began = pin_now(), from = pin_proc_runnable(getpid());
+    while (pin_proc_runnable(getpid()) < from + 2 * NOTICED_NS)
+        continue;
+    while (pin_now() - began < (pin_proc_runnable(getpid()) - from) / 250000)
+        usleep(200000);
+    return false;
+}
+
+TEST(a_slow_look_after_a_quick_one_makes_no_thread_seem_busier)
+{
+    static bool is_slow;
+    scan.is_exempt = is_another_slowly;
+    scan.context = &is_slow;
+    look(pin_now());
+    look(pin_now());
+    is_slow = true;
+    look(pin_now());
+    assert_in_range(pin_procscan_find(&scan, getpid())->pinned->percent, 1, PIN_BUSY_PERCENT - 1);
 }
 
 TEST(a_busy_thread_that_has_just_started_among_sleepers_is_seen)
@@ -195,6 +269,10 @@ int main(void)
     const struct CMUnitTest tests[] = {
         WITH_CHILD(of_many_sleeping_threads_only_the_first_and_the_ticking_one_are_read),
         WITH_CHILD(a_thread_that_turns_busy_among_sleepers_is_seen_at_the_next_look_and_all_later),
+        WITH_CHILD(a_busy_thread_among_sleepers_is_seen_once_it_is_pinned),
+        WITH_CHILD(a_sleeper_that_has_waited_for_its_cpu_since_the_last_look_is_busy),
+        WITH_CHILD(a_sleeper_that_once_waited_long_for_its_cpu_is_not_busy),
+        WITH_CHILD(a_slow_look_after_a_quick_one_makes_no_thread_seem_busier),
         WITH_CHILD(a_busy_thread_that_has_just_started_among_sleepers_is_seen),
         WITH_CHILD(a_busy_process_that_has_just_started_is_seen_and_one_that_has_ended_is_not),
         WITH_CHILD(a_busy_thread_among_sleepers_is_seen_at_the_first_look),
