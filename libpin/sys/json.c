@@ -14,10 +14,15 @@ static void discard(json_object **container, json_object *value)
     *container = NULL;
 }
 
+static void put(json_object **object, const char *key, json_object *value, unsigned options)
+{
+    if (!*object || !value || json_object_object_add_ex(*object, key, value, options) < 0)
+        discard(object, value);
+}
+
 void pin_json_put(json_object **object, const char *key, json_object *value)
 {
-    if (!*object || !value || json_object_object_add(*object, key, value) < 0)
-        discard(object, value);
+    put(object, key, value, 0);
 }
 
 void pin_json_append(json_object **array, json_object *value)
@@ -31,7 +36,7 @@ json_object *pin_json_object(size_t nfields, const struct pin_field fields[])
     json_object *object = json_object_new_object();
     for (size_t i = 0; i < nfields; i++) {
         if (fields[i].key)
-            pin_json_put(&object, fields[i].key, fields[i].value);
+            put(&object, fields[i].key, fields[i].value, JSON_C_OBJECT_KEY_IS_CONSTANT);
         else
             json_object_put(fields[i].value);
     }

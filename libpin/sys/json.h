@@ -9,7 +9,7 @@
  * having run out, so that a failure anywhere makes the outermost result NULL. */
 
 struct pin_field {
-    const char *key; /* NULL leaves the field out */
+    const char *key; /* a literal, since it is not copied; NULL leaves the field out */
     json_object *value;
 };
 json_object *pin_json_object(size_t nfields, const struct pin_field fields[]);

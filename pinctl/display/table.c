@@ -14,7 +14,8 @@ void table_put(struct table_row *row, const char *format, ...)
     va_end(args);
     for (int width = TABLE_CELL_SIZE; width >= 0 && strlen(text) >= TABLE_CELL_SIZE; width--)
         screen_cut(text, width, false);
-    memcpy(row->cells[row->ncells++], text, strnlen(text, TABLE_CELL_SIZE - 1));
+    text[TABLE_CELL_SIZE - 1] = '\0';
+    strcpy(row->cells[row->ncells++], text);
 }
 
 void table_list(char text[TABLE_CELL_SIZE], const char *format, ...)

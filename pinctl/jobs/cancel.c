@@ -6,7 +6,7 @@
 
 #include "pinctl/commands.h"
 #include "pinctl/jobs/arguments.h"
-#include "pinctl/jobs/live.h"
+#include "pinctl/jobs/lookup.h"
 
 enum { PATIENCE_MS = 6000, LOOK_MICROSECONDS = 2000 };
 
@@ -125,12 +125,14 @@ int ctl_cancel(char **args)
     if (!jobs)
         return ctl_refuse(&err);
     pin_raise_limit(RLIMIT_NOFILE);
+    struct job_lookup lookup = JOB_LOOKUP_NONE;
     for (size_t i = 0; i < nwords; i++) {
-        if (live_job_require(&jobs[count], args[i], &err) == 0)
+        if (job_require_live(&lookup, args[i], &jobs[count], &err) == 0)
             count++;
         else
             status = ctl_refuse(&err);
     }
+    job_lookup_clear(&lookup);
     status |= cancel_all(jobs, count, signal);
     free(jobs);
     return status;

@@ -155,7 +155,25 @@ static void consider(struct matches *matches, struct live_job *job, const char *
     live_job_close(job);
 }
 
-/* Spares a command with a thousand ids as many looks at every process. */
+static int fill_list(struct live_list *list, DIR *proc)
+{
+    struct live_job job;
+    list->count = 0;
+    for (pid_t pid; (pid = pin_proc_next(proc));) {
+        if (!open_job(&job, dirfd(proc), pid))
+            continue;
+        live_job_close(&job);
+        struct live_job *jobs = pin_with_room(list->jobs, list->count, sizeof *jobs);
+        if (!jobs)
+            return -1;
+        list->jobs = jobs;
+        jobs[list->count++] = job;
+    }
+    list->is_filled = true;
+    return 0;
+}
+
+/* An id has its head's pid, which spares the search. */
 static bool open_by_id(struct live_job *job, int proc, const char *word)
 {
     const char *dot = strrchr(word, '.');
@@ -166,16 +184,22 @@ static bool open_by_id(struct live_job *job, int proc, const char *word)
     return job->control >= 0;
 }
 
-int live_job_find(struct live_job *job, const char *word, struct pin_error *err)
+int live_job_find(struct live_job *job, struct live_list *list, const char *word,
+                  struct pin_error *err)
 {
     struct matches matches = {.first = LIVE_JOB_NONE};
     DIR *proc = opendir("/proc");
     if (!proc)
         return pin_fail_errno(err, "cannot list /proc");
-    if (open_by_id(job, dirfd(proc), word))
+    if (open_by_id(job, dirfd(proc), word)) {
         consider(&matches, job, word);
-    for (pid_t pid; matches.kind != MATCH_ID && (pid = pin_proc_next(proc));) {
-        if (open_job(job, dirfd(proc), pid))
+    } else if (!list->is_filled && fill_list(list, proc) < 0) {
+        closedir(proc);
+        return pin_fail_memory(err);
+    }
+    for (size_t i = 0; matches.kind != MATCH_ID && i < list->count; i++) {
+        const struct live_job *listed = &list->jobs[i];
+        if (match(listed, word) != MATCH_NONE && open_job(job, dirfd(proc), listed->pid))
             consider(&matches, job, word);
     }
     closedir(proc);

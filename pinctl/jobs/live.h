@@ -23,13 +23,18 @@ struct live_job {
 
 #define LIVE_JOB_NONE ((struct live_job){.process = -1, .control = -1})
 
+/* The jobs at the first search. That looks at every process's files, so a command with many words
+ * makes only one. Zero it at first, and free `jobs`. */
+struct live_list {
+    struct live_job *jobs; /* closed */
+    size_t count;
+    bool is_filled;
+};
+
 /* Finds a job by its id, the number in its id, or its name, among the caller's own; root finds
  * anybody's. Returns 1 and fills *job, 0 if there is none, and -1 if there are several. */
-int live_job_find(struct live_job *job, const char *word, struct pin_error *err);
-
-/* The same, but it returns 0 or fails. For a job that has ended or is elsewhere, *err says so; that
- * takes the history, so it is in lookup.c. */
-int live_job_require(struct live_job *job, const char *word, struct pin_error *err);
+int live_job_find(struct live_job *job, struct live_list *list, const char *word,
+                  struct pin_error *err);
 
 void live_job_close(struct live_job *job);
 

@@ -43,7 +43,6 @@ static int open_output(struct job_lookup *job, struct pin_error *err)
         return fail_without_file(job->live.id, err);
     if (!job->record) { /* it has only just ended */
         struct live_job ended = job->live;
-        job_lookup_clear(job);
         if (job_look_up(job, ended.id, err) < 0)
             return -1;
     }
@@ -114,7 +113,7 @@ int ctl_log(char **args)
     if (status)
         return status;
     struct pin_error err;
-    struct job_lookup job;
+    struct job_lookup job = JOB_LOOKUP_NONE;
     if (job_look_up(&job, *args, &err) < 0 ||
         show(&job, options[F].value || options[FOLLOW].value, reader, &err) < 0)
         status = ctl_refuse(&err);

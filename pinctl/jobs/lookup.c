@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -33,9 +34,9 @@ static int look_in_history(struct job_lookup *job, const char *word, struct pin_
 {
     struct pin_error why = {0};
     pin_history_clear(&job->history);
-    job->record =
-        pin_history_load(&job->history, &why) < 0 ? NULL : find_record(&job->history, word);
-    if (job->record)
+    if (pin_history_load(&job->history, &why) < 0)
+        pin_history_clear(&job->history);
+    if ((job->record = find_record(&job->history, word)))
         return 0;
     char host[PIN_NAME_SIZE];
     if (names_other_host(word, host))
@@ -54,17 +55,29 @@ static int look_in_history(struct job_lookup *job, const char *word, struct pin_
                                    : "only root may touch another user's");
 }
 
+/* In the history as read for an earlier word. Only by its id: a name may have passed on since. */
+static const struct pin_record *find_ended(const struct pin_history *history, const char *id)
+{
+    const struct pin_record *record = pin_history_find(history, id);
+    return record && strcmp(record->id, id) == 0 && pin_record_has_ended(record) ? record : NULL;
+}
+
 int job_look_up(struct job_lookup *job, const char *word, struct pin_error *err)
 {
-    *job = (struct job_lookup){.live = LIVE_JOB_NONE};
-    int found = live_job_find(&job->live, word, err);
-    return found == 0 ? look_in_history(job, word, err) : MIN(found, 0);
+    live_job_close(&job->live);
+    job->record = NULL;
+    int found = live_job_find(&job->live, &job->list, word, err);
+    if (found != 0)
+        return MIN(found, 0);
+    job->record = find_ended(&job->history, word);
+    return job->record ? 0 : look_in_history(job, word, err);
 }
 
 void job_lookup_clear(struct job_lookup *job)
 {
     live_job_close(&job->live);
     pin_history_clear(&job->history);
+    free(job->list.jobs);
 }
 
 int job_has_ended(struct job_lookup *job, struct pin_error *err)
@@ -99,13 +112,13 @@ static int explain_absence(const struct pin_record *record, struct pin_error *er
                     record->id, record->pid);
 }
 
-int live_job_require(struct live_job *job, const char *word, struct pin_error *err)
+int job_require_live(struct job_lookup *lookup, const char *word, struct live_job *job,
+                     struct pin_error *err)
 {
-    struct job_lookup lookup;
-    int result = job_look_up(&lookup, word, err);
-    if (result == 0 && lookup.record)
-        result = explain_absence(lookup.record, err);
-    *job = lookup.live;
-    pin_history_clear(&lookup.history);
+    int result = job_look_up(lookup, word, err);
+    if (result == 0 && lookup->record)
+        result = explain_absence(lookup->record, err);
+    *job = lookup->live;
+    lookup->live = LIVE_JOB_NONE;
     return result;
 }

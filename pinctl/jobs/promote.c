@@ -6,7 +6,7 @@
 #include "libpin/sys/clock.h"
 #include "pinctl/commands.h"
 #include "pinctl/jobs/arguments.h"
-#include "pinctl/jobs/live.h"
+#include "pinctl/jobs/lookup.h"
 
 enum { LOOK_MICROSECONDS = 2000 };
 
@@ -49,8 +49,10 @@ int ctl_promote(char **args)
         return status;
     struct pin_error err;
     struct live_job job;
-    if (live_job_require(&job, *args, &err) < 0 || promote(&job, &err) < 0)
+    struct job_lookup lookup = JOB_LOOKUP_NONE;
+    if (job_require_live(&lookup, *args, &job, &err) < 0 || promote(&job, &err) < 0)
         status = ctl_refuse(&err);
     live_job_close(&job);
+    job_lookup_clear(&lookup);
     return status;
 }

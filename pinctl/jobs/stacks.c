@@ -10,7 +10,7 @@
 #include "libpin/sys/proc.h"
 #include "pinctl/args.h"
 #include "pinctl/commands.h"
-#include "pinctl/jobs/live.h"
+#include "pinctl/jobs/lookup.h"
 
 enum { LOOK_MS = 200, PATIENCE_MS = 60000 };
 
@@ -106,7 +106,10 @@ int ctl_stacks(char **args)
         return ctl_usage("stacks needs a job's id or name, as pinctl status shows them");
     struct pin_error err;
     struct live_job job;
-    if (live_job_require(&job, *words, &err) < 0)
+    struct job_lookup lookup = JOB_LOOKUP_NONE;
+    int found = job_require_live(&lookup, *words, &job, &err);
+    job_lookup_clear(&lookup);
+    if (found < 0)
         return ctl_refuse(&err);
     json_object *reply = ask(&job, full.value, &err);
     if (!reply || show(&job, reply, &err) < 0)

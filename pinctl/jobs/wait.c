@@ -31,14 +31,14 @@ int ctl_wait(char **args)
         return first_failure;
     if (jobs_become_user(user.value) != 0)
         return EXIT_NO_JOB;
+    struct job_lookup job = JOB_LOOKUP_NONE;
     for (; *args; args++) {
         struct pin_error err;
-        struct job_lookup job;
         int status = job_look_up(&job, *args, &err) < 0 ? -1 : await_end(&job, &err);
-        job_lookup_clear(&job);
         if (status < 0)
             ctl_refuse(&err);
         first_failure = first_failure ?: status < 0 ? EXIT_NO_JOB : status;
     }
+    job_lookup_clear(&job);
     return first_failure;
 }

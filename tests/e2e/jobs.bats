@@ -434,3 +434,29 @@ logged_in() {
     logged_in $session
     lacks err warning
 }
+
+@test "wait and cancel search the processes and read the history once, however many jobs they name" {
+    for name in a b c; do
+        detach "$name" sleep 300
+    done
+    traced=(env ASAN_OPTIONS=detect_leaks=0 strace -o calls -e trace=openat pinctl)
+    quietly "${traced[@]}" cancel "a$$" "b$$" "${id[c]##*.}"
+    same "$(grep -c "\"$$\"" calls)" 1
+    exits 143 "${traced[@]}" wait "${id[a]}"
+    once=$(grep -c "$PIN_HISTORY" calls)
+    exits 143 "${traced[@]}" wait "${id[@]}"
+    same "$(grep -c "\"$$\"" calls) $(grep -c "$PIN_HISTORY" calls)" "1 $once"
+}
+
+@test "wait finds a job that has ended, or has taken over a name, while it waited for another" {
+    detach old true
+    detach reused true
+    quietly pinctl wait "${id[@]}"
+    detach first sh -c 'until [ -e go ]; do sleep 0.05; done'
+    start wait pinctl wait "${id[old]}" "first$$" "reused$$"
+    eventually grep -Eq -- "-> POSIX .* READ +${pid[wait]} " /proc/locks
+    detach reused sh -c 'exit 4'
+    exits 4 pinctl wait "${id[reused]}"
+    touch go
+    finishes 4 wait
+}
