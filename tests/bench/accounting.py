@@ -95,7 +95,15 @@ def watchers(env: Variables) -> list[int]:
 def percent_of_a_core(options: Command) -> float:
     with ExitStack() as stack:
         env = stack.enter_context(own_daemon())
-        command: Command = [PINRUN, "--oversubscribe", "--when-full", "share", *options, "-n", str(WATCHED)]
+        command: Command = [
+            PINRUN,
+            "--oversubscribe",
+            "--when-full",
+            "share",
+            *options,
+            "-n",
+            str(WATCHED),
+        ]
         job = stack.enter_context(background([*command, "sleep", "1000"], env))
         pids = watchers(env)
         time.sleep(WARM_UP)

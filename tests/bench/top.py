@@ -136,7 +136,11 @@ def comparisons() -> Iterator[Comparison]:
     yield Comparison(title, "%", measure, 1, [Target(name, "<", 1) for name in MACHINES])
 
     title = f"CPU time of pinctl top and its pind, with {MANY}"
-    yield Comparison(title, "%", measure_full, 1, [Target(name, "<=", 2) for name in (THEIR_NODE, BESIDE)])
+    yield Comparison(
+        title, "%", measure_full, 1, [Target(name, "<=", 2) for name in (THEIR_NODE, BESIDE)]
+    )
 
-    targets = [Target(f"{it}, {MANY}", "<=", most, [f"{it}, {NONE}"]) for it, most in BOUNDS.items()]
+    targets = [
+        Target(f"{it}, {MANY}", "<=", most, [f"{it}, {NONE}"]) for it, most in BOUNDS.items()
+    ]
     yield Comparison("pinctl on 1,024 pretend cores", "ms", measure_commands, 31, targets)
