@@ -1,6 +1,7 @@
 #!/usr/bin/env bats
 # Detached jobs, and pinctl cancel, wait, log and promote.
 # shellcheck disable=SC2016,SC2154 # ranks expand their own variables; helpers.bash sets the rest
+# shellcheck disable=SC2030,SC2031 # a test may set its own PIN_HISTORY
 
 load helpers
 load jobs
