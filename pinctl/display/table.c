@@ -15,7 +15,7 @@ void table_put(struct table_row *row, const char *format, ...)
     for (int width = TABLE_CELL_SIZE; width >= 0 && strlen(text) >= TABLE_CELL_SIZE; width--)
         screen_cut(text, width, false);
     text[TABLE_CELL_SIZE - 1] = '\0';
-    strcpy(row->cells[row->ncells++], text);
+    memcpy(row->cells[row->ncells++], text, strlen(text) + 1);
 }
 
 void table_list(char text[TABLE_CELL_SIZE], const char *format, ...)

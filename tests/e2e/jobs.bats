@@ -444,9 +444,9 @@ logged_in() {
     quietly "${traced[@]}" cancel "a$$" "b$$" "${id[c]##*.}"
     same "$(grep -c "\"$$\"" calls)" 1
     exits 143 "${traced[@]}" wait "${id[a]}"
-    once=$(grep -c "$PIN_HISTORY" calls)
+    once=$(grep -c "$WORK/history" calls)
     exits 143 "${traced[@]}" wait "${id[@]}"
-    same "$(grep -c "\"$$\"" calls) $(grep -c "$PIN_HISTORY" calls)" "1 $once"
+    same "$(grep -c "\"$$\"" calls) $(grep -c "$WORK/history" calls)" "1 $once"
 }
 
 @test "wait finds a job that has ended, or has taken over a name, while it waited for another" {
