@@ -160,7 +160,9 @@ static void answer(struct connection *connection)
                               : NULL;
     line = pin_json_line(reply);
     evbuffer_drain(connection->bytes, SIZE_MAX);
-    bool buffered = line && evbuffer_add_printf(connection->bytes, "%s\n", line) > 0;
+    bool buffered = line && evbuffer_expand(connection->bytes, strlen(line) + 1) == 0 &&
+                    evbuffer_add(connection->bytes, line, strlen(line)) == 0 &&
+                    evbuffer_add(connection->bytes, "\n", 1) == 0;
     json_object_put(reply);
     count_bytes(connection, NULL); /* in full until the last byte is gone, as its memory is */
     if (buffered)
