@@ -115,7 +115,13 @@ REPLACEMENT json_object *json_tokener_parse_ex(json_tokener *tokener, const char
                               : SPARING(spared, json_tokener_parse_ex, tokener, text, length);
 }
 
-/* It leaks the key when the table cannot grow. */
+/* These leak the key when the table cannot grow. */
+REPLACEMENT int json_object_object_add_ex(json_object *object, const char *key, json_object *value,
+                                          unsigned options)
+{
+    return SPARING(CALLOC, json_object_object_add_ex, object, key, value, options);
+}
+
 REPLACEMENT int json_object_object_add(json_object *object, const char *key, json_object *value)
 {
     return SPARING(CALLOC, json_object_object_add, object, key, value);
