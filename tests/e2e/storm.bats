@@ -4,7 +4,9 @@
 
 load helpers
 
+# The check for leaks runs in a process of its own, and spins for ever if the storm kills that.
 storm() {
+    export ASAN_OPTIONS+=:detect_leaks=0
     PIN_TEST_BUILD=$BUILD PATIENCE=150 exits "$1" "$ROOT/tests/programs/storm.py" "${@:2}"
 }
 

@@ -16,6 +16,7 @@ enum {
     NOTABLE_GROWTH = 1 << 20,
     GROWTH_MS = 2000, /* growth is measured over this long at least */
     DYING_MS = 1000,  /* for a rank that the kernel has killed to exit, which tells which it was */
+    REAPING_MS = 500,
 };
 
 struct sample {
@@ -142,14 +143,20 @@ static int64_t written(const struct memory_history *history)
 static int64_t find_unseen_files(struct memory *memory, size_t *local_rank)
 {
     int64_t shared = pin_memory_shared_in(cgroup_of_claim(memory));
-    for (size_t i = 0; i < memory->failures->part->nranks; i++)
-        memory_last_look(memory, i);
-    size_t writer = rank_with_most(memory, written);
-    if (shared <= memory->histories[*local_rank].peak ||
-        memory->histories[writer].written < shared / 2)
+    if (shared <= memory->histories[*local_rank].peak)
         return 0;
-    *local_rank = writer;
-    return shared;
+    /* What a dying process has written is hidden until its parent has reaped it. */
+    for (int64_t deadline = pin_now() + REAPING_MS; pin_now() < deadline;) {
+        for (size_t i = 0; i < memory->failures->part->nranks; i++)
+            memory_last_look(memory, i);
+        size_t writer = rank_with_most(memory, written);
+        if (memory->histories[writer].written >= shared / 2) {
+            *local_rank = writer;
+            return shared;
+        }
+        usleep(1000 * MIN_INTERVAL_MS);
+    }
+    return 0;
 }
 
 static void blame_for_claim(struct memory *memory, size_t local_rank, bool by_kernel)
