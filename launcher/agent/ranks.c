@@ -380,6 +380,7 @@ void ranks_launch(struct ranks *ranks, json_object *layout)
     prepare(ranks, bound);
     watch_usage(ranks);
     bool started = start_all(ranks) == 0;
+    memory_on_started(&ranks->memory);
     pin_ask_started(&ranks->cores->ask, ranks->supervisor.pids);
     if (started && ranks->part->jobspec->job.report_bindings)
         report_bindings(ranks);

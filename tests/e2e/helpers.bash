@@ -60,7 +60,8 @@ pin_teardown() {
     rm -f "$WORK/pind/system" # or pinctl would wait for a killed system daemon to come back
     PIND_DIR=$WORK/pind pinctl shutdown
     local findings
-    findings=$(find "$FINDINGS" -type f -exec cat {} +)
+    # The check for leaks says this much of a process that is killed while it looks.
+    findings=$(find "$FINDINGS" -type f -exec sed '/Unable to get registers from thread/d' {} +)
     rm -rf "$WORK" "$FINDINGS"
     [[ ! $findings ]] || fail "$findings"
 }
@@ -278,8 +279,8 @@ status_of() {
     pinctl status --json | jq -cr "$1"
 }
 
-# job_of NAME: the id of a launch that runs or waits. In a container, its head's pid only ends that.
-job_of() {
+# id_of NAME: the id of a launch that runs or waits. In a container, its pid only ends the id.
+id_of() {
     status_of "(.jobs + .waiting)[].job | select(test(\"[.0]${pid[$1]}$\"))"
 }
 

@@ -19,7 +19,7 @@ nodes_for() {
     hold first 2 --mem-per-rank 600M
     queue second 2 --mem-per-rank 600M
     says second.err "needs 1.17 GiB of memory, and 848 MiB of this node's 2 GiB is free" \
-        "in the way: job $(job_of first) .* with 1.17 GiB"
+        "in the way: job $(id_of first) .* with 1.17 GiB"
     status_is '[.memory.total, .memory.claimed, .jobs[].memory, .waiting[].memory | . / 1048576]' \
         '[2048,1200,1200,1200]'
     quietly pinrun -n 2 true
@@ -83,7 +83,7 @@ nodes_for() {
     hold passing 1 --mem-per-rank 500M
     end early
     queue small 1 --mem-per-rank 500M
-    says small.err "job $(job_of large) .* ahead in the queue"
+    says small.err "job $(id_of large) .* ahead in the queue"
     quietly pinrun -n 8 true
     end passing
     running large 2

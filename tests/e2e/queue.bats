@@ -116,7 +116,7 @@ stored() {
     end second
     running next 12
     kill -CONT "${stopped[@]}"
-    eventually status_is '.waiting[0].job' "$(job_of stopped)"
+    eventually status_is '.waiting[0].job' "$(id_of stopped)"
     end next
     running stopped 12
     empty last.out

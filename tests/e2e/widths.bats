@@ -76,6 +76,8 @@ team_of() {
     apart 4 first second
 }
 
+# The warning needs threads that have had some CPU time.
+# bats test_tags=alone
 @test "in a batch job that nothing confines, a rank stays within the job's CPUs" {
     hostname >nodes && hostname >>nodes
     PBS_JOBID=1.n PBS_NODEFILE=$WORK/nodes work job 8 "$BUILD/compat/mpirun" -n 1

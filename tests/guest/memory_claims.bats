@@ -143,10 +143,29 @@ outgrow() {
         -n 1 sh -c 'echo up; until test -e go; do sleep 0.1; done
             head -c 100M /dev/zero >"/dev/shm/${PWD##*/}"; touch killed; exec sleep 300'
     running job 2
+    eventually status_is '.jobs[0].ranks[1].pid > 0' true
     agent=$(agent_of job)
     kill -STOP "$agent"
     touch go
     eventually gone "$(pids_of job | head -n 1)"
+    kill -CONT "$agent"
+    finishes 137 job
+    rm "/dev/shm/${PWD##*/}"
+    says job.err 'rank 1 .*claim of 80 MiB.*mostly in /dev/shm'
+}
+
+@test "the rank that fills the claim with files is named, though the kernel kills it as well" {
+    serve_all_users
+    start job "${AS_USER[@]}" pinrun --mem-per-rank 40M -n 1 "$HOARD" take=20 say pause : \
+        -n 1 sh -c 'echo 1 $$; until test -e go; do sleep 0.1; done
+            exec head -c 100M /dev/zero >"/dev/shm/${PWD##*/}"'
+    running job 2
+    eventually status_is '.jobs[0].ranks[1].pid > 0' true
+    agent=$(agent_of job)
+    writer=$(status_of '.jobs[0].ranks[1].pid')
+    kill -STOP "$agent"
+    touch go
+    eventually gone "$writer"
     kill -CONT "$agent"
     finishes 137 job
     rm "/dev/shm/${PWD##*/}"

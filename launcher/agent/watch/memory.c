@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "launcher/agent/watch/kept_file.h"
 #include "launcher/util/exit.h"
 #include "libpin/sys/proc.h"
 
@@ -27,6 +28,7 @@ struct memory_history {
     struct sample older, newer, last;
     int64_t peak;
     int64_t written; /* to any file, as of the last look */
+    int io;          /* the rank's /proc/PID/io, which only root can open once it has died */
 };
 
 /* The kernel does not say whom it has killed, except in a log that few may read. */
@@ -118,19 +120,45 @@ static void blame_for_limit(struct memory *memory, size_t local_rank, int64_t li
     free(size);
 }
 
-static void add_written(void *bytes, pid_t process, pid_t thread)
+struct writes {
+    pid_t rank;
+    int64_t bytes;
+};
+
+static void add_descendants_writes(void *context, pid_t process, pid_t thread)
+{
+    struct writes *writes = context;
+    char text[256];
+    if (process == thread && process != writes->rank &&
+        pin_read_textf(text, sizeof text, "/proc/%d/io", process) > 0)
+        writes->bytes += pin_memory_figure(text, "wchar:");
+}
+
+/* These include those of the children that it has reaped. */
+static int64_t read_own_writes(struct memory *memory, size_t local_rank)
 {
     char text[256];
-    if (process == thread && pin_read_textf(text, sizeof text, "/proc/%d/io", process) > 0)
-        *(int64_t *)bytes += pin_memory_figure(text, "wchar:");
+    kept_file_read(&memory->histories[local_rank].io, text, sizeof text, "/proc/%d/io",
+                   memory->pids[local_rank]);
+    return pin_memory_figure(text, "wchar:");
+}
+
+void memory_on_started(struct memory *memory)
+{
+    for (size_t i = 0; claim_of(memory) && i < memory->failures->part->nranks; i++) {
+        if (memory->pids[i] > 0)
+            read_own_writes(memory, i);
+    }
 }
 
 void memory_last_look(struct memory *memory, size_t local_rank)
 {
     if (!*cgroup_of_claim(memory) || memory->pids[local_rank] <= 0)
         return;
-    memory->histories[local_rank].written = 0;
-    pin_proc_walk(memory->pids[local_rank], add_written, &memory->histories[local_rank].written);
+    struct writes writes = {memory->pids[local_rank], read_own_writes(memory, local_rank)};
+    pin_proc_walk(writes.rank, add_descendants_writes, &writes);
+    struct memory_history *history = &memory->histories[local_rank];
+    history->written = MAX(history->written, writes.bytes);
 }
 
 static int64_t written(const struct memory_history *history)
@@ -143,7 +171,7 @@ static int64_t written(const struct memory_history *history)
 static int64_t find_unseen_files(struct memory *memory, size_t *local_rank)
 {
     int64_t shared = pin_memory_shared_in(cgroup_of_claim(memory));
-    if (shared <= memory->histories[*local_rank].peak)
+    if (memory->failures->failed || shared <= memory->histories[*local_rank].peak)
         return 0;
     /* What a dying process has written is hidden until its parent has reaped it. */
     for (int64_t deadline = pin_now() + REAPING_MS; pin_now() < deadline;) {
@@ -265,7 +293,7 @@ void memory_watch(struct memory *memory, struct event_base *base)
     struct sample start = {pin_now(), 0};
     memory->histories = xcalloc(nranks, sizeof *memory->histories);
     for (size_t i = 0; i < nranks; i++)
-        memory->histories[i] = (struct memory_history){start, start, start, .peak = 0};
+        memory->histories[i] = (struct memory_history){start, start, start, .io = -1};
     memory->kills[0] = memory->kills[1] = count_oom_kills();
     shm_files_init(&memory->files);
     memory->timer = timer_new(base, on_sample, memory);

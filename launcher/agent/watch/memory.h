@@ -29,6 +29,9 @@ struct memory {
 /* Set the fields above the gap first, and call it before any rank starts. */
 void memory_watch(struct memory *memory, struct event_base *base);
 
+/* Once the ranks have their pids. */
+void memory_on_started(struct memory *memory);
+
 /* Once the rank has ended, but before it is reaped. */
 void memory_last_look(struct memory *memory, size_t local_rank);
 
