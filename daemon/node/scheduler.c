@@ -163,8 +163,9 @@ bool scheduler_regain_locks(struct node *node, struct claim *claim)
 {
     take_locks(node, claim);
     hwloc_bitmap_zero(node->foreign.taken);
+    /* The locks of a job that shares its cores would hide another daemon's. */
     return !has_lost_gpus(node, claim) &&
-           (claim->parent || claim->shared || !foreign_raced(&node->foreign, claim));
+           (claim->parent || (!claim->shared && !foreign_raced(&node->foreign, claim)));
 }
 
 /* Two daemons that lock the same CPU both see it, and both back off. After some attempts a claim

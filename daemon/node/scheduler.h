@@ -23,7 +23,7 @@ int scheduler_get_load(struct node *node, const struct claim *claim, struct load
 int scheduler_grant(struct node *node, struct claim *claim, struct pin_error *err);
 
 /* For a claim that an earlier daemon granted, and did not live to say so. Returns false if another
- * daemon has given out its cores or GPUs since. */
+ * daemon may have given out its cores or GPUs since. */
 bool scheduler_regain_locks(struct node *node, struct claim *claim);
 
 /* The callback of node->look: serves the waiters if a job that they wait for has turned idle. */
