@@ -14,12 +14,14 @@
 #include <cmocka.h>
 
 #include "daemon/requests/handlers.h"
+#include "libpin/sys/locks.h"
 
 enum { CORES = 12, JOBS = 24, SEEDS = 20, STEPS = 300 };
 
 struct job {
     char key[PIN_KEY_SIZE]; /* empty: this slot has no job */
     size_t ncores;
+    const char *when_full; /* or NULL */
     int fds[PIN_CLAIM_FDS];
     int notify_fd;
     hwloc_bitmap_t cpus; /* NULL while it waits */
@@ -106,6 +108,8 @@ static void ask(struct job *job)
     pin_json_append(&ranks, pin_json_int(0));
     json_object *message = PIN_REQUEST("claim", {"key", pin_json_text(job->key)}, {"ranks", ranks},
                                        {"request", pin_request_to_json(&request)});
+    if (job->when_full)
+        pin_json_put(&message, "when_full", pin_json_text(job->when_full));
     int connection[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, connection), 0);
     struct exchange exchange = {.connection = connection[1]};
@@ -311,6 +315,28 @@ static void a_survey_looks_at_the_threads_only_to_count_free_cores(void **state)
     }
 }
 
+static void a_grant_that_was_never_heard_yields_to_another_daemon_though_it_is_shared(void **state)
+{
+    (void)state;
+    struct job *unaware = &world.jobs[0], *sharer = &world.jobs[1];
+    arrive(unaware, CORES);
+    hwloc_bitmap_t cpus = unaware->cpus;
+    unaware->cpus = NULL;
+    unaware->when_full = "wait";
+    *sharer = (struct job){"0123456789abcdef", CORES, "share", {-1, -1}, .notify_fd = -1};
+    ask(sharer);
+    assert_non_null(sharer->cpus);
+
+    restart_daemon();
+    int other_daemon = openat(world.dir, "locks", O_RDONLY);
+    pin_locks_add(other_daemon, 0, cpus);
+    hwloc_bitmap_zero(sharer->cpus); /* which the model would not let another job have */
+    ask(unaware);
+    assert_null(unaware->cpus);
+    close(other_daemon);
+    hwloc_bitmap_free(cpus);
+}
+
 static void a_drained_core_stays_drained_when_it_gains_a_thread(void **state)
 {
     (void)state;
@@ -417,6 +443,7 @@ int main(void)
         TEST(writing_to_a_lifeline_neither_wakes_the_daemon_nor_keeps_the_claim),
         TEST(the_time_to_leave_runs_only_while_the_node_is_empty),
         TEST(a_survey_looks_at_the_threads_only_to_count_free_cores),
+        TEST(a_grant_that_was_never_heard_yields_to_another_daemon_though_it_is_shared),
         TEST(a_drained_core_stays_drained_when_it_gains_a_thread),
         TEST(a_sweep_is_shown_as_one_job),
         TEST(bad_requests_get_an_error_and_change_nothing),
