@@ -229,6 +229,7 @@ has_no_delayed_ack() {
 }
 
 @test "PMIx messages that are larger than the sockets' buffers arrive whole" {
+    [[ -w /proc/sys/net/ipv4/tcp_wmem ]] || skip "needs root, and a /proc/sys that can be written"
     unshare --net true || skip "needs network namespaces"
     quietly "${IN_NEW_NETWORK[@]}" 'echo 4096 4096 4096 >/proc/sys/net/ipv4/tcp_wmem && exec "$@"' \
         pinrun -n 2 "$(probe_of openmpi4)" hello "$(printf '%100000s' x)"{,,}
